@@ -1,0 +1,1 @@
+"""Beats and SpO2 from raw signals, and users' own algorithms."""

@@ -1,0 +1,1 @@
+"""Retiming, lag evidence and the clock model."""

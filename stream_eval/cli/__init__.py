@@ -1,0 +1,42 @@
+"""The `stream-eval` command. Each command is a module here with a function `command`.
+
+Command modules import what is heavy inside that function, so that `--help` stays quick.
+"""
+
+import importlib
+import importlib.util
+import sys
+
+import typer
+
+from stream_eval.cli.common import fail
+from stream_eval.errors import InputError
+
+COMMANDS = (
+    "demo", "replay", "live", "streams", "publish", "recover", "inspect",
+    "score", "compare", "release", "annotations", "bench",
+)  # fmt: skip
+
+
+def build() -> typer.Typer:
+    app = typer.Typer(
+        help="Align and score a wearable or an algorithm against a ground-truth device, live or replayed.",
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    app.callback()(lambda: None)
+    for name in COMMANDS:
+        if importlib.util.find_spec(f"{__name__}.{name}"):
+            app.command(name)(importlib.import_module(f"{__name__}.{name}").command)
+    return app
+
+
+def main() -> None:
+    try:
+        build()()
+    except (InputError, OSError) as error:
+        fail(str(error))
+        sys.exit(2)

@@ -1,0 +1,1 @@
+"""Release names, layout, manifests and procedures."""

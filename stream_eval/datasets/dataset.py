@@ -1,0 +1,41 @@
+"""A dataset, opened: who recorded it, and its events, ready to stream."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+from stream_eval.events import Event, Notice, Settings
+from stream_eval.results import RunInfo
+
+Feed: TypeAlias = Callable[[], Iterator[Event]]
+"""Reads one file, or the files of one split recording, block by block. Each stream is in time order
+and comes from one feed only. Feeds may run on separate threads."""
+
+
+@dataclass(frozen=True, slots=True)
+class ReadOptions:
+    device: str | None = None
+    """The device under test, where the dataset leaves doubt."""
+    timezone: str | None = None
+    """The IANA zone of times that name none."""
+    signals: frozenset[str] | None = None
+    """Raw sensor signals outside this set need not be read. None reads everything."""
+    packets: bool = False
+    """Also give raw EmotiBit lines, as `Packets`."""
+    hints: Mapping[str, str] = field(default_factory=dict)
+    """`--read KEY=VALUE` answers to what a file leaves ambiguous."""
+
+
+@dataclass(frozen=True, slots=True)
+class Dataset:
+    device: str
+    references: tuple[str, ...]
+    feeds: tuple[Feed, ...]
+    progress: Callable[[], float]
+    """The share read so far."""
+    info: RunInfo = field(default_factory=RunInfo)
+    notices: tuple[Notice, ...] = ()
+    named_reference: str = ""
+    """The reference that the release name mentions."""
+    recorded: Settings | None = None
+    """Set for a journal: its one feed is the run's events in arrival order, under these settings."""

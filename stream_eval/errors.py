@@ -1,0 +1,18 @@
+"""The one error that users are meant to see."""
+
+import importlib
+from typing import Any
+
+
+class InputError(Exception):
+    """Bad input or usage. The message names the file, line or stream, the cause and the way out."""
+
+
+def import_extra(module: str, extra: str) -> Any:
+    """Import an optional dependency, or say which extra provides it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise InputError(
+            f"This needs {module}. Install it from the project's folder with: pip install '.[{extra}]'"
+        ) from error

@@ -1,0 +1,163 @@
+"""The vocabulary: everything the evaluator is ever told. All of it is immutable and can be journalled."""
+
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.float64]
+
+PPG_SIGNALS = ("ppg_ir", "ppg_green", "ppg_red")  # in order of preference for finding pulses
+TEXT_SIGNALS = frozenset({"labels", "markers", "notes", "statements"})
+OPERATOR = "operator"  # the device that carries typed notes, labels and procedure steps
+
+
+@dataclass(frozen=True, slots=True)
+class Stream:
+    """One signal of one device. Every chunk of a stream carries an equal `Stream`.
+
+    Values: `hr` in bpm, `ibi` in ms and stamped at the beat that ends it, `spo2` in percent, `beats`
+    any number (only the time counts). `ecg` and `ppg_*` are read from their first channel. A label holds
+    until the next one, and the empty label means unlabelled.
+    """
+
+    device: str
+    signal: str
+    part: str = ""
+    """Tells apart streams of one signal, such as the axes `x`, `y` and `z` sent separately."""
+    channels: tuple[str, ...] = ()
+    unit: str = ""
+    rate_hz: float = 0.0
+    """Nominal rate; 0 where it is irregular or not declared."""
+    stamps: Literal["sample", "arrival"] = "sample"
+    """`arrival`: stamped on receipt, perhaps in bursts. Waveforms and `ibi` are then retimed."""
+    clock: Literal["unix", "own", "shared"] = "unix"
+    """`own`: seconds from an unknown origin. `shared`: the very clock of the device under test."""
+    per_beat: bool = False
+    """An `hr` stream with one row per heartbeat, which is therefore a list of beats too."""
+    annotated: bool = False
+    """Beats marked by people: as a reference they are trusted however irregular they are."""
+    algorithm: str = ""
+    """The user's algorithm or predictions file that produced this stream from the device's data."""
+    origin: str = ""
+    """The source's own name for it, such as an EmotiBit tag or an LSL stream name."""
+
+    @property
+    def name(self) -> str:
+        """Unique within a run."""
+        return "/".join(filter(None, (self.device, self.algorithm, self.signal, self.part)))
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Chunk:
+    """Consecutive samples of one stream. An empty chunk announces a stream that is worth waiting for."""
+
+    stream: Stream
+    t: Floats
+    """Seconds on the stream's clock, shape (n,)."""
+    v: NDArray[Any]
+    """Shape (n, channels): floats, or `str` objects for text."""
+    raw_t: Floats | None = None
+    """The stamps as received, where `t` was derived from them."""
+
+    def __getitem__(self, rows: slice | NDArray[Any]) -> "Chunk":
+        return Chunk(
+            self.stream, self.t[rows], self.v[rows], None if self.raw_t is None else self.raw_t[rows]
+        )
+
+
+def chunk(stream: Stream, t: Any = (), v: Any = None) -> Chunk:
+    """Build a chunk from any array-likes. With no `v` the values are ones, as for beats."""
+    times = np.asarray(t, dtype=np.float64)
+    values = np.ones(len(times)) if v is None else v
+    block = np.asarray(values, dtype=object if stream.signal in TEXT_SIGNALS else np.float64)
+    return Chunk(stream, times, block[:, None] if block.ndim == 1 else block)
+
+
+@dataclass(frozen=True, slots=True)
+class Gap:
+    """The source knows that it lost this many samples of a stream."""
+
+    stream: Stream
+    lost: int
+
+
+@dataclass(frozen=True, slots=True)
+class Progress:
+    """The stream has nothing more up to `t`, so nobody need wait for it."""
+
+    stream: Stream
+    t: float
+
+
+@dataclass(frozen=True, slots=True)
+class End:
+    """The stream is over."""
+
+    stream: Stream
+
+
+@dataclass(frozen=True, slots=True)
+class Tick:
+    """The wall clock of a live run, in Unix seconds. Stalls and waits are measured in ticks alone."""
+
+    wall: float
+
+
+@dataclass(frozen=True, slots=True)
+class Notice:
+    """Something the user should know. `device` is the one it concerns, if any."""
+
+    text: str
+    level: Literal["info", "warning", "error"] = "info"
+    device: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Packets:
+    """Whole raw EmotiBit lines, each ending in a newline. Recorded, not scored."""
+
+    device: str
+    lines: bytes
+
+
+@dataclass(frozen=True, slots=True)
+class Mark:
+    """A fact about a stream that is kept for the record and changes no score.
+
+    `value` is the number of samples for `late`, and for `correction` the seconds added to raw stamps.
+    """
+
+    stream: Stream
+    kind: Literal["late", "stalled", "resumed", "correction"]
+    value: float = 0.0
+
+
+@dataclass(frozen=True, slots=True)
+class Cost:
+    """Compute time that a user's algorithm has taken so far."""
+
+    algorithm: str
+    compute_s: float
+    calls: int
+    failures: int
+
+
+Event: TypeAlias = Chunk | Gap | Progress | End | Tick | Notice | Packets | Mark | Cost
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    """All that a result depends on besides the events."""
+
+    device: str = "emotibit"
+    """The device under test. Every other device is a reference."""
+    align: Literal["auto", "none"] = "auto"
+    offset_s: float | None = None
+    """A clock offset that the user vouches for: the reference's timestamp minus the device's."""
+    max_lag_s: float = 30.0
+    notes: Literal["auto", "spo2", "hr", "text"] = "auto"
+    """What numbers typed as notes are readings of."""
+    notes_reference: str = "notes"
+    """The name of the reference device that those readings come from."""

@@ -1,0 +1,1 @@
+"""Bytes or files in, events out."""
