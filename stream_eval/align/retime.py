@@ -1,0 +1,132 @@
+"""True sample times from the stamps that a host gave them on arrival.
+
+A sample cannot have been taken after it, or any later sample, arrived. So the true times lie along the
+earliest arrivals, at the stream's true rate. When even the earliest arrivals are late for good,
+samples were lost: that is a gap, and the samples on both sides keep their spacing.
+"""
+
+import math
+from collections import deque
+from statistics import median
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_eval.events import TEXT_SIGNALS, Floats, Stream
+
+BLOCK_S = 1.0
+AHEAD_BLOCKS = 2  # long enough to see several bursts of a Bluetooth bridge, which come 0.56 s apart
+INTERVAL_BLOCK, INTERVAL_AHEAD_BLOCKS = 1, 4  # straps deliver up to four intervals at once
+PROBE_S = 3.0  # how much is watched to learn the rate of a stream
+MIN_GAP_S = 0.06  # under one lost EmotiBit packet, over the jitter of the earliest arrivals
+CREEP = 5e-4  # lets times rise toward later arrivals, which makes up for error in the rate
+RATE_ANCHORS = 120  # blocks over which the true rate is measured
+RATE_EVERY = 16  # blocks between measurements, once the rate has settled
+MAX_RATE_ERROR = 0.05  # further off than this, the declared rate is taken to be wrong
+
+
+class Retimer:
+    """Every sample comes out once, in order, whatever the sizes of the pieces that went in."""
+
+    def __init__(self, stream: Stream) -> None:
+        self._intervals = stream.signal == "ibi"
+        irregular = stream.signal in TEXT_SIGNALS | {"hr", "beats", "spo2"}
+        self.active = stream.stamps == "arrival" and not irregular
+        self._declared_hz = stream.rate_hz
+        self._unit_s = 1e-3 if self._intervals else 0.0  # seconds for each sample, or for each ms of interval
+        self._size, self._ahead = INTERVAL_BLOCK, INTERVAL_AHEAD_BLOCKS
+        self._t: Floats = np.empty(0)
+        self._v: NDArray[Any] = np.empty((0, 1))
+        self._position = 0.0
+        self._last = -math.inf
+        self._anchors: deque[tuple[float, float]] = deque(maxlen=RATE_ANCHORS)
+        self._blocks = 0
+
+    @property
+    def lookahead_s(self) -> float:
+        return (self._ahead + 1) * BLOCK_S if self.active else 0.0
+
+    def push(self, t: Floats, v: NDArray[Any]) -> tuple[Floats, NDArray[Any]]:
+        if not self.active or not len(t):
+            return t, v
+        self._t = np.concatenate([self._t, t])
+        self._v = np.concatenate([self._v, v]) if len(self._v) else v
+        return self._release(final=False)
+
+    def flush(self) -> tuple[Floats, NDArray[Any]]:
+        return self._release(final=True)
+
+    def _learn_rate(self, final: bool) -> None:
+        t = self._t
+        past = np.flatnonzero(t > t[0] + PROBE_S)
+        if not len(past) and not final:
+            return
+        t = t[: past[0] + 1] if len(past) else t
+        steps = np.diff(t)
+        # From burst to burst, so that neither the bursts nor a dropout bend the estimate.
+        ends = np.flatnonzero(steps > steps.mean() / 2) if len(steps) else np.empty(0, int)
+        half = max(1, len(ends) // 3)
+        spans = (t[ends[half:]] - t[ends[:-half]]) / (ends[half:] - ends[:-half])
+        seen_s = float(np.median(spans)) if len(spans) else 0.0
+        declared_s = 1 / self._declared_hz if self._declared_hz else 0.0
+        plausible = declared_s and (seen_s <= 0 or 0.6 < seen_s / declared_s < 1.6)
+        self._unit_s = declared_s if plausible else seen_s if seen_s > 0 else BLOCK_S
+        self._size, self._ahead = max(1, round(BLOCK_S / self._unit_s)), AHEAD_BLOCKS
+
+    def _release(self, final: bool) -> tuple[Floats, NDArray[Any]]:
+        if not self._unit_s and len(self._t):
+            self._learn_rate(final)
+        size, reach = self._size, self._size * (self._ahead + 1)
+        count = (
+            len(self._t) if final else max(0, len(self._t) - reach + size) // size * size * bool(self._unit_s)
+        )
+        times = np.empty(count)
+        counting = np.arange(1.0, reach + 1)
+        for first in range(0, count, size):
+            stamps = self._t[first : first + reach]
+            x = np.cumsum(self._v[first : first + reach, 0]) if self._intervals else counting[: len(stamps)]
+            times[first : first + size] = self._block(stamps, x)
+        v = self._v[:count]
+        self._t, self._v = self._t[count:], self._v[count:]
+        return times, v
+
+    def _block(self, stamps: Floats, x: Floats) -> Floats:
+        """Times of one block. `x` counts from the last sample released; the stamps run on past the block."""
+        size = min(self._size, len(stamps))
+        elapsed = x * self._unit_s
+        origin = stamps - elapsed  # where each arrival would put the last sample released
+        latest = np.minimum.accumulate(origin[::-1])[::-1][:size]
+        # An interval list loses whole beats, and its arrivals scatter over most of one.
+        gap_s = 0.7 * float(elapsed[0]) if self._intervals else max(MIN_GAP_S, 1.5 * self._unit_s)
+        carried = self._last + CREEP * float(elapsed[size - 1])
+        shift: Floats | float = (
+            min(float(latest[0]), carried) if latest[0] - carried < gap_s else float(latest[0])
+        )
+        if latest[-1] - shift >= gap_s:
+            shift = np.full(size, shift)
+            while (late := np.flatnonzero(latest - shift >= gap_s)).size:
+                shift[late[0] :] = latest[late[0]]
+        times = elapsed[:size] + shift
+        if times[0] <= self._last:
+            times = np.maximum(times, self._last + 1e-4 * np.arange(1, size + 1))
+        if not self._intervals:
+            best = int(origin[:size].argmin())
+            self._follow_rate(self._position + float(x[best]), float(stamps[best]))
+        self._position += float(x[size - 1])
+        self._last = float(times[-1])
+        return times
+
+    def _follow_rate(self, position: float, stamp: float) -> None:
+        anchors = self._anchors
+        anchors.append((position, stamp))
+        self._blocks += 1
+        if self._blocks < 4 or (self._blocks > RATE_EVERY and self._blocks % RATE_EVERY):
+            return
+        x, t = np.array(anchors).T
+        dx, dt = np.diff(x), np.diff(t)
+        rough = median((dt[dx >= self._size / 2] / dx[dx >= self._size / 2]).tolist() or [self._unit_s])
+        # Summed over runs without a gap, the jitter of all but their ends cancels.
+        steady = np.abs(dt - rough * dx) < MIN_GAP_S
+        if dx[steady].sum() >= 2 * self._size and dt[steady].sum() > 0:
+            self._unit_s = float(dt[steady].sum() / dx[steady].sum())
