@@ -1,0 +1,54 @@
+"""Tables of plain text, for a terminal or for Markdown."""
+
+import re
+from dataclasses import dataclass
+
+from rich import box
+from rich.table import Table
+from rich.text import Text
+
+from stream_eval.text import printable
+
+
+@dataclass(frozen=True, slots=True)
+class Grid:
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+    note: str = ""
+
+
+def plain(text: str, style: str = "") -> Text:
+    """Text that is never read as markup or as escapes."""
+    return Text(printable(text), style)
+
+
+def to_rich(grid: Grid) -> Table:
+    table = Table(
+        title=plain(grid.title, "bold") if grid.title else None,
+        caption=plain(grid.note, "dim") if grid.note else None,
+        title_justify="left",
+        caption_justify="left",
+        header_style="dim",
+        box=box.SIMPLE_HEAD,
+        border_style="dim",
+        show_edge=False,
+        pad_edge=False,
+        collapse_padding=True,
+        min_width=min(max(len(grid.title), len(grid.note)), 72),
+    )
+    for name in grid.header:
+        table.add_column(plain(name), overflow="fold")
+    for row in grid.rows:
+        table.add_row(*map(plain, row))
+    return table
+
+
+def markdown_text(text: str) -> str:
+    return re.sub(r"[\\`*\[\]<>|&~#@$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", printable(text))
+
+
+def to_markdown(grid: Grid) -> str:
+    rows = [grid.header, ["---"] * len(grid.header), *grid.rows]
+    lines = "\n".join("| " + " | ".join(map(markdown_text, row)) + " |" for row in rows)
+    return "\n\n".join(filter(None, (f"### {markdown_text(grid.title)}", lines, markdown_text(grid.note))))
