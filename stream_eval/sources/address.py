@@ -1,0 +1,26 @@
+"""From an address to its source. A new source is one module with `open_address`, and one line here."""
+
+import importlib
+from datetime import tzinfo
+
+from stream_eval.network.address import parse, redact
+from stream_eval.sources.base import Source
+
+__all__ = ["SOURCES", "open_source", "redact"]
+
+SOURCES = {
+    "lsl": "stream_eval.sources.lsl",
+    "mqtt": "stream_eval.sources.mqtt",
+    "mqtts": "stream_eval.sources.mqtt",
+    "udp": "stream_eval.sources.udp",
+}
+
+
+def open_source(address: str, device: str, zone: tzinfo | None = None) -> Source:
+    """The source of the device so named. `zone` is that of an EmotiBit's host; None is this machine's.
+
+    What can be known to be wrong is refused here, before a run starts.
+    """
+    parsed = parse(address, SOURCES)
+    source: Source = importlib.import_module(SOURCES[parsed.scheme]).open_address(parsed, device, zone)
+    return source
