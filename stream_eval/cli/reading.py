@@ -1,0 +1,46 @@
+"""Options of every command that reads a dataset."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from stream_eval.errors import InputError
+
+if TYPE_CHECKING:
+    from stream_eval.datasets.dataset import ReadOptions
+
+Device = Annotated[
+    str | None,
+    typer.Option("--device", metavar="NAME", help="The device under test. Default: the EmotiBit."),
+]
+Timezone = Annotated[
+    str | None,
+    typer.Option(
+        "--timezone",
+        metavar="ZONE",
+        help="Zone of times that name none, such as Europe/Berlin. Default: what the data shows, or UTC.",
+    ),
+]
+Read = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--read",
+        metavar="[FILE:]KEY=VALUE",
+        help="Settle what a file leaves open: COLUMN=SIGNAL, time=COLUMN, time_unit=ms, date_order=dmy, "
+        "date=2025-01-31, rate=250, ecg=0, decimal=comma, encoding=cp1251, sort=all. Repeatable.",
+    ),
+]
+
+
+def read_options(
+    device: str | None = None, timezone: str | None = None, read: list[str] | None = None
+) -> "ReadOptions":
+    from stream_eval.datasets.dataset import ReadOptions
+
+    hints = {}
+    for answer in read or ():
+        key, _, value = map(str.strip, answer.rpartition("="))
+        if not key or not value:
+            raise InputError(f"--read {answer}: expected KEY=VALUE, such as --read pulse=hr.")
+        hints[key] = value
+    return ReadOptions(device=device, timezone=timezone, hints=hints)

@@ -1,0 +1,148 @@
+"""A file on disk or in a zip, and the one way in which its bytes become lines of text."""
+
+import codecs
+import shutil
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import IO
+
+from stream_eval.errors import InputError
+from stream_eval.formats.limits import MAX_LINE_BYTES
+
+BLOCK_BYTES = 2**21  # large enough to hide the cost of a call, small enough to stay in the cache
+HEAD_BYTES = 2**18  # what a format is recognised from
+_NOT_ASCII = bytes(range(128, 256))
+
+
+class Unrecognised(InputError):
+    """The file is no recording that we know. Among other files it is reported and left out."""
+
+
+@dataclass(eq=False)
+class File:
+    name: str
+    """Its path within the dataset, with forward slashes."""
+    size: int
+    opener: Callable[[], IO[bytes]]
+    beside: Callable[[str], "File | None"]
+    """Finds another file by its path from this one's folder."""
+    on_disk: Path | None = None
+    encoding: str = ""
+    """Set where the user named it."""
+    done: int = 0
+    """Bytes read so far."""
+
+    @property
+    def path(self) -> PurePosixPath:
+        return PurePosixPath(self.name)
+
+    @property
+    def suffix(self) -> str:
+        return self.path.suffix.lower()
+
+    @contextmanager
+    def open(self) -> Iterator[IO[bytes]]:
+        try:
+            with self.opener() as stream:
+                yield stream
+        except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, OSError) as error:
+            raise InputError(f"{self.name} cannot be read ({error}). Copy or download it again.") from error
+
+    def read(self, limit: int) -> bytes:
+        with self.open() as stream:
+            return stream.read(limit)
+
+    def blocks(self, size: int = BLOCK_BYTES) -> Iterator[bytes]:
+        """Whole lines as UTF-8, each ending in a line feed. A last line with no end comes alone."""
+        encoding = self.encoding or encoding_of(self.read(HEAD_BYTES))
+        decoder = codecs.getincrementaldecoder(encoding)("replace")
+        rest = b""
+        with self.open() as stream:
+            self.done = 0
+            while data := stream.read(size):
+                self.done += len(data)
+                if encoding != "utf-8":
+                    data = decoder.decode(data).encode()
+                # A carriage return at the very end may be half of a line end.
+                cut = data.rfind(b"\n") + 1 or data.rfind(b"\r", 0, -1) + 1
+                if cut:
+                    yield self._lines(b"".join((rest, memoryview(data)[:cut])))
+                rest = data[cut:] if cut else self._short(rest + data)
+        whole, end, unfinished = self._lines(rest).rpartition(b"\n")
+        yield from filter(None, (whole + end, unfinished))
+
+    def head(self) -> tuple[bytes, bool]:
+        """The first lines, and whether they are all that there is."""
+        if self.size <= HEAD_BYTES:
+            return b"".join(self.blocks()), True
+        return next(self.blocks(HEAD_BYTES), b""), False
+
+    def _lines(self, data: bytes) -> bytes:
+        return self._short(data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data)
+
+    def _short(self, data: bytes) -> bytes:
+        start = 0
+        while len(data) - start > MAX_LINE_BYTES:
+            start = data.rfind(b"\n", start, start + MAX_LINE_BYTES + 1) + 1
+            if not start:
+                raise Unrecognised(
+                    f"{self.name} has a line of over {MAX_LINE_BYTES:,} bytes, which is the limit. "
+                    "Save it as text with one sample on each line."
+                )
+        return data
+
+
+def encoding_of(head: bytes) -> str:
+    if head.isascii():  # spares nearly every file the import
+        return "utf-8"
+    from charset_normalizer import from_bytes
+
+    whole = head if len(head) < HEAD_BYTES else head[: head.rfind(b"\n") // 2 * 2 + 2].rstrip(_NOT_ASCII)
+    # Odd-looking text is no reason to turn an encoding down, hence the threshold.
+    best = from_bytes(whole, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100).best()
+    return best.encoding if best and best.encoding != "utf_8" else "utf-8-sig"
+
+
+def disk_file(path: Path, name: str = "") -> File:
+    def beside(other: str) -> File | None:
+        found = path.parent / other
+        return disk_file(found, str(PurePosixPath(name).parent / other)) if found.is_file() else None
+
+    if not path.is_file():
+        raise InputError(f"{path} is not a file. Check the path.")
+    return File(name or path.name, path.stat().st_size, lambda: path.open("rb"), beside, path)
+
+
+@contextmanager
+def unpacked(file: File, *others: File) -> Iterator[Path]:
+    """A real path to the file, with the others next to it, for libraries that need one."""
+    if file.on_disk:
+        yield file.on_disk.absolute()
+        return
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        for each in (file, *others):
+            with each.open() as source, Path(folder, _last_part(each)).open("wb") as target:
+                shutil.copyfileobj(source, target)
+        yield Path(folder, _last_part(file))
+
+
+def _last_part(file: File) -> str:
+    return file.path.name.replace(":", "-")  # a drive letter would lead out of the folder on Windows
+
+
+@contextmanager
+def blamed(file: File, kind: str) -> Iterator[None]:
+    """Other people's parsers raise anything at all on a damaged file."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(
+            f"{file.name} is not a readable {kind} ({type(error).__name__}: {error}). Export it again."
+        ) from error
