@@ -64,10 +64,10 @@ def _pairing(view: PairingView) -> str:
     clock = view.clock
     lock = f"{clock.state} {w.offset(clock.offset_s, clock.uncertainty_s, None)}" if clock else "waiting"
     scores = [
-        f"{quantity} {texts[0]}"
+        f"{quantity} {w.figure(*next(iter(known.items())))}"
         + (f" (coverage {w.share(figures['coverage'])})" if "coverage" in figures else "")
         for quantity, figures in (view.update.scores if view.update else {}).items()
-        if (texts := w.running(quantity, figures))
+        if (known := w.running(quantity, figures))
     ]
     return ", ".join([f"{view.reference}: {lock.rstrip()}", *scores])
 

@@ -61,7 +61,7 @@ def _agreement(quantity: str, score: AgreementScore, main: str) -> tuple[str, li
         main = w.joined(main, w.figure("mae", score.mae), bias)
         constant = w.figure("arms", score.constant_rmse)
     else:
-        main += f" ({w.span(score.mae_ci)})" if score.mae_ci else ""
+        main += f" (95% CI {w.span(score.mae_ci)})" if score.mae_ci else ""
         main = w.joined(main, None if score.mape is None else w.figure("mape", score.mape), bias)
         constant = w.figure("mae", score.constant_mae)
     reach = f"{w.span(score.reference_range, '.4g')} {score.unit}".rstrip()

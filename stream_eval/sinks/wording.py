@@ -25,16 +25,16 @@ _TITLES = {
     "statements": "Statements",
 }
 UNITS = {"hr": "bpm", "spo2": "%"}
-_FIGURES = {
-    "arms": "Arms {:.2f}",
-    "mae": "MAE {:.2f}",
-    "mape": "MAPE {:.1f}%",
-    "bias": "bias {:+z.2f}",
-    "f1": "F1 {:.3f}",
-    "precision": "precision {:.3f}",
-    "recall": "recall {:.3f}",
-    "balanced_accuracy": "balanced accuracy {:.3f}",
-    "macro_f1": "macro F1 {:.3f}",
+FIGURES = {
+    "arms": ("Arms", "{:.2f}"),
+    "mae": ("MAE", "{:.2f}"),
+    "mape": ("MAPE", "{:.1f}%"),
+    "bias": ("bias", "{:+z.2f}"),
+    "f1": ("F1", "{:.3f}"),
+    "precision": ("precision", "{:.3f}"),
+    "recall": ("recall", "{:.3f}"),
+    "balanced_accuracy": ("balanced accuracy", "{:.3f}"),
+    "macro_f1": ("macro F1", "{:.3f}"),
 }
 
 
@@ -98,7 +98,7 @@ def main_figure(quantity: str, score: Score) -> str:
 
 
 def figure(name: str, value: float) -> str:
-    return _FIGURES[name].format(value)
+    return " ".join(FIGURES[name]).format(value)
 
 
 def headline(quantity: str, score: Score | None) -> str:
@@ -110,7 +110,7 @@ def headline(quantity: str, score: Score | None) -> str:
     return MISSING if value is None else f"{figure(name, value)} {unit}".rstrip()
 
 
-def running(quantity: str, figures: Mapping[str, float | None]) -> list[str]:
+def running(quantity: str, figures: Mapping[str, float | None]) -> dict[str, float]:
     """The running figures that have a value, the main one first."""
     known = {**figures, "arms": figures.get("rmse"), "mape": None} if quantity == "spo2" else figures
-    return [figure(name, value) for name in _FIGURES if (value := known.get(name)) is not None]
+    return {name: value for name in FIGURES if (value := known.get(name)) is not None}

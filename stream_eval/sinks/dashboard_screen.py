@@ -1,0 +1,94 @@
+"""The dashboard's hold on the terminal: frames, keys, and whatever else wants to print."""
+
+import asyncio
+import contextlib
+import io
+import itertools
+import logging
+import sys
+from collections import deque
+from collections.abc import Iterator
+
+from rich.console import Console
+from rich.segment import Segment
+
+from stream_eval.events import Notice
+from stream_eval.sinks.base import Run, Sink
+from stream_eval.sinks.dashboard_view import frame
+from stream_eval.sinks.keys import Entry, listening
+from stream_eval.text import printable
+
+FRAME_S = 0.5  # the clock and the countdown show whole seconds, and scores change every five
+REPAINT_FRAMES = 6  # compiled libraries print past Python; a full repaint wipes that away
+KEPT_LINES = 200
+
+
+class Stray(io.TextIOBase):
+    """The last lines that libraries and algorithms printed or logged."""
+
+    def __init__(self) -> None:
+        self.lines: deque[str] = deque(maxlen=KEPT_LINES)
+        self._open = False
+
+    def write(self, text: str) -> int:
+        for piece in text.splitlines(keepends=True):
+            start = self.lines.pop()[:1000] if self._open else ""
+            self.lines.append(start + printable(piece.rstrip("\r\n")))
+            self._open = not piece.endswith("\n")
+        return len(text)
+
+
+@contextlib.contextmanager
+def diverted(stray: Stray) -> Iterator[None]:
+    """Keeps prints, warnings and log records off the screen, and prints them afterwards."""
+    loggers = [logging.root, *logging.root.manager.loggerDict.values()]
+    handlers = {
+        handler: handler.stream
+        for logger in loggers
+        for handler in getattr(logger, "handlers", ())
+        if isinstance(handler, logging.StreamHandler) and handler.stream in (sys.stdout, sys.stderr)
+    }
+    for handler in handlers:
+        handler.setStream(stray)
+    try:
+        with contextlib.redirect_stdout(stray), contextlib.redirect_stderr(stray):
+            yield
+    finally:
+        for handler, stream in handlers.items():
+            handler.setStream(stream)
+        for line in stray.lines:
+            print(line, file=sys.stderr)
+
+
+class Dashboard(Sink):
+    def __init__(self, keys: bool) -> None:
+        self._console = Console(file=sys.stderr)
+        self._entry = Entry() if keys else None
+
+    async def run(self, run: Run) -> None:
+        console, entry, stray = self._console, self._entry, Stray()
+        pressed = asyncio.Event()
+        shown: dict[int, list[Segment]] = {}
+
+        def typed(text: str) -> None:
+            for key in text:
+                if entry:
+                    entry.press(key, run)
+            pressed.set()
+
+        keys = listening(typed) if entry else contextlib.nullcontext()
+        with diverted(stray), keys, console.screen():
+            for count in itertools.count():
+                printed = [Notice(line) for line in list(stray.lines)[-1:]]
+                lines = frame(console, run.status, run.snapshot(), entry, printed)
+                if count % REPAINT_FRAMES == 0:
+                    shown = {}
+                with console:  # one write, of the rows that changed
+                    for y, line in enumerate(lines):
+                        if shown.get(y) != line:
+                            console.update_screen_lines([line], 0, y)
+                shown = dict(enumerate(lines))
+                pressed.clear()
+                with contextlib.suppress(TimeoutError):
+                    async with asyncio.timeout(FRAME_S):
+                        await pressed.wait()
