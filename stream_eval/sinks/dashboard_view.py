@@ -83,7 +83,7 @@ def _clock(console: Console, pairing: PairingView, width: int) -> Lines:
     clock = pairing.clock
     state = clock.state if clock else "searching"
     facts = w.joined(
-        clock and w.offset(clock.offset_s, clock.uncertainty_s, clock.drift_ppm),
+        w.offset(clock.offset_s, clock.uncertainty_s, clock.drift_ppm) if clock else None,
         w.EVIDENCE[clock.basis] if clock and clock.basis else "timestamps as given" if state == "off" else "",
     )
     row = (

@@ -83,7 +83,8 @@ class ProgressBar(Sink):
             while True:
                 await asyncio.sleep(BAR_S)
                 done = min(run.status.progress or 0.0, 1.0)
-                line = f"{'━' * round(done * BAR_CHARS):·<{BAR_CHARS}} {done:4.0%} {w.clock(run.status.elapsed_s)}"
+                bar = "━" * round(done * BAR_CHARS)
+                line = f"{bar:·<{BAR_CHARS}} {done:4.0%} {w.clock(run.status.elapsed_s)}"
                 print(f"\r{line}", end="", file=sys.stderr, flush=True)
         finally:
             if line:

@@ -139,7 +139,8 @@ def _extent(score: Score | None) -> str:
 
 
 def _algorithms(pairing: Pairing, quantity: str) -> Grid:
-    rows, against = [], {}
+    rows = []
+    against: dict[str, None] = {}
     for each in pairing.algorithms:
         if quantity not in each.scores and not each.failures:
             continue

@@ -1,0 +1,81 @@
+"""Procedures: versioned TOML files that list the steps of a test."""
+
+from pathlib import Path
+from typing import Annotated
+
+from msgspec import Meta, Struct
+from msgspec.structs import replace
+
+from stream_eval.datasets.names import parse_release_name
+from stream_eval.datasets.versions import numbers
+from stream_eval.errors import InputError
+from stream_eval.formats.documents import read_toml
+
+SHIPPED = Path(__file__).with_name("procedures_shipped")
+OWN = Path("procedures")
+WITH_TAPPING = "+tapping"
+MAX_STEP_S = 7 * 86400  # a longer step is a slip of the unit
+
+
+class Step(Struct, frozen=True, forbid_unknown_fields=True):
+    duration_s: Annotated[float, Meta(gt=0, le=MAX_STEP_S)]
+    prompt: Annotated[str, Meta(min_length=1)]
+    label: str = ""
+    """Empty for a change between steps, which is left unlabelled."""
+
+
+class Procedure(Struct, frozen=True, forbid_unknown_fields=True):
+    name: Annotated[str, Meta(pattern=r"^[A-Za-z0-9]+(-[A-Za-z0-9]+)*\Z", max_length=60)]
+    version: Annotated[str, Meta(pattern=r"^[0-9]{1,9}\.[0-9]{1,9}\.[0-9]{1,9}\Z")]
+    steps: Annotated[tuple[Step, ...], Meta(min_length=1)]
+    description: str = ""
+    warning: str = ""
+    """Shown for as long as the procedure runs."""
+
+    @property
+    def duration_s(self) -> float:
+        return sum(step.duration_s for step in self.steps)
+
+
+def load_procedure(name_or_path: str | Path) -> Procedure:
+    """From `NAME_vX.Y.Z`, a bare name for its newest version, or the path of a TOML file.
+
+    Names are sought in ./procedures and among the shipped procedures. `+tapping` at the end puts the
+    tapping procedure before and after.
+    """
+    text = str(name_or_path)
+    if text.endswith(WITH_TAPPING):
+        test = load_procedure(text.removesuffix(WITH_TAPPING))
+        # Unlabelled, or the taps would count as classes that a classifier missed.
+        taps = tuple(replace(step, label="") for step in load_procedure("tapping").steps)
+        return replace(test, steps=taps + test.steps + taps)
+    path = Path(text)
+    return _read(path if path.suffix.lower() == ".toml" or path.is_file() else _find(text))
+
+
+def _find(text: str) -> Path:
+    files = [*sorted(OWN.glob("*.toml")), *sorted(SHIPPED.glob("*.toml"))]
+    versions = []
+    for path in files:
+        if path.stem.lower() == text.lower():
+            return path
+        if (name := parse_release_name(path.stem)) and name.procedure.lower() == text.lower():
+            versions.append((numbers(name.version), path))
+    if not versions:
+        known = ", ".join(path.stem for path in files)
+        raise InputError(f"There is no procedure {text!r}. Choose from {known}, or give a TOML file's path.")
+    return max(versions, key=lambda found: found[0])[1]
+
+
+def _read(path: Path) -> Procedure:
+    procedure = read_toml(path, Procedure)
+    tag = f"{procedure.name}_v{procedure.version}"
+    if parse_release_name(path.stem) and path.stem.lower() != tag.lower():
+        raise InputError(f"{path} says that it is {tag}. Make its name and version match the file's name.")
+    shipped = SHIPPED / f"{tag.lower()}.toml"
+    if shipped.is_file() and read_toml(shipped, Procedure).steps != procedure.steps:
+        raise InputError(
+            f"{path} has other steps than the shipped {tag}, and its runs would be pooled with that one's. "
+            "Give it a new version or name."
+        )
+    return procedure
