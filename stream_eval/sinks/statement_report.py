@@ -1,0 +1,99 @@
+"""The text reports of `annotations`, laid out as ecganncmp's so that scripts which read those still work."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from stream_eval.scorers.statement_sets import Comparison, Figures, Thesaurus
+from stream_eval.text import printable
+
+RUSSIAN = {
+    "Precision": "Точность",
+    "Recall": "Полнота",
+    "F-Score": "F-мера",
+    "Normalized F-score": "Нормированная F-мера",
+    "Required group missed": "Пропущена обязательная группа",
+    "True": "Верно",
+    "Error": "Ошибочно",
+    "Missed": "Пропущено",
+    "Items removed from comparison (not found in the thesaurus)": "Исключено из сравнения (нет в тезаурусе)",
+    "Summary": "Сводка",
+    "Launch parameters": "Параметры запуска",
+    "Report format: full": "Формат отчёта: полный",
+    "Normalization factor": "Коэффициент нормирования",
+    "Groups report": "Отчёт по группам",
+    "Language": "Язык",
+    "yes": "да",
+    "no": "нет",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Layout:
+    full: bool = False
+    summary: bool = False
+    groups: bool = False
+    knorm: int | None = None
+    language: str = "en"
+
+    def say(self, english: str) -> str:
+        return RUSSIAN[english] if self.language == "ru" else english
+
+
+def render(comparison: Comparison, thesaurus: Thesaurus, layout: Layout) -> str:
+    text = "".join(_block(title, lines) + "\n" for title, lines in _sections(comparison, thesaurus, layout))
+    return text + _block(layout.say("Launch parameters"), _parameters(layout)) if layout.full else text
+
+
+def _block(title: str, lines: list[str]) -> str:
+    return "\n  ".join(map(printable, [title, *lines])) + "\n"
+
+
+def _sections(
+    comparison: Comparison, thesaurus: Thesaurus, layout: Layout
+) -> Iterator[tuple[str, list[str]]]:
+    say = layout.say
+    for record in comparison.records:
+        flag = [say("Required group missed")] if record.required_group_missed else []
+        yield f"{record.database}, {record.record}", _figures(record, layout) + flag
+    if layout.full:
+        seen = {pair for record in comparison.records for pair in record.outcomes.items()}
+        for outcome, title in (("tp", "True"), ("fp", "Error"), ("fn", "Missed")):
+            yield say(title), [name for code, name in thesaurus.names().items() if (code, outcome) in seen]
+        if comparison.unknown_codes:
+            yield say("Items removed from comparison (not found in the thesaurus)"), comparison.unknown_codes
+    if layout.summary and len(comparison.records) > 1:
+        yield say("Summary"), _figures(comparison.summary, layout)
+    if layout.groups:
+        for group in comparison.groups:
+            yield group.name, _figures(group, layout)
+
+
+def _figures(figures: Figures, layout: Layout) -> list[str]:
+    say = layout.say
+    lines = [
+        f"TP: {figures.tp}",
+        f"FP: {figures.fp}",
+        f"FN: {figures.fn}",
+        f"{say('Precision')}: {_share(figures.precision)}",
+        f"{say('Recall')}: {_share(figures.recall)}",
+        f"{say('F-Score')}: {_share(figures.f1 or None)}",
+    ]
+    if layout.knorm is not None:
+        lines.append(f"{say('Normalized F-score')}: {figures.normalized_f1 or 0}")
+    return lines
+
+
+def _share(value: float | None) -> str:
+    """A bare 0 is ecganncmp's spelling of a division by zero."""
+    return "0" if value is None else f"{value:.1f}" if value in (0, 1) else f"{value:.2f}"
+
+
+def _parameters(layout: Layout) -> list[str]:
+    say = layout.say
+    return [
+        say("Report format: full"),
+        *([] if layout.knorm is None else [f"{say('Normalization factor')}: {layout.knorm}"]),
+        f"{say('Summary')}: {say('yes' if layout.summary else 'no')}",
+        f"{say('Groups report')}: {say('yes' if layout.groups else 'no')}",
+        f"{say('Language')}: {layout.language}",
+    ]
