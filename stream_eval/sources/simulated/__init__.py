@@ -1,0 +1,142 @@
+"""A seeded experiment whose truth is known: `simulate(Scenario(...))`."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from stream_eval.datasets.dataset import Dataset
+from stream_eval.events import Chunk, Event, Floats, Gap, Stream, chunk
+from stream_eval.formats.emotibit_tags import TAGS, TEXT_TAGS
+from stream_eval.formats.emotibit_write import BATCH_MS
+from stream_eval.results import RunInfo
+from stream_eval.sources.simulated import cyton, emotibit, release
+from stream_eval.sources.simulated.person import Person, live
+from stream_eval.sources.simulated.scenario import DEVICE, REFERENCE, Scenario, Truth
+
+__all__ = ["Scenario", "Simulation", "Truth", "simulate"]
+
+INFO = RunInfo(dataset="simulated", procedure="simulated-sit-stand", version="1.0.0", simulated=True)
+BLOCK_S = 60.0  # of each chunk that a feed gives
+STANDARD_GRAVITY = 9.80665
+PREDICTION_LAG_S, PREDICTION_ERRORS = 1.0, 0.06  # the classifier's window, and its share of slips
+OXIMETER_EVERY_S, OXIMETER_LAG_S = 2.0, 3.0
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Simulation:
+    truth: Truth
+    device: tuple[Chunk, ...]
+    """Each of the EmotiBit's streams, whole."""
+    reference: tuple[Chunk, ...]
+    _gaps: tuple[Gap, ...]
+    _rows: cyton.Rows
+
+    def dataset(self) -> Dataset:
+        """Straight from the arrays, with no packets in between."""
+        blocks = int(np.ceil(self.truth.scenario.duration_s / BLOCK_S))
+        done = [0, 0]
+
+        def feed(side: int, chunks: tuple[Chunk, ...], gaps: tuple[Gap, ...]) -> Iterator[Event]:
+            start = min((whole.t[0] for whole in chunks if len(whole.t)), default=0.0)
+            edges = [-np.inf, *(start + BLOCK_S * np.arange(1, blocks)), np.inf]
+            cuts = [np.maximum.accumulate(whole.t).searchsorted(edges) for whole in chunks]
+            for block in range(blocks):
+                done[side] = block + 1
+                yield from (
+                    whole[cut[block] : cut[block + 1]] for whole, cut in zip(chunks, cuts, strict=True)
+                )
+            yield from gaps
+
+        feeds = (partial(feed, 0, self.device, self._gaps), partial(feed, 1, self.reference, ()))
+        return Dataset(DEVICE, (REFERENCE,), feeds, lambda: sum(done) / (2 * blocks), INFO, (), REFERENCE)
+
+    def write(self, zip_path: Path | str) -> None:
+        """As a release zip. An existing file is never replaced."""
+        release.write(Path(zip_path), self.device, self._rows, self.truth)
+
+
+def simulate(scenario: Scenario | None = None) -> Simulation:
+    scenario = scenario or Scenario()
+    # A generator each, so that turning one part off leaves the others as they were.
+    body, optics, motion, skin, link, labels, board = np.random.default_rng(scenario.seed).spawn(7)
+    person = live(scenario, body)
+    ppg = emotibit.ppg(scenario, person, optics)
+    beats = emotibit.heart_rate(*ppg["PI"])
+    series = {
+        **(ppg if scenario.pulse else {}),
+        **(beats if scenario.beats else {}),
+        **(emotibit.motion(scenario, person, motion) if scenario.motion else {}),
+        **(emotibit.skin(scenario, skin) if scenario.other_sensors else {}),
+    }
+    device, gaps = _transmit(scenario, series, link)
+    if scenario.oximeter:
+        device.append(_oximeter(scenario, person))
+    if scenario.labels:
+        device.append(_predictions(scenario, person, labels))
+    truth = _truth(scenario, person, beats["BI"][0])
+    rows = cyton.record(scenario, person, board)
+    return Simulation(truth, tuple(device), _reference(truth, rows), tuple(gaps), rows)
+
+
+def _transmit(
+    scenario: Scenario, series: emotibit.Series, rng: np.random.Generator
+) -> tuple[list[Chunk], list[Gap]]:
+    arrives = rng.random(int(scenario.duration_s * 1000 / BATCH_MS) + 2) >= scenario.device_loss
+    chunks, gaps = [], []
+    for code, (t, values) in series.items():
+        stream = TAGS[code].stream(DEVICE)
+        kept = np.flatnonzero(arrives[np.ceil(t * 1000 / BATCH_MS).astype(int)])
+        chunks.append(chunk(stream, scenario.start + t[kept], values[kept]))
+        if stream.rate_hz and (lost := int((np.diff(kept) - 1).sum())):
+            gaps.append(Gap(stream, lost))
+    return chunks, gaps
+
+
+def _oximeter(scenario: Scenario, person: Person) -> Chunk:
+    t = np.arange(OXIMETER_EVERY_S, scenario.duration_s, OXIMETER_EVERY_S, dtype=np.float64)
+    readings = [f"{spo2:.0f}" for spo2 in person.at(t - OXIMETER_LAG_S, person.spo2)]
+    return chunk(TEXT_TAGS["UN"].stream(DEVICE), scenario.start + t, readings)
+
+
+def _predictions(scenario: Scenario, person: Person, rng: np.random.Generator) -> Chunk:
+    """Once a second, a little late, and now and then wrong."""
+    t = np.arange(0.5, scenario.duration_s)
+    changes, held = (np.array(column) for column in zip(*person.postures, strict=True))
+    seen = held[changes[1:].searchsorted(t - PREDICTION_LAG_S)]
+    mistaken = np.where(seen == "stand", "sit", "stand")
+    predicted = np.where(rng.random(len(t)) < PREDICTION_ERRORS, mistaken, seen)
+    return chunk(Stream(DEVICE, "labels"), scenario.start + t, predicted.tolist())
+
+
+def _truth(scenario: Scenario, person: Person, reported: Floats) -> Truth:
+    delays = reported - person.beats[person.pulses.searchsorted(reported) - 1]
+    inside = (person.beats >= 0) & (person.beats < scenario.duration_s)
+    return Truth(
+        scenario,
+        beats=scenario.start + person.beats[inside],
+        pulses=scenario.start + person.pulses[inside],
+        reported_delay_s=float(np.median(delays)),
+        taps=scenario.start + person.taps,
+        postures=tuple((scenario.start + at, label) for at, label in person.postures),
+        spo2_t=scenario.start + person.t,
+        spo2=person.spo2,
+    )
+
+
+def _reference(truth: Truth, rows: cyton.Rows) -> tuple[Chunk, ...]:
+    scenario = truth.scenario
+    stream = partial(
+        Stream, REFERENCE, stamps="arrival" if scenario.jitter_s or scenario.burst > 1 else "sample"
+    )
+    fresh = rows.index % cyton.ACC_EVERY == 0
+    acc = stream("acc", channels=("x", "y", "z"), unit="m/s^2", rate_hz=cyton.NOMINAL_HZ / cyton.ACC_EVERY)
+    chunks = [
+        chunk(stream("ecg", unit="uV", rate_hz=cyton.NOMINAL_HZ), rows.t, rows.ecg_uv),
+        chunk(acc, rows.t[fresh], rows.acc_g[fresh] * STANDARD_GRAVITY),
+    ]
+    if scenario.labels:
+        chunks.append(truth.labels())
+    return tuple(chunks)

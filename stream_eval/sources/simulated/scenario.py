@@ -1,0 +1,123 @@
+"""What to simulate, and what was true."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from stream_eval.errors import InputError
+from stream_eval.events import Chunk, Floats, Stream, chunk
+
+DEVICE, REFERENCE = "emotibit", "cyton"
+MIN_DURATION_S = 10.0  # room for the opening taps
+MAX_DURATION_S = 100_000.0  # over a day, and a few gigabytes: all of it is held in memory
+HEART_RATES_BPM = (30.0, 180.0)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Scenario:
+    """One person wearing an EmotiBit and a Cyton. Spans and moments are in seconds from the start."""
+
+    seed: int = 0
+    duration_s: float = 180.0
+    start: float = 1_750_000_000.0
+    """Unix time on the EmotiBit's clock, which is taken to be right."""
+
+    # The person
+    heart_rate_bpm: float = 68.0
+    """Seated."""
+    variability: float = 1.0
+    """1 is an ordinary heart, 0.1 a very steady one."""
+    pulse_travel_s: float = 0.22
+    """From the R peak to the pulse's steepest edge, on average."""
+    posture_s: float | None = 45.0
+    """Time spent sitting, then standing, and so on. None stays seated."""
+    walking: tuple[float, float] | None = None
+    taps: Literal["both", "start", "none"] = "both"
+    """Three at the start, and for `both` three more near the end."""
+    even_taps: bool = False
+    desaturation: float = 0.0
+    """How many points SpO2 dips in the middle of the run."""
+    noise: float = 1.0
+    """Scales the noise of every sensor."""
+
+    # What the EmotiBit gives
+    motion: bool = True
+    pulse: bool = True
+    """Raw PPG."""
+    beats: bool = True
+    """HR and BI, as its firmware computes them."""
+    other_sensors: bool = True
+    labels: bool = True
+    """An imperfect classifier's postures, and the true ones on the reference."""
+    oximeter: bool = False
+    """SpO2 readings typed as notes."""
+    device_loss: float = 0.0
+    """The share of its batches that never arrive."""
+
+    # The reference's clock and link
+    offset_s: float = 3.2
+    """The reference's clock minus the EmotiBit's, at the start."""
+    drift_ppm: float = 80.0
+    step: tuple[float, float] | None = None
+    """When its clock jumps, and by how many seconds."""
+    dropout: tuple[float, float] | None = None
+    loss: float = 0.0
+    """The share of its samples that never arrive."""
+    jitter_s: float = 0.0005
+    """The mean delay before a sample is stamped."""
+    burst: int = 1
+    """ECG samples that arrive together, under one stamp."""
+
+    def __post_init__(self) -> None:
+        limits = {
+            "duration_s": (MIN_DURATION_S, MAX_DURATION_S),
+            "heart_rate_bpm": HEART_RATES_BPM,
+            "variability": (0, 3),
+            "loss": (0, 1),
+            "device_loss": (0, 1),
+            "jitter_s": (0, 10),
+            "burst": (1, 2500),
+            "seed": (0, np.inf),
+        } | ({} if self.posture_s is None else {"posture_s": (5, np.inf)})
+        for name, (low, high) in limits.items():
+            if not low <= getattr(self, name) <= high:
+                raise InputError(
+                    f"A scenario's {name} must be from {low:g} to {high:g}, not {getattr(self, name)}."
+                )
+
+    def offset_after(self, elapsed_s: Any) -> Any:
+        step_at_s, step_s = self.step or (0.0, 0.0)
+        return self.offset_s + self.drift_ppm * 1e-6 * elapsed_s + step_s * (elapsed_s >= step_at_s)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Truth:
+    """Times are Unix seconds on the EmotiBit's clock."""
+
+    scenario: Scenario
+    beats: Floats
+    """R peaks."""
+    pulses: Floats
+    """For each beat, the steepest fall of the PPG counts."""
+    reported_delay_s: float
+    """From an R peak to the beat that the firmware reports: the median."""
+    taps: Floats
+    postures: tuple[tuple[float, str], ...]
+    """Each holds from its time until the next."""
+    spo2_t: Floats
+    spo2: Floats
+
+    @property
+    def pulse_delay_s(self) -> float:
+        """From an R peak to its pulse: the median."""
+        return float(np.median(self.pulses - self.beats))
+
+    def offset_s(self, t: Any) -> Any:
+        """The reference's clock minus the EmotiBit's, at one EmotiBit time or an array of them."""
+        return self.scenario.offset_after(t - self.scenario.start)
+
+    def labels(self) -> Chunk:
+        """The postures on the reference's clock, closed by an empty label."""
+        t, labels = zip(*self.postures, (self.scenario.start + self.scenario.duration_s, ""), strict=True)
+        return chunk(Stream(REFERENCE, "labels"), np.array(t) + self.offset_s(np.array(t)), labels)

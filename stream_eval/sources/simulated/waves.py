@@ -1,0 +1,41 @@
+"""Building blocks for signals."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from stream_eval.events import Floats
+from stream_eval.formats.emotibit_lines import spans
+
+
+def bump(t: Any, at: float, width: float) -> Any:
+    return np.exp(-0.5 * ((t - at) / width) ** 2)
+
+
+def ramp(t: Any, at: float, width: float) -> Any:
+    """From 0 to 1, steepest at `at`, and nine tenths done within `width` either side."""
+    return 0.5 + 0.5 * np.tanh(1.5 * (t - at) / width)
+
+
+def place(
+    t: Floats, events: Floats, shape: Callable[[Floats], Floats], span: tuple[float, float], gain: Any = 1.0
+) -> Floats:
+    """The sum of one `shape` at each event. It is taken to be zero outside `span`."""
+    first = t.searchsorted(events + span[0])
+    counts = t.searchsorted(events + span[1]) - first
+    rows = spans(first, counts)
+    heights = shape(t[rows] - events.repeat(counts)) * np.broadcast_to(gain, events.shape).repeat(counts)
+    return np.bincount(rows, heights, len(t)).astype(np.float64)
+
+
+def wander(rng: np.random.Generator, t: Floats, scale_s: float) -> Floats:
+    """Smooth noise of about unit spread, which takes some `scale_s` to change."""
+    place, part = np.divmod((t - t[0]) / scale_s, 1)
+    knots, index = rng.normal(size=int(place[-1]) + 2), place.astype(int)
+    blend: Floats = knots[index] + (knots[index + 1] - knots[index]) * part * part * (3 - 2 * part)
+    return blend
+
+
+def sample_times(rng: np.random.Generator, duration_s: float, rate_hz: float) -> Floats:
+    return np.arange(rng.random() / rate_hz, duration_s, 1 / rate_hz, dtype=np.float64)
