@@ -1,0 +1,78 @@
+"""Opens what stream-eval recorded. Replay is exact because it reads the journal, never the CSV files."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from stream_eval.datasets.dataset import Dataset, ReadOptions
+from stream_eval.datasets.manifest import Manifest, changed_files, manifest_of
+from stream_eval.datasets.run_folder import LOOSE_JOURNAL
+from stream_eval.datasets.stored import JOURNAL, MANIFEST, Find, files_of
+from stream_eval.errors import InputError
+from stream_eval.events import OPERATOR, Event, Notice, Packets
+from stream_eval.formats.files import File
+from stream_eval.formats.journal import Reader
+
+
+def open_recorded(path: Path, options: ReadOptions = ReadOptions()) -> Dataset | None:  # noqa: B008 (frozen)
+    """A release zip, packed or unpacked, a run's folder, or its journal. None if there is no journal.
+
+    `options.signals` has no effect, since the run's result describes every stream.
+    """
+    find = files_of(path)
+    file = find(JOURNAL) or find(LOOSE_JOURNAL)
+    if file is None:
+        return None
+    manifest = manifest_of(find)
+    notices = _verify(path, find, manifest, options) if manifest else []
+    with file.open() as stream:
+        reader = Reader(stream, file.name)
+        devices = manifest.devices if manifest else _devices(reader)
+    settings = replace(reader.settings, device=options.device or reader.settings.device)
+    if settings.device not in (*devices, reader.settings.device):
+        raise InputError(
+            f"{path} has no device {settings.device}. Give --device one of: {', '.join(devices)}."
+        )
+    if options.timezone not in (None, reader.info.zone):
+        notices.append(Notice("The time zone given has no effect: a recording holds Unix times.", "warning"))
+    return Dataset(
+        device=settings.device,
+        references=tuple(device for device in devices if device not in (settings.device, OPERATOR)),
+        feeds=(lambda: _events(file, options.packets),),
+        progress=lambda: file.done / file.size,
+        info=reader.info,
+        notices=tuple(notices),
+        named_reference=manifest.reference if manifest else "",
+        recorded=settings,
+    )
+
+
+def _verify(path: Path, find: Find, manifest: Manifest, options: ReadOptions) -> list[Notice]:
+    changed = changed_files(find, manifest)
+    if JOURNAL in changed and options.hints.get("damaged") != "salvage":
+        raise InputError(
+            f"{path}: {JOURNAL} does not match its checksum in {MANIFEST}, so it was damaged or altered. "
+            "Use another copy, or add --read damaged=salvage to read what is intact."
+        )
+    return [
+        Notice(f"{name} does not match its checksum. The result may not be the run's.", "error")
+        if name == JOURNAL
+        else Notice(
+            f"{name} is missing or changed. That changes no score: only the journal is read.", "warning"
+        )
+        for name in changed
+    ]
+
+
+def _devices(reader: Reader) -> list[str]:
+    return list(dict.fromkeys(device for frame, _ in reader.frames() for device in frame.devices()))
+
+
+def _events(file: File, packets: bool) -> Iterator[Event]:
+    with file.open() as stream:
+        reader = Reader(stream, file.name)
+        for event in reader.events():
+            file.done = reader.position
+            if packets or not isinstance(event, Packets):
+                yield event
+        file.done = file.size
