@@ -63,7 +63,7 @@ class Decoder:
         self._lines_read = 0
         self._streams: dict[str, Stream] = {}
         self._last_t: dict[str, float] = {}
-        self._interrupted: set[str] = set()
+        self._interrupted: dict[str, float] = {}  # each tag's sample period before a break
         self._texts: list[_Text] = []
         self._seen: dict[tuple[int, int], None] = {}
         self._marker: tuple[_Text, float] | None = None
@@ -121,8 +121,8 @@ class Decoder:
         if damaged := [*lines.damaged.tolist(), *lines.line[self._uptime.wild].tolist()]:
             first = in_file(min(damaged))
             self._first_damaged = min(self._first_damaged or first, first)
-            if not self._counts["damaged"] and not final:
-                self._notice(f"Line {first:,} is damaged. Such lines are skipped and counted.")
+            if not self._counts["damaged"]:
+                self._notice("Some lines are damaged. They are skipped and counted.")
             self._counts["damaged"] += len(damaged)
         waiting = range(self._uptime.decided, len(lines.ms))
         numbers = [in_file(int(lines.line[row])) for row in waiting]
@@ -134,7 +134,8 @@ class Decoder:
         now_s = float(stretch.ms[0]) / 1000
         if stretch.after == "reboot" or self._clock.kind:
             self._close()
-            self._interrupted = set(self._last_t)
+            given = ((tag.code, track) for tag, track in self._tracks.values() if tag.code in self._last_t)
+            self._interrupted = {code: track.period_ms for code, track in given}
         if stretch.after == "reboot":
             self._notice(f"The device restarted after {self._now_s:,.0f} s switched on.", warn=True)
             self._clock.reboot(self._now_s, now_s)
@@ -218,8 +219,8 @@ class Decoder:
             self._counts["overlap"] += len(t) - len(block.t)
             if not len(block.t):
                 return
-            self._interrupted.remove(tag.code)
-            if tag.rate_hz and (missing := round((block.t[0] - last_t) * 1000 / track.period_ms) - 1) > 0:
+            period_ms = self._interrupted.pop(tag.code)
+            if tag.rate_hz and (missing := round((block.t[0] - last_t) * 1000 / period_ms) - 1) > 0:
                 lost = [missing, *lost]
         self._last_t[tag.code] = float(t[-1])
         self._events += [*(Gap(stream, count) for count in lost), block]

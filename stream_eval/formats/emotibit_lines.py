@@ -15,7 +15,7 @@ Ints: TypeAlias = NDArray[np.int64]
 HEADER_FIELDS = 6
 MS_WRAP = 2**32
 NUMBER_WRAP = 2**16
-SPARE_FIELDS = 2  # a spare comma is normal; numbers beyond these are the next packet, its newline lost
+SPARE_FIELDS = 1  # more numbers than this after a payload are the next packet, its newline lost
 _COMMA, _NEWLINE = b",\n"
 _FIELD_PER_LINE = bytes.maketrans(b",", b"\n")
 

@@ -18,13 +18,15 @@ MAX_TRIP_S = 0.2  # the device listens for 0.1 s; a later answer is read 5 s on,
 WAIT_S = 16.0  # three exchanges, of which real networks lose up to half
 ANSWER_S = 0.05  # TL and AK are sent together and logged within a few ms
 STEP_S = 0.25  # more than two usable syncs can disagree by
-DRIFT_PRIOR = 100e-6  # a cheap crystal
+DRIFT_PRIOR = 150e-6  # ample for a cheap crystal
 DRIFT_WANDER = 1e-7  # per root second: some 6 ppm in an hour, as the device warms
 SLEW = 500e-6  # as in NTP; it changes a heart rate by less than 0.05 bpm
 MIN_SLEW_S = 5.0  # one exchange
 REBOOT_S = 2.0  # less than any reboot takes, so that a later sync can only move time forward
 KEPT_PIECES = 64  # minutes of the map, for samples that are backdated or held
 KEPT_REQUESTS = 4  # an answer comes by the next request or never
+
+_Piece = tuple[float, float, float]  # of the map: from when, the offset then, and its slope
 
 HOST_TIME_FORMAT = "%Y-%m-%d_%H-%M-%S-%f"
 _HOST_TIME = re.compile(r"(\d{4})-(\d\d)-(\d\d)_(\d\d)-(\d\d)-(\d\d)-(\d{1,12})")
@@ -92,7 +94,7 @@ class Clock:
         self._best: Sync | None = None
         self._line: _Line | None = None
         self._before_reboot: _Line | None = None
-        self._pieces = [(0.0, 0.0, 0.0)]  # from when, the offset then, its slope
+        self._pieces: list[_Piece] = [(0.0, 0.0, 0.0)]
         self._table: Floats | None = None
         self._requests: dict[int, float] = {}
         self._answer: tuple[float, str] | None = None
@@ -195,11 +197,10 @@ class Clock:
                 self.warnings.append("The first time syncs were all slow: times may be off by 0.1 s or more.")
 
     def _track(self, sync: Sync, now_s: float) -> None:
-        past = [piece for piece in self._pieces[1:] if piece[0] < now_s]
         if self._line is None:  # the first since a restart whose length was guessed
             sync = self._not_earlier(sync)
             self._line = _Line(sync)
-            self._set([self._pieces[0], *past, (now_s, sync.offset_s, 0.0)])
+            self._continue_with((now_s, sync.offset_s, 0.0))
         elif self._expected(sync):
             self._outlier_s = None
             self._line.update(sync)
@@ -207,7 +208,7 @@ class Clock:
             end_s = now_s + max(MIN_SLEW_S, abs(self._line.offset_s(now_s) - offset_s) / SLEW)
             target_s = self._line.offset_s(end_s)
             bend = (now_s, offset_s, (target_s - offset_s) / (end_s - now_s))
-            self._set([self._pieces[0], *past, bend, (end_s, target_s, self._line.drift)])
+            self._continue_with(bend, (end_s, target_s, self._line.drift))
         else:
             self._stray(sync.offset_s - self._line.offset_s(sync.at_s))
 
@@ -239,5 +240,11 @@ class Clock:
         start, offset, slope = next((p for p in reversed(self._pieces) if p[0] < at_s), self._pieces[0])
         return offset + slope * (at_s - start)
 
-    def _set(self, pieces: list[tuple[float, float, float]]) -> None:
+    def _continue_with(self, *future: _Piece) -> None:
+        while len(self._pieces) > 1 and self._pieces[-1][0] >= future[0][0]:
+            self._pieces.pop()
+        self._pieces += future
+        self._table = None
+
+    def _set(self, pieces: list[_Piece]) -> None:
         self._pieces, self._table = pieces, None
