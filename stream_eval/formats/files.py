@@ -50,7 +50,14 @@ class File:
         try:
             with self.opener() as stream:
                 yield stream
-        except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, OSError) as error:
+        except (
+            zipfile.BadZipFile,
+            zlib.error,
+            EOFError,
+            NotImplementedError,
+            OSError,
+            UnicodeError,
+        ) as error:
             raise InputError(f"{self.name} cannot be read ({error}). Copy or download it again.") from error
 
     def read(self, limit: int) -> bytes:
@@ -60,7 +67,12 @@ class File:
     def blocks(self, size: int = BLOCK_BYTES) -> Iterator[bytes]:
         """Whole lines as UTF-8, each ending in a line feed. A last line with no end comes alone."""
         encoding = self.encoding or encoding_of(self.read(HEAD_BYTES))
-        decoder = codecs.getincrementaldecoder(encoding)("replace")
+        try:
+            decoder = codecs.getincrementaldecoder(encoding)("replace")
+        except LookupError as error:
+            raise InputError(
+                f"--read encoding={encoding}: no such encoding. Try one such as cp1251."
+            ) from error
         rest = b""
         with self.open() as stream:
             self.done = 0

@@ -1,0 +1,88 @@
+"""Which device each file is from, and which device is under test."""
+
+import posixpath
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from pathlib import PurePosixPath
+
+from stream_eval.datasets.contents import Item, listed
+from stream_eval.errors import InputError
+from stream_eval.formats.base import EMOTIBIT
+from stream_eval.text import file_name
+
+_DATA_FOLDER = re.compile(r"(?i)(.+)[-_ ]data")
+_PART = re.compile(r"(?i)([ _-]*part)?[\d\s()._-]+$")  # cyton2, log (1), rr_2025-01-31
+
+
+def data_folder(name: str) -> PurePosixPath | None:
+    """The innermost `<device>-data` folder that a file is in."""
+    return next((each for each in PurePosixPath(name).parents if _DATA_FOLDER.fullmatch(each.name)), None)
+
+
+def device_of(folder: PurePosixPath) -> str:
+    return _clean(folder.name[: -len("-data")])
+
+
+def _clean(name: str) -> str:
+    return file_name(name).lower()
+
+
+def assign(items: Sequence[Item], named_reference: str) -> dict[str, list[Item]]:
+    """By `<device>-data` folder, else by format, else by plain folder, else by file name."""
+    folders = [data_folder(item.file.name) for item in items]
+    several = len({item.reading.device == EMOTIBIT for item in items if item.reading.role != "reference"}) > 1
+    if len(set(folders)) == 1 and several and folders[0] and device_of(folders[0]) != EMOTIBIT:
+        folders = [None] * len(items)  # a top folder that happens to be named like a device's
+    _one_run(filter(None, folders))
+    sharing = Counter(item.file for item in items)
+    top = posixpath.commonpath([str(item.file.path.parent) for item in items]) or "."
+    devices: dict[str, list[Item]] = {}
+    unnamed = set()
+    for item, folder in zip(items, folders, strict=True):
+        path, told = item.file.path, item.reading.device
+        if folder and sharing[item.file] == 1:
+            name = device_of(folder)
+        elif EMOTIBIT in (told or path.stem).lower():
+            name = EMOTIBIT
+        else:
+            in_folder = "" if str(path.parent) == top else path.parent.name
+            name = _clean(told or in_folder or _PART.sub("", path.stem) or path.stem)
+            unnamed.add(name)
+        devices.setdefault(name, []).append(item)
+    # A release's name tells what its one other device is.
+    if len(unnamed) == 1 and devices.keys() - unnamed == {EMOTIBIT} and _clean(named_reference) != EMOTIBIT:
+        name = unnamed.pop()
+        devices[_clean(named_reference) if named_reference else name] = devices.pop(name)
+    return devices
+
+
+def _one_run(folders: Iterable[PurePosixPath]) -> None:
+    seen: dict[str, PurePosixPath] = {}
+    for folder in folders:
+        if (other := seen.setdefault(device_of(folder), folder)).parent != folder.parent:
+            raise InputError(
+                f"{other} and {folder} are from different runs. Give one run's folder, or use `bench`."
+            )
+
+
+def under_test(devices: dict[str, list[Item]], wanted: str | None, named_reference: str) -> str | None:
+    """None where there is doubt."""
+    if wanted:
+        found = [name for name in devices if name == _clean(wanted)]
+        found = found or [name for name in devices if _clean(wanted) in name]
+        if len(found) != 1:
+            raise InputError(
+                f"--device {wanted}: the dataset's devices are {listed(list(devices), 20)}. Give one."
+            )
+        return found[0]
+    if EMOTIBIT in devices:
+        return EMOTIBIT
+
+    def can_be(name: str) -> bool:
+        return name != _clean(named_reference) and any(
+            item.reading.role != "reference" for item in devices[name]
+        )
+
+    candidates = list(filter(can_be, devices)) or list(devices)
+    return candidates[0] if len(candidates) == 1 else None

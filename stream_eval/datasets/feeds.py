@@ -1,0 +1,156 @@
+"""Joins a device's files into feeds: parts in time order, every stream under a name of its own."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, time, timedelta, tzinfo
+from typing import Any
+
+from stream_eval.datasets.contents import Item, listed
+from stream_eval.datasets.dataset import Feed
+from stream_eval.events import TEXT_SIGNALS, Chunk, Event, Gap, Notice, Packets, Stream, chunk
+from stream_eval.formats import parsed_emotibit, raw_emotibit
+from stream_eval.formats.base import Skips
+from stream_eval.formats.columns import own_name, parse_name
+from stream_eval.formats.dates import DAY_S
+from stream_eval.formats.emotibit_tags import TAGS, TEXT_TAGS
+
+
+@dataclass(frozen=True, slots=True)
+class Placed:
+    """A file's data, and what must be done to it to put it on its clock."""
+
+    item: Item
+    shift_s: float = 0.0
+    clock: str = ""
+
+
+def first_sample(events: Iterable[Event]) -> tuple[float, str] | None:
+    """The time and clock of the first chunk that has samples, a sensor's if there is one near the start."""
+    text = None
+    for event in events:
+        if isinstance(event, Chunk) and len(event.t):
+            if event.stream.signal not in TEXT_SIGNALS:
+                return float(event.t[0]), event.stream.clock
+            text = text or (float(event.t[0]), event.stream.clock)
+    return text
+
+
+def start_of(sources: Iterable[Iterable[Event]]) -> tuple[float, str] | None:
+    """When a device began to record, by its absolute times if it has any."""
+    starts = list(filter(None, map(first_sample, sources)))
+    return min(starts, key=lambda start: (start[1] != "unix", start[0]), default=None)
+
+
+def from_recording_start(item: Item, start: tuple[float, str] | None, is_reference: bool) -> Placed:
+    """For relative times that count from the device's first sample."""
+    absolute = start is not None and start[1] == "unix"
+    clock = "shared" if is_reference and start else "unix" if absolute else ""
+    return Placed(item, start[0] if start and absolute else 0.0, clock)
+
+
+def on_nearest_day(item: Item, start: tuple[float, str] | None, zone: tzinfo | None) -> Placed:
+    """For times of day with no date: on the day that puts them nearest to `start`."""
+    if start is None or start[1] != "unix":
+        return Placed(item)
+    near, first = start[0], (first_sample(item.reading.events()) or (0.0,))[0]
+    today = datetime.combine(datetime.fromtimestamp(near, zone or UTC).date(), time(), zone or UTC)
+    starts = [(today + timedelta(days, first % DAY_S)).timestamp() for days in (-1, 0, 1)]
+    return Placed(item, round(min(starts, key=lambda each: abs(each - near)) - first), "unix")
+
+
+def without_parsed_copies(items: list[Item], notices: list[Notice]) -> list[Item]:
+    """Raw packets hold all that the DataParser's files do, and the gaps that those smear over."""
+    parsed = [item for item in items if item.reading.layout.startswith(parsed_emotibit.LAYOUT)]
+    if any(item.reading.layout == raw_emotibit.LAYOUT for item in items):
+        dropped, why = parsed, "the raw EmotiBit file has the same data"
+    else:
+        dropped = [item for item in parsed if item.reading.layout == parsed_emotibit.LAYOUT]
+        why = "they hold status messages and no samples"
+    if dropped:
+        notices.append(Notice(f"Not read, as {why}: {listed([item.file.name for item in dropped])}."))
+    return [item for item in items if item not in dropped]
+
+
+def device_feeds(
+    device: str, files: Sequence[Placed], notices: list[Notice], algorithm: str = ""
+) -> list[Feed]:
+    recordings: dict[str, list[Placed]] = {}
+    for each in sorted(files, key=lambda each: each.item.reading.layout != raw_emotibit.LAYOUT):
+        recordings.setdefault(each.item.reading.layout or each.item.file.name, []).append(each)
+    taken: dict[tuple[str, str], str] = {}
+    feeds = []
+    for layout, parts in recordings.items():
+        file, signals = parts[0].item.file, {}
+        held = [(s.signal, s.part) for part in parts for s in part.item.reading.streams]
+        if layout == raw_emotibit.LAYOUT:
+            held = [(tag.signal, tag.part) for tag in (*TAGS.values(), *TEXT_TAGS.values())]
+        for signal, part in dict.fromkeys(held):
+            if other := taken.get((signal, part)):
+                signals[signal, part] = _spare_name(signal, part, own_name(parse_name(file.path.stem)), taken)
+                text = f"{file.name}: {device} has {signal} from {other}, so this is kept as {'/'.join(filter(None, signals[signal, part]))}."
+                notices.append(Notice(text, device=device))
+            taken[signals.get((signal, part), (signal, part))] = file.name
+        if len(parts) > 1:
+            parts.sort(key=lambda p: (first_sample(p.item.reading.events()) or (math.inf,))[0] + p.shift_s)
+        if held:
+            feeds.append(_Chain(device, algorithm, tuple(parts), signals).events)
+    return feeds
+
+
+def _spare_name(signal: str, part: str, stem: str, taken: dict[tuple[str, str], str]) -> tuple[str, str]:
+    # Text must keep its signal to be known as text. Numbers lose theirs, so that they are not scored as it.
+    name = (signal, stem) if signal in TEXT_SIGNALS else (f"{signal}_{stem}", part)
+    return _spare_name(signal, part, f"{stem}_{len(taken)}", taken) if name in taken else name
+
+
+@dataclass(frozen=True, slots=True)
+class _Chain:
+    device: str
+    algorithm: str
+    parts: tuple[Placed, ...]
+    names: dict[tuple[str, str], tuple[str, str]]
+
+    def events(self) -> Iterator[Event]:
+        streams: dict[tuple[str, str], Stream] = {}
+
+        def final(stream: Stream, part: Placed) -> Stream:
+            """Later parts carry on the stream as the first part described it."""
+            key = (stream.signal, stream.part)
+            if key not in streams:
+                changes: dict[str, Any] = dict(zip(("signal", "part"), self.names.get(key, key), strict=True))
+                changes["clock"] = part.clock or stream.clock
+                streams[key] = replace(stream, device=self.device, algorithm=self.algorithm, **changes)
+            return streams[key]
+
+        announced = {final(stream, part): None for part in self.parts for stream in part.item.reading.streams}
+        yield from map(chunk, announced)
+        ends: dict[Stream, float] = {}
+        widths: dict[Stream, int] = {}
+        for part in self.parts:
+            file, earlier = part.item.file, dict(ends)
+            skips = Skips(file.name)
+            for event in part.item.reading.events():
+                if isinstance(event, Chunk):
+                    stream = final(event.stream, part)
+                    samples = Chunk(
+                        stream, event.t + part.shift_s if part.shift_s else event.t, event.v, event.raw_t
+                    )
+                    if len(samples.t) and widths.setdefault(stream, event.v.shape[1]) != event.v.shape[1]:
+                        skips.add(
+                            "sample(s) with other channels than the file before", len(event.t), stream.name
+                        )
+                        continue
+                    if stream in earlier and not (new := samples.t > earlier[stream]).all():
+                        why = "if it is another device's, put it in a <name>-data folder of its own"
+                        skips.add("sample(s) of a time that an earlier file covers", int((~new).sum()), why)
+                        samples = samples[new]
+                    if len(samples.t):
+                        ends[stream] = float(samples.t[-1])
+                    yield samples
+                elif isinstance(event, Gap):
+                    yield Gap(final(event.stream, part), event.lost)
+                else:
+                    yield replace(event, device=self.device) if isinstance(event, Notice | Packets) else event
+            yield from (replace(notice, device=self.device) for notice in skips.notices())
+            file.done = file.size

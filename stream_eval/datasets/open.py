@@ -1,0 +1,156 @@
+"""Opens a zip, a folder or one file as a dataset."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import tzinfo
+from functools import cache
+from itertools import chain
+from pathlib import Path
+
+from stream_eval.datasets import feeds
+from stream_eval.datasets.contents import Contents, Item, listed, open_files, zone_named
+from stream_eval.datasets.dataset import Dataset, Feed, ReadOptions
+from stream_eval.datasets.devices import assign, data_folder, device_of, under_test
+from stream_eval.datasets.members import members
+from stream_eval.datasets.names import ReleaseName, parse_release_name
+from stream_eval.datasets.recorded import open_recorded
+from stream_eval.errors import InputError
+from stream_eval.events import TEXT_SIGNALS, Chunk, Event
+from stream_eval.formats import states
+from stream_eval.formats.files import disk_file
+from stream_eval.formats.raw_emotibit import LAYOUT as RAW
+from stream_eval.results import RunInfo
+
+DEFAULTS = ReadOptions()
+
+
+def open_dataset(path: Path, options: ReadOptions = DEFAULTS, *, any_device: bool = False) -> Dataset:
+    """With `any_device`, doubt about the device under test is no error, and the first one stands in."""
+    files, zone = members(path), zone_named(options.timezone)
+    if recorded := open_recorded(path, options):
+        return recorded
+    contents = open_files(files, options, zone)
+    if not contents.items:
+        raise _nothing_read(path, contents)
+    name = path.resolve().name
+    release = parse_release_name(name) or ReleaseName("", "")
+    devices = assign(contents.items, release.reference)
+    for file_name, why in contents.refused.items():
+        if (folder := data_folder(file_name)) and device_of(folder) not in devices and len(devices) == 1:
+            raise InputError(why)  # it is why there is nothing to compare
+    device = under_test(devices, options.device, release.reference)
+    records = [item.file.name for item in contents.items if item.reading.role == "device"]
+    if len(records) > 1 and not any_device:
+        raise InputError(f"{path} holds several records: {listed(records)}. Give one, or use `bench`.")
+    if device is None and not any_device:
+        raise InputError(
+            f"{path} holds {listed(list(devices), 20)}. Say which is under test with --device NAME."
+        )
+    device = device or next(iter(devices))
+    # Annotations are the truth, whichever folder they were put in.
+    truth = [item for item in devices[device] if item.reading.role == "reference"]
+    if truth and len(truth) < len(devices[device]):
+        devices[device] = [item for item in devices[device] if item not in truth]
+        devices.setdefault(states.DEVICE, []).extend(truth)
+    notices = contents.notices
+    for owner, items in devices.items():
+        devices[owner] = feeds.without_parsed_copies(items, notices)
+        notices += [replace(each, device=owner) for item in devices[owner] for each in item.reading.notices]
+    placed = _place(devices, device, contents.zone)
+    found = tuple(feed for owner in placed for feed in feeds.device_feeds(owner, placed[owner], notices))
+    if not found and options.signals is None:
+        raise InputError(f"{path} holds no samples. {' '.join(notice.text for notice in notices[-1:])}")
+    # Raw packets are read although their streams are not known beforehand.
+    used = {
+        i.file for items in devices.values() for i in items if i.reading.streams or i.reading.layout == RAW
+    }
+    total = max(1, sum(file.size for file in used))
+    for file in used:
+        file.done = 0
+    info = RunInfo(
+        dataset=name,
+        procedure=release.procedure,
+        version=release.version,
+        subject=_folder_value(path, "sub"),
+        session=_folder_value(path, "ses"),
+        zone=options.timezone or str(contents.zone or ""),
+        simulated=name.lower().startswith("simulated"),
+    )
+    return Dataset(
+        device,
+        tuple(owner for owner in devices if owner != device),
+        found,
+        lambda: sum(file.done for file in used) / total,
+        info,
+        tuple(notices),
+        release.reference,
+    )
+
+
+def read_file(
+    path: Path,
+    device: str,
+    options: ReadOptions = DEFAULTS,
+    *,
+    algorithm: str = "",
+    beside: Dataset | None = None,
+) -> Feed:
+    """One file, such as an algorithm's predictions, as streams of `device`.
+
+    Given the dataset that it belongs `beside`, relative times count from the first sample of that
+    dataset's device, and local times are in its zone.
+    """
+    zone = zone_named(options.timezone or (beside.info.zone if beside else None))
+    contents = open_files([disk_file(path, str(path))], replace(options, signals=None), zone)
+    if not contents.items:
+        raise _nothing_read(path, contents)
+    files = [feeds.Placed(item) for item in contents.items]
+    if beside and any(item.reading.origin != "fixed" for item in contents.items):
+        start = feeds.start_of(_of_device(feed, beside.device) for feed in beside.feeds)
+        files = [
+            feeds.on_nearest_day(item, start, zone)
+            if item.reading.origin == "midnight"
+            else feeds.from_recording_start(item, start, is_reference=False)
+            for item in contents.items
+        ]
+    notices = [each for item in contents.items for each in item.reading.notices]
+    found = feeds.device_feeds(device, files, notices, algorithm)
+    return lambda: chain(*(feed() for feed in found), notices)
+
+
+def _of_device(feed: Feed, device: str) -> Iterator[Event]:
+    return (event for event in feed() if isinstance(event, Chunk) and event.stream.device == device)
+
+
+def _place(devices: dict[str, list[Item]], device: str, zone: tzinfo | None) -> dict[str, list[feeds.Placed]]:
+    @cache
+    def start(*owners: str) -> tuple[float, str] | None:
+        items = [item for owner in owners for item in devices[owner] if item.reading.origin != "midnight"]
+        return feeds.start_of(item.reading.events() for item in items)
+
+    def place(owner: str, item: Item) -> feeds.Placed:
+        reading = item.reading
+        if reading.origin == "midnight":
+            return feeds.on_nearest_day(item, start(*devices), zone)
+        # A sensor's relative times have an origin of their own. Labels count from the recording's start.
+        signals = {stream.signal for stream in reading.streams}
+        if reading.origin == "recording" and signals and signals <= TEXT_SIGNALS:
+            return feeds.from_recording_start(item, start(device), owner != device)
+        return feeds.Placed(item)
+
+    return {owner: [place(owner, item) for item in items] for owner, items in devices.items()}
+
+
+def _nothing_read(path: Path, contents: Contents) -> InputError:
+    reasons = list(contents.refused.values())
+    if path.name in contents.refused or str(path) in contents.refused:
+        return InputError(reasons[0])
+    more = [f"And so for {len(reasons) - 5} more files."] if len(reasons) > 5 else []
+    return InputError("\n".join([f"{path} holds no recording that can be read.", *reasons[:5], *more]))
+
+
+def _folder_value(path: Path, key: str) -> str:
+    """From the nearest folder named like `sub-01`."""
+    found = (re.fullmatch(rf"{key}-([^_]+)", part) for part in reversed(path.resolve().parts))
+    return next((each[1] for each in found if each), "")

@@ -1,0 +1,142 @@
+"""What a format is told, and what it gives back."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import tzinfo
+from typing import Literal, TypeAlias
+
+from stream_eval.errors import InputError
+from stream_eval.events import PPG_SIGNALS, TEXT_SIGNALS, Chunk, Event, Notice, Stream
+
+EMOTIBIT = "emotibit"
+WAVEFORMS = frozenset({*PPG_SIGNALS, "ecg", "eeg", "acc", "gyro", "mag"})
+RAW_SIGNALS = WAVEFORMS | {"eda", "temperature"}
+SIGNALS = RAW_SIGNALS | TEXT_SIGNALS | {"hr", "ibi", "beats", "spo2"}
+IGNORE = "ignore"
+CHUNK_ROWS = 20_000
+
+SETTINGS = {
+    "time": (r".+", "a column's name, or none"),
+    "time_unit": (r"s|ms|us|ns|min|h|excel|hh:mm|mm:ss|[1-9]\d{0,5}(\.\d+)?hz", "s, ms, us, ns, min, h, excel, "
+                  "hh:mm, mm:ss, or for sample numbers a rate such as 250Hz"),
+    "date_order": (r"dmy|mdy|ymd", "dmy, mdy or ymd"),
+    "date": (r"\d{4}-\d\d-\d\d", "a date such as 2025-01-31"),
+    "rate": (r"[1-9]\d{0,5}(\.\d+)?|0\.\d{0,3}[1-9]\d*", "samples per second"),
+    "ecg": (r"\d{1,4}|none", "a channel's number, counted from 0, or none"),
+    "decimal": (r"comma|point", "comma or point"),
+    "encoding": (r"cp\d{3,4}|utf-?(8|16|32)(-[lb]e)?|latin-?1|gbk|shift_jis|big5", "a name such as cp1251 or utf-16-le"),
+    "sort": (r"all", "all"),
+}  # fmt: skip
+"""The keys of `--read`: the values each allows, and those in words. Any other key names a column."""
+
+Origin: TypeAlias = Literal["fixed", "recording", "midnight"]
+
+
+def squash(text: str) -> str:
+    """For comparing names: letters and digits only, in lower case."""
+    return re.sub(r"[\W_]+", "", text).casefold()
+
+
+@dataclass(frozen=True, slots=True)
+class Context:
+    """How to read one file."""
+
+    zone: tzinfo | None = None
+    signals: frozenset[str] | None = None
+    packets: bool = False
+    settings: Mapping[str, str] = field(default_factory=dict)
+    names: Mapping[str, str] = field(default_factory=dict)
+    """The signal of a column, channel or stream, by its squashed name."""
+    matched: set[str] = field(default_factory=set)
+    """Collects the keys of `names` that were asked for."""
+
+    def wants(self, signal: str) -> bool:
+        return self.signals is None or signal in self.signals or signal not in RAW_SIGNALS
+
+    def named(self, *spellings: str) -> str:
+        for key in map(squash, spellings):
+            if key in self.names:
+                self.matched.add(key)
+                return self.names[key]
+        return ""
+
+    def assuming(self, names: Mapping[str, str] | None = None, **settings: str) -> "Context":
+        """With what a format knows about its files. The user's answers still win."""
+        known = {squash(name): signal for name, signal in (names or {}).items()}
+        return replace(self, settings={**settings, **self.settings}, names={**known, **self.names})
+
+    def answering(self, hints: Mapping[str, str], file_name: str) -> "Context":
+        """With the `--read` answers for this file. Those that name it come before those for all files."""
+        settings, names = {}, {}
+        for scoped in sorted(hints, key=lambda key: ":" in key):
+            scope, _, key = scoped.rpartition(":")
+            if not f"/{file_name}".casefold().endswith(f"/{scope}".casefold() if scope else ""):
+                continue
+            key, value = key.lower(), hints[scoped].lower()
+            if value in SIGNALS or value == IGNORE:
+                names[squash(key)] = value
+            elif key not in SETTINGS:
+                raise InputError(
+                    f"--read {scoped}={value}: a column can be {', '.join(sorted(SIGNALS))} or {IGNORE}. "
+                    f"The other keys are {', '.join(SETTINGS)}."
+                )
+            elif not re.fullmatch(SETTINGS[key][0], value, re.ASCII):
+                raise InputError(f"--read {scoped}={value}: expected {SETTINGS[key][1]}.")
+            else:
+                settings[key] = value
+        return replace(self, settings=settings, names=names)
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    """One device's data in one file. The dataset gives its streams their device's final name."""
+
+    events: Callable[[], Iterator[Event]]
+    streams: tuple[Stream, ...] = ()
+    """Those it is known to hold."""
+    device: str = ""
+    """Where the format tells."""
+    layout: str = ""
+    """A device's files of equal layout are parts of one recording."""
+    origin: Origin = "fixed"
+    """What its times count from, where the file alone cannot place them."""
+    role: Literal["", "device", "reference"] = ""
+    """Where the format tells which side of a comparison this is."""
+    local_time: bool = False
+    """Its times name no zone."""
+    utc_offset_s: int | None = None
+    """Where it gives both local and universal time."""
+    companions: tuple[str, ...] = ()
+    """Other files that it reads or accounts for."""
+    notices: tuple[Notice, ...] = ()
+
+
+def whole_reading(chunks: Sequence[Chunk], context: Context) -> Reading:
+    """Of samples that are already in memory."""
+    wanted = [each for each in chunks if context.wants(each.stream.signal)]
+
+    def events() -> Iterator[Event]:
+        pieces = [each[at : at + CHUNK_ROWS] for each in wanted for at in range(0, len(each.t), CHUNK_ROWS)]
+        return iter(sorted(pieces, key=lambda piece: piece.t[0]))
+
+    layout = " ".join(sorted(f"{each.stream.clock} {each.stream.name}" for each in chunks))
+    return Reading(events, tuple(each.stream for each in wanted), layout=layout)
+
+
+class Skips:
+    """Counts what had to be left out of a file, by cause, and keeps the first case of each."""
+
+    def __init__(self, file_name: str) -> None:
+        self._file_name = file_name
+        self._found: dict[str, tuple[int, str]] = {}
+
+    def add(self, cause: str, count: int, where: str) -> None:
+        before, first = self._found.get(cause, (0, where))
+        self._found[cause] = (before + count, first)
+
+    def notices(self) -> list[Notice]:
+        return [
+            Notice(f"{self._file_name}: left out {count:,} {cause} ({where}).", "warning")
+            for cause, (count, where) in self._found.items()
+        ]

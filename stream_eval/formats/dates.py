@@ -1,0 +1,150 @@
+"""Dates and times of day written as text."""
+
+import calendar
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta, tzinfo
+
+import numpy as np
+import polars as pl
+
+from stream_eval.errors import InputError
+from stream_eval.events import Floats
+
+DAY_S = 86_400
+QUARTER_HOUR_S = 900  # every zone's offset, and every change of it, is a multiple
+YEARS = (1900, 2200)
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_DATE = r"(?<a>\d{1,4}|[a-z]{3,9})(?<mark>[-/. ]) ?(?<b>\d\d?|[a-z]{3,9})[-/., ]+(?<c>\d{1,4})"
+_STAMP = (
+    rf"^(?:{_DATE}[t_/, ]+)?(?<h>\d{{1,4}}):(?<m>[0-5]\d)(?::(?<s>[0-5]\d|60))?(?:[.,:](?<f>\d+))?"
+    r" ?(?<half>[ap]m)? ?(?<utc>z|utcz?|gmt)?(?:(?<sign>[+-])(?<zh>\d\d?):?(?<zm>\d\d)?)?$"
+)
+_TIME_FIRST = r"^(\d\d?:\d\d:[\d.]+(?: ?[ap]m)?),? (\S+[-/. ]\S+[-/., ]+\d{2,4})$"
+
+
+@dataclass(frozen=True, slots=True)
+class Stamps:
+    """Text taken apart. Each array is NaN where the text has no such part."""
+
+    date: tuple[Floats, Floats, Floats]
+    """The three fields as written."""
+    seconds: Floats
+    """Since midnight."""
+    offset_s: Floats
+    orders: tuple[str, ...]
+    """The orders of the date's fields that its spelling allows."""
+    two_fields: bool
+    """Written like 12:30, which is either hours and minutes or minutes and seconds."""
+    has_fraction: bool
+
+
+def take_apart(cells: pl.Series, minutes_first: bool = False) -> Stamps:
+    parts = (
+        cells.str.to_lowercase().str.replace(_TIME_FIRST, "$2 $1").str.extract_groups(_STAMP).struct.unnest()
+    )
+
+    def number(name: str) -> pl.Expr:
+        return pl.col(name).cast(pl.Float64, strict=False)
+
+    def field(name: str) -> pl.Expr:
+        month = pl.col(name).str.head(3).replace_strict(_MONTHS, range(1, 13), default=None)
+        return number(name).fill_null(month)
+
+    hour = pl.when(pl.col("half").is_null()).then(number("h"))
+    hour = hour.otherwise(number("h") % 12 + 12 * (pl.col("half") == "pm"))
+    whole = hour * 3600 + number("m") * 60 + number("s").fill_null(0)
+    fraction = ("0." + pl.col("f")).cast(pl.Float64, strict=False).fill_null(0)
+    offset = (number("zh") * 3600 + number("zm").fill_null(0) * 60) * (1 - 2 * (pl.col("sign") == "-"))
+    a, b, c, seconds, offset_s = (
+        column.to_numpy()
+        for column in parts.select(
+            field("a"),
+            field("b"),
+            number("c"),
+            seconds=(whole / 60 if minutes_first else whole) + fraction,
+            offset=offset.fill_null(pl.when(pl.col("utc").is_not_null()).then(0.0)),
+        )
+    )
+    first = parts.drop_nulls("a").head(1).to_dicts()
+    two_fields = all(parts[name].null_count() == parts.height for name in ("a", "s", "half"))
+    orders = _orders(first[0]) if first else ()
+    return Stamps((a, b, c), seconds, offset_s, orders, two_fields, parts["f"].null_count() < parts.height)
+
+
+def _orders(parts: dict[str, str]) -> tuple[str, ...]:
+    if parts["a"].isalpha():
+        return ("mdy",)
+    if len(parts["a"]) == 4:
+        return ("ymd",)
+    if parts["b"].isalpha() or parts["mark"] == ".":
+        return ("dmy",)
+    return ("dmy", "mdy", "ymd") if len(parts["c"]) == 2 and parts["mark"] == "-" else ("dmy", "mdy")
+
+
+def wall_seconds(stamps: Stamps, order: str) -> Floats:
+    """The date and time as if they were UTC."""
+    year, month, day = (stamps.date[order.index(letter)] for letter in "ymd")
+    year = np.where(year < 100, year + np.where(year < 70, 2000, 1900), year)
+    valid = (year >= YEARS[0]) & (year <= YEARS[1]) & (month >= 1) & (month <= 12) & (day >= 1)
+    months = np.where(valid, (year - 1970) * 12 + month - 1, 0).astype(np.int64).astype("M8[M]")
+    first, after = (each.astype("M8[D]").astype(np.float64) for each in (months, months + 1))
+    return np.where(valid & (day <= after - first), (first + day - 1) * DAY_S + stamps.seconds, np.nan)
+
+
+def date_order(stamps: Stamps, example: str, where: str) -> str:
+    """The one order in which the dates exist and follow one another."""
+    read = {order: wall_seconds(stamps, order) for order in stamps.orders}
+    most = max(np.isfinite(t).sum() for t in read.values())
+    days = {
+        order: np.unique(t[np.isfinite(t)] // DAY_S)
+        for order, t in read.items()
+        if np.isfinite(t).sum() == most
+    }
+    running = {order: d for order, d in days.items() if np.all(np.diff(d) == 1)} or days
+    if len({d.tobytes() for d in running.values()}) > 1:
+        choices = " or ".join(f"--read date_order={order}" for order in running)
+        raise InputError(
+            f"{where}: in {example!r} the day or the month could come first. Say which with {choices}."
+        )
+    return next(iter(running))
+
+
+class Localiser:
+    """Turns a zone's wall time into Unix time, block by block, through the hour that autumn repeats."""
+
+    def __init__(self, zone: tzinfo | None) -> None:
+        self._zone = zone or UTC
+        self._latest = -np.inf
+
+    def __call__(self, wall: Floats) -> Floats:
+        known = np.isfinite(wall)
+        quarters, index = np.unique(wall[known] // QUARTER_HOUR_S, return_inverse=True)
+        offsets = np.array([[self._offset_s(q * QUARTER_HOUR_S, fold) for fold in (0, 1)] for q in quarters])
+        first, second = offsets.reshape(-1, 2)[index].T
+        t, repeated = wall[known], first > second
+        offset = first.copy()
+        if repeated.any():
+            rows = np.flatnonzero(repeated)
+            went_back = np.diff(t[rows], prepend=self._latest) < (second - first)[rows] / 2
+            later = rows[np.logical_or.accumulate(went_back)]
+            offset[later] = second[later]
+            self._latest = np.inf if len(later) else t[rows[-1]]
+        unix = wall.copy()
+        unix[known] = t - offset
+        return unix
+
+    def _offset_s(self, wall: float, fold: int) -> float:
+        moment = datetime(1970, 1, 1) + timedelta(seconds=wall)
+        return (moment.replace(tzinfo=self._zone, fold=fold).utcoffset() or timedelta()).total_seconds()
+
+
+def local_to_unix(moment: datetime, zone: tzinfo | None) -> float:
+    return moment.replace(tzinfo=zone or UTC).timestamp()
+
+
+def midnight(date: str) -> float:
+    """Of an ISO date, in wall seconds."""
+    try:
+        return calendar.timegm(datetime.fromisoformat(date).timetuple())
+    except ValueError as error:
+        raise InputError(f"{date} is not a date: {error}. Give one with --read date=YYYY-MM-DD.") from error

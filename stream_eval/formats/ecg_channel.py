@@ -1,0 +1,66 @@
+"""Tells which channel of an amplifier carries an ECG, where none is labelled."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from stream_eval.errors import InputError
+from stream_eval.events import Floats, Notice
+from stream_eval.formats.base import Context
+
+WINDOW_S = 2.0  # holds a beat at any rate above 30 bpm
+ENOUGH_WINDOWS = 10
+LIVE_SHARE = 0.5  # of a window's samples that differ from the one before; a railed channel has none
+# How far the sharpest turn in a window stands above the usual one, in three windows of four.
+# Noise and EEG reach about 5: blinks and clenched jaws do not come in every window.
+HEART_SHARPNESS = 8.0
+SEARCH_S = 600.0  # electrodes are on by then
+
+
+def find_ecg(
+    blocks: Iterable[Floats], count: int, rate_hz: float, context: Context, where: str
+) -> tuple[int | None, list[Notice]]:
+    """`blocks` have `count` channels, and are read only as far as needed."""
+    if told := context.settings.get("ecg"):
+        if told != "none" and int(told) >= count:
+            raise InputError(f"{where} has channels 0 to {count - 1}. Give one of them to --read ecg=N.")
+        return (None if told == "none" else int(told)), []
+    found: list[list[float]] = [[] for _ in range(count)]
+    seconds, scores = 0.0, np.zeros(count)
+    for block in blocks:
+        for channel, values in enumerate(block.T):
+            found[channel] += sharpness(values, rate_hz).tolist()
+        recent = [each[-3 * ENOUGH_WINDOWS :] for each in found]
+        scores = np.array([np.quantile(each, 0.25) if len(each) > 1 else 0 for each in recent])
+        seconds += len(block) / rate_hz
+        settled = scores.max() > HEART_SHARPNESS and len(found[scores.argmax()]) >= ENOUGH_WINDOWS
+        if settled or seconds > SEARCH_S:
+            break
+    live = ", ".join(str(channel) for channel in range(count) if found[channel])
+    if scores.max() > HEART_SHARPNESS:
+        best = int(scores.argmax())
+        text = f"{where}: channel {best} shows the clearest heartbeat and is the ECG. Change it with --read ecg=N."
+        return best, [Notice(text)] if "," in live else []
+    if not live:
+        return None, [Notice(f"{where}: every channel is railed or flat, so there is no ECG.")]
+    return None, [
+        Notice(
+            f"{where}: no heartbeat shows in the live channels ({live}). If one is an ECG, give --read ecg=N."
+        )
+    ]
+
+
+def sharpness(values: Floats, rate_hz: float) -> Floats:
+    """One figure for each window in which the channel is live."""
+    size, lag = round(WINDOW_S * rate_hz), max(1, round(rate_hz / 50))
+    if size < 50:
+        return np.empty(0)
+    values = np.nan_to_num(values[: len(values) // size * size].astype(np.float64), posinf=0, neginf=0)
+    windows = values.clip(-1e30, 1e30).reshape(-1, size)
+    windows = windows[np.mean(np.diff(windows) != 0, axis=1) > LIVE_SHARE]
+    for mains_hz in (50, 60):  # a mean over one cycle removes the hum
+        span, sums = max(1, round(rate_hz / mains_hz)), windows.cumsum(axis=1)
+        windows = sums[:, span:] - sums[:, :-span]
+    turns = np.abs(windows[:, 2 * lag :] - 2 * windows[:, lag:-lag] + windows[:, : -2 * lag])
+    sharp: Floats = turns.max(axis=1) / np.maximum(np.median(turns, axis=1), 1e-3 * turns.max(axis=1) + 1e-30)
+    return sharp

@@ -1,0 +1,63 @@
+"""Every format. A new one is a file with a `read` function, and a line here.
+
+`read` gives None for a file of another format. The first that does not is used.
+"""
+
+from collections.abc import Callable
+
+from stream_eval.formats import (
+    brainflow,
+    edf,
+    openbci,
+    parsed_emotibit,
+    phone,
+    plain,
+    polar,
+    raw_emotibit,
+    states,
+    vu_ams,
+    wfdb_record,
+    xdf,
+)
+from stream_eval.formats.base import Context, Reading
+from stream_eval.formats.files import File, Unrecognised
+from stream_eval.formats.rows import Table, open_table
+
+FILE_FORMATS: tuple[Callable[[File, Context], list[Reading] | None], ...] = (
+    xdf.read,
+    wfdb_record.read,
+    edf.read,
+    polar.read_hrm,
+    states.read_annotations,
+    raw_emotibit.read,
+)
+TABLE_FORMATS: tuple[Callable[[Table, Context], list[Reading] | None], ...] = (
+    parsed_emotibit.read,
+    openbci.read,
+    brainflow.read,
+    polar.read_sensor_logger,
+    polar.read_flow,
+    phone.read_sensor_logger,
+    phone.read_phyphox,
+    vu_ams.read,
+    states.read_table,
+)
+_WAYS_OUT = {
+    **dict.fromkeys((".xlsx", ".xls", ".ods", ".numbers"), "is a workbook. Save its sheet as CSV"),
+    **dict.fromkeys((".fit", ".tcx", ".gpx", ".mat", ".parquet"), "is not supported. Export it as CSV"),
+    **dict.fromkeys((".zip", ".gz", ".7z", ".rar", ".tar"), "is an archive. Unpack it, or give it alone"),
+}
+
+
+def read(file: File, context: Context) -> list[Reading]:
+    if way_out := _WAYS_OUT.get(file.suffix):
+        raise Unrecognised(f"{file.name} {way_out}.")
+    file.encoding = context.settings.get("encoding", "")
+    for read_file in FILE_FORMATS:
+        if (readings := read_file(file, context)) is not None:
+            return readings
+    table = open_table(file, context)
+    for read_table in TABLE_FORMATS:
+        if (readings := read_table(table, context)) is not None:
+            return readings
+    return plain.read(table, context)
