@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from stream_eval.datasets.manifest import read_manifest
 from stream_eval.datasets.names import parse_release_name
+from stream_eval.datasets.stored import MANIFEST
 from stream_eval.errors import InputError
 from stream_eval.results import RunInfo
 
@@ -47,17 +49,25 @@ def require_comparable(runs: Sequence[tuple[str, RunInfo]]) -> None:
 def require_same_run(one: Path, other: Path) -> None:
     """Refuses raw files that lie in the unpacked datasets of different runs."""
     first, second = _dataset_of(one), _dataset_of(other)
-    if first and second and first != second:
+    if not first or not second or first == second:
+        return
+    run_ids = {manifest.run_id if (manifest := read_manifest(folder)) else "" for folder in (first, second)}
+    if len(run_ids) > 1 or "" in run_ids:  # one run gives a dataset for each of its references
         raise InputError(
             f"{one} is from the dataset {first} and {other} from {second}. Raw files of different runs "
-            "show different heartbeats, even under one procedure, and are never scored against each other. "
+            "record different events, even under one procedure, and are never scored against each other. "
             "Score each dataset by itself, then put the results side by side with `stream-eval compare`."
         )
 
 
 def _dataset_of(path: Path) -> Path | None:
-    """The nearest folder above that has a dataset's name."""
+    """The nearest folder above that has a dataset's name or manifest."""
     for folder in path.resolve().parents:
-        if (name := parse_release_name(folder.name)) and name.reference:
+        if (
+            ((name := parse_release_name(folder.name))
+            and name.reference)
+            or ((folder / MANIFEST).is_file()
+            and read_manifest(folder))
+        ):
             return folder
     return None

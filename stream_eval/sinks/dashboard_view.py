@@ -116,7 +116,7 @@ def _plots(console: Console, snapshot: Snapshot, width: int, height: int) -> Lin
     """As many curves as fit, heart rate first."""
     found = [
         Curves(
-            f"{w.title(quantity)}, {w.UNITS.get(quantity, '')}".rstrip(", "),
+            w.with_unit(quantity),
             (snapshot.device, pairing.reference),
             tuple(epochs.t),
             (tuple(epochs.device), tuple(epochs.reference)),

@@ -30,11 +30,8 @@ def _parts(result: Result) -> Iterator[RenderableType]:
         heading = Text.assemble((f" {w.SIMULATED} ", "bold reverse magenta"), " ", heading)
     if heading:
         yield heading
-    for pairing in result.pairings:
-        if w.never_locked(pairing.alignment):
-            yield plain(f"NOT ALIGNED with {pairing.reference}. {w.NEVER_LOCKED}", "bold yellow")
-    if not result.pairings:
-        yield plain("Nothing was scored: there was no reference to compare with.", "bold yellow")
+    for alert in summary.alerts(result):
+        yield plain(alert, "bold yellow")
     for pairing in result.pairings:
         yield from _pairing(pairing)
     if result.notices:

@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from stream_eval.results import AgreementScore, CountScore, LabelScore, Pairing, Score
+from stream_eval.results import AgreementScore, CountScore, LabelScore, Pairing, Result, Score
 from stream_eval.sinks import wording as w
 from stream_eval.sinks.tables import Grid
 
@@ -12,6 +12,17 @@ MAX_STEP_ROWS = 24  # a screenful; a run of marked trials can have thousands of 
 class Line(NamedTuple):
     text: str
     tone: Literal["main", "good", "bad", "caution", "plain", "quiet"] = "plain"
+
+
+def alerts(result: Result) -> list[str]:
+    """What must be read before any score."""
+    if not result.pairings:
+        return ["Nothing was scored: there was no reference to compare with."]
+    return [
+        f"NOT ALIGNED with {pairing.reference}. {w.NEVER_LOCKED}"
+        for pairing in result.pairings
+        if w.never_locked(pairing.alignment)
+    ]
 
 
 def scores(pairing: Pairing) -> list[tuple[str, list[Line]]]:
@@ -85,11 +96,8 @@ def _chance(score: LabelScore) -> str:
 
 def delays(pairing: Pairing) -> list[tuple[str, list[Line]]]:
     """The clock, the beat delay and the latency, kept apart."""
-    alignment, hr, beats = pairing.alignment, pairing.scores.get("hr"), pairing.scores.get("beats")
+    alignment, hr, delay_s = pairing.alignment, pairing.scores.get("hr"), w.beat_delay_s(pairing)
     rows = [("Clock offset", _clock(pairing))]
-    delay_s = alignment.beat_delay_s
-    if delay_s is None and isinstance(beats, CountScore):
-        delay_s = beats.delay_s or None
     if alignment.includes_beat_delay:
         rows.append(("Beat delay", [Line("inside the offset: heart evidence cannot tell the two apart")]))
     elif delay_s is not None:
@@ -134,10 +142,6 @@ def grids(pairing: Pairing, max_steps: int | None = MAX_STEP_ROWS) -> list[Grid]
     return [grid for grid in found if grid.rows]
 
 
-def _extent(score: Score | None) -> str:
-    return f"{w.share(score.coverage)}/{w.share(score.availability)}" if score else w.MISSING
-
-
 def _algorithms(pairing: Pairing, quantity: str) -> Grid:
     rows = []
     against: dict[str, None] = {}
@@ -154,9 +158,9 @@ def _algorithms(pairing: Pairing, quantity: str) -> Grid:
             None if each.compute_s is None else f"{each.compute_s:.2f} s",
             f"{each.failures} failed" if each.failures else None,
         )
-        rows.append([each.name, w.headline(quantity, score), _extent(score), paired, cost])
+        rows.append([each.name, w.headline(quantity, score), w.extent(score), paired, cost])
     note = f"Difference: in absolute error, against {', '.join(against)}, paired by epoch (95% interval)."
-    header = ["algorithm", "score", "cover/avail", "difference" if against else "", "compute"]
+    header = ["algorithm", "score", "cover/avail", "difference", "compute"]
     return Grid(f"{w.title(quantity)}, side by side", header, rows, note if against else "")
 
 
@@ -170,7 +174,7 @@ def _steps(pairing: Pairing, limit: int | None) -> Grid:
     rows = [
         [step.label, w.clock(round(step.end - step.start))]
         + [
-            f"{w.headline(quantity, score)}  {_extent(score)}" if score else w.MISSING
+            f"{w.headline(quantity, score)}  {w.extent(score)}" if score else w.MISSING
             for quantity in quantities
             for score in [step.scores.get(quantity)]
         ]

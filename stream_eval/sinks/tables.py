@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from itertools import compress
 
 from rich import box
 from rich.table import Table
@@ -16,6 +17,11 @@ class Grid:
     header: list[str]
     rows: list[list[str]]
     note: str = ""
+
+    def cells(self) -> list[list[str]]:
+        """The header, then the rows, without the columns that have nothing in them."""
+        kept = [not self.rows or any(row[i] for row in self.rows) for i in range(len(self.header))]
+        return [list(compress(row, kept)) for row in (self.header, *self.rows)]
 
 
 def plain(text: str, style: str = "") -> Text:
@@ -37,9 +43,10 @@ def to_rich(grid: Grid) -> Table:
         collapse_padding=True,
         min_width=min(max(len(grid.title), len(grid.note)), 72),
     )
-    for name in grid.header:
+    header, *rows = grid.cells()
+    for name in header:
         table.add_column(plain(name), overflow="fold")
-    for row in grid.rows:
+    for row in rows:
         table.add_row(*map(plain, row))
     return table
 
@@ -49,6 +56,7 @@ def markdown_text(text: str) -> str:
 
 
 def to_markdown(grid: Grid) -> str:
-    rows = [grid.header, ["---"] * len(grid.header), *grid.rows]
+    rows = grid.cells()
+    rows.insert(1, ["---"] * len(rows[0]))
     lines = "\n".join("| " + " | ".join(map(markdown_text, row)) + " |" for row in rows)
     return "\n\n".join(filter(None, (f"### {markdown_text(grid.title)}", lines, markdown_text(grid.note))))

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from stream_eval.results import AgreementScore, Alignment, CountScore, Interval, RunInfo, Score
+from stream_eval.results import AgreementScore, Alignment, CountScore, Interval, Pairing, RunInfo, Score
 
 MISSING = "–"
 SIMULATED = "SIMULATED DATA"
@@ -24,7 +24,7 @@ _TITLES = {
     "labels": "Labels",
     "statements": "Statements",
 }
-UNITS = {"hr": "bpm", "spo2": "%"}
+_UNITS = {"hr": "bpm", "spo2": "%"}
 FIGURES = {
     "arms": ("Arms", "{:.2f}"),
     "mae": ("MAE", "{:.2f}"),
@@ -42,6 +42,10 @@ def title(quantity: str) -> str:
     return _TITLES.get(quantity, quantity)
 
 
+def with_unit(quantity: str) -> str:
+    return title(quantity) + (f", {_UNITS[quantity]}" if quantity in _UNITS else "")
+
+
 def number(value: float | None, spec: str = "z.2f") -> str:
     return MISSING if value is None else format(value, spec)
 
@@ -49,6 +53,10 @@ def number(value: float | None, spec: str = "z.2f") -> str:
 def share(value: float | None) -> str:
     """Short of all, it never reads 100%."""
     return number(value and (min(value, 0.99) if round(value, 6) < 1 else value), ".0%")
+
+
+def extent(score: Score | None) -> str:
+    return f"{share(score.coverage)}/{share(score.availability)}" if score else MISSING
 
 
 def span(interval: Interval | None, spec: str = "z.2f") -> str:
@@ -75,6 +83,12 @@ def run_title(run: RunInfo) -> str:
 
 def never_locked(alignment: Alignment) -> bool:
     return alignment.state != "off" and alignment.offset_s is None
+
+
+def beat_delay_s(pairing: Pairing) -> float | None:
+    """What was removed from the scored beats on top of the offset."""
+    beats = pairing.scores.get("beats")
+    return (beats.delay_s if isinstance(beats, CountScore) else None) or pairing.alignment.beat_delay_s
 
 
 def offset(offset_s: float | None, uncertainty_s: float | None, drift_ppm: float | None) -> str:

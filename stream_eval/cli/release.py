@@ -1,0 +1,89 @@
+"""`stream-eval release`: check datasets and describe their release."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from stream_eval.cli.common import Json, print_json
+from stream_eval.cli.compare import Subjects, load_results, short_names
+from stream_eval.errors import InputError
+from stream_eval.text import printable
+
+if TYPE_CHECKING:
+    from stream_eval.datasets.release import Asset
+    from stream_eval.sinks.pooling import Comparison
+
+
+def command(
+    paths: Annotated[
+        list[Path], typer.Argument(metavar="DATASET...", help="Release zips of one procedure version.")
+    ],
+    changes: Annotated[str, typer.Option(metavar="TEXT", help="What is new in this release.")] = "",
+    source: Annotated[
+        str, typer.Option(metavar="URL", help="Where the procedure's source is, at this tag.")
+    ] = "",
+    subjects: Subjects = None,
+    out: Annotated[
+        Path | None, typer.Option("--out", metavar="DIR", help="Write RELEASE.md and SHA256SUMS here.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Check the names and layout of datasets, and describe their release in Markdown.
+
+    The description has the tag, the checksums and the scores. Nothing is uploaded.
+    """
+    from urllib.parse import quote
+
+    from stream_eval.datasets.release import check_release
+    from stream_eval.sinks.outputs import write_new
+    from stream_eval.sinks.pooling import compare
+
+    if source and not source.startswith(("https://", "http://")):
+        raise InputError(f"--source {source} is not a web address. Give one that starts with https://.")
+    assets = check_release(paths, short_names(paths))
+    results = load_results(paths, subjects)
+    comparison = compare(results)
+    simulated = [name for name, result in results if result.run.simulated]
+    description = _describe(assets, comparison, simulated, changes, quote(source, safe=":/?#&=%@+"))
+    for asset in assets:
+        for warning in asset.warnings:
+            typer.echo(printable(f"Warning: {asset.name}: {warning}."), err=True)
+    if out:
+        sums = "".join(f"{asset.sha256}  {printable(asset.name)}\n" for asset in assets)
+        written = write_new({"RELEASE.md": description.encode(), "SHA256SUMS": sums.encode()}, out, "release")
+        typer.echo(printable(f"Wrote {', '.join(map(str, written))}"), err=True)
+    if as_json:
+        print_json(
+            {"tag": assets[0].tag, "description": description, "datasets": assets, "scores": comparison}
+        )
+    else:
+        typer.echo(description.encode(), nl=False)
+
+
+def _describe(
+    assets: list["Asset"], comparison: "Comparison", simulated: list[str], changes: str, source: str
+) -> str:
+    from stream_eval.sinks.comparison import grids
+    from stream_eval.sinks.tables import Grid, markdown_text, to_markdown
+
+    tag = assets[0].tag
+    references = ", ".join(dict.fromkeys(asset.reference for asset in assets))
+    rows = [
+        [asset.name, "simulated" * (asset.name in simulated), f"{asset.bytes:,}", asset.sha256]
+        for asset in assets
+    ]
+    parts = [
+        f"# {markdown_text(tag)}",
+        f"Tag: `{tag}`",
+        markdown_text(
+            f"Datasets that follow {tag}, with ground truth from {references}. Their scores can be compared with "
+            f"those of any {tag.rsplit('.', 2)[0]}.x.x release. Raw files can be scored only against files of "
+            "the same dataset."
+        ),
+        changes and f"### Changes\n\n{markdown_text(changes)}",
+        source and f"Source at this release: <{source}>",
+        to_markdown(Grid("Datasets", ["file", "data", "bytes", "SHA-256"], rows)),
+        *map(to_markdown, grids(comparison)),
+    ]
+    return "\n\n".join(filter(None, parts)) + "\n"

@@ -1,0 +1,117 @@
+"""`stream-eval score`: two columns of two files, as EmotiBit's scorer.py takes them."""
+
+import sys
+from itertools import count
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from stream_eval.cli.common import Json, print_json
+from stream_eval.cli.reading import Read, Timezone, read_options
+from stream_eval.errors import InputError
+from stream_eval.text import printable
+
+if TYPE_CHECKING:
+    from stream_eval.events import Floats
+    from stream_eval.scorers.held import HeldScore
+    from stream_eval.sinks.report_figures import Names
+
+FIGURES = ("resampled", "scatter", "mean-diff")
+
+
+def command(
+    path_one: Annotated[Path, Option("-p1", "--path_one", metavar="FILE", help="The source under test.")],
+    timestamp_one: Annotated[str, Option("-t1", "--timestamp_one", metavar="COL", help="Its time column.")],
+    data_one: Annotated[str, Option("-d1", "--data_one", metavar="COL", help="Its value column.")],
+    path_two: Annotated[Path, Option("-p2", "--path_two", metavar="FILE", help="The ground truth.")],
+    timestamp_two: Annotated[str, Option("-t2", "--timestamp_two", metavar="COL", help="Its time column.")],
+    data_two: Annotated[str, Option("-d2", "--data_two", metavar="COL", help="Its value column.")],
+    frequency: Annotated[float, Option("-f", "--frequency", metavar="HZ", help="Rate of the common grid.")],
+    output: Annotated[str, Option("-o", "--output", metavar="BASE", help="Start of the figures' names.")],
+    name_one: Annotated[str, Option("-n1", "--name_one", help="Source one, in figures.")] = "Source One",
+    name_two: Annotated[str, Option("-n2", "--name_two", help="Source two, in figures.")] = "Source Two",
+    data_label: Annotated[str, Option("-l", "--data_label", help="The quantity, in figures.")] = "Data",
+    timezone: Timezone = None,
+    read: Read = None,
+    as_json: Json = False,
+) -> None:
+    """Score one column against another, in place of EmotiBit's scorer.py.
+
+    The files must come from one run and share a clock: nothing is aligned. Writes BASE_resampled.png,
+    BASE_scatter.png and BASE_mean-diff.png; earlier figures of those names are kept under numbered ones.
+    """
+    import msgspec
+
+    from stream_eval.datasets.contents import zone_named
+    from stream_eval.datasets.versions import require_same_run
+    from stream_eval.formats.base import Context
+    from stream_eval.formats.tables import read_columns
+    from stream_eval.scorers import held
+    from stream_eval.sinks.report_figures import Names
+
+    if not frequency > 0:
+        raise InputError(f"--frequency is {frequency:g}. Give a rate above 0 Hz, such as 100.")
+    require_same_run(path_one, path_two)
+    context, hints = Context(zone_named(timezone)), read_options(read=read).hints
+    one, two = (
+        held.Samples(str(path), *read_columns(path, time, value, context.answering(hints, path.as_posix())))
+        for path, time, value in ((path_one, timestamp_one, data_one), (path_two, timestamp_two, data_two))
+    )
+    grid, first, second = held.resample(one, two, frequency)
+    score = held.score_held(first, second)
+    warnings = [
+        f"{each.name} has no samples for {silent_s:.0f} s of the overlap. Its last value was held and scored."
+        for each in (one, two)
+        if (silent_s := held.dropout_s(each, grid[0], grid[-1]))
+    ]
+    paths = [Path(f"{output}_{name}.png") for name in FIGURES]
+    for path, png in zip(
+        paths, _draw(Names(name_one, name_two, data_label), grid, first, second, score), strict=True
+    ):
+        warnings += _save(path, png)
+    for warning in warnings:
+        print(f"Warning: {printable(warning)}", file=sys.stderr)
+    if as_json:
+        print_json(msgspec.structs.asdict(score) | {"figures": list(map(str, paths)), "warnings": warnings})
+        return
+    print(printable(f"{name_one} against {name_two}: {score.n:,} points at {frequency:g} Hz"))
+    for name in ("slope", "intercept", "r", "rho", "tau", "p", "std_err", "mae", "rmse", "bias"):
+        value = getattr(score, name)
+        print(f"  {name:<10} {'undefined: a source is constant' if value is None else format(value, '.6g')}")
+    print("p and std_err count every grid point as independent, so they are far too small to quote.")
+    print(printable(f"Wrote {', '.join(map(str, paths))}"))
+
+
+def _draw(names: "Names", grid: "Floats", one: "Floats", two: "Floats", score: "HeldScore") -> list[bytes]:
+    import numpy as np
+
+    from stream_eval.sinks import report_figures as figures
+    from stream_eval.sinks.wording import number
+
+    # Held values repeat; only the changes need drawing.
+    changes = np.flatnonzero(np.append(True, (one[1:] != one[:-1]) | (two[1:] != two[:-1])))
+    one, two, title = one[changes], two[changes], names.quantity
+    line = None if score.slope is None or score.intercept is None else (score.slope, score.intercept)
+    note = "\n".join(f"{name} {number(getattr(score, name), '.4f')}" for name in ("r", "rho", "tau"))
+    return [
+        figures.curves(title, names, np.append(grid[changes], grid[-1]), one, two),
+        figures.scatter(title, names, one, two, line, note),
+        figures.bland_altman(title, names, one, two, score.bias, score.limits),
+    ]
+
+
+def _save(path: Path, png: bytes) -> list[str]:
+    """Scripts expect the new figure under this name, so it is the old one that moves."""
+    from stream_eval.sinks.outputs import free_name
+
+    warnings = []
+    if path.is_file():
+        if path.read_bytes() == png:
+            return []
+        kept = path.rename(free_name(path.with_suffix(f".{number}.png") for number in count(1)))
+        warnings.append(f"{path} was there already, and is kept as {kept}.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("xb") as file:
+        file.write(png)
+    return warnings

@@ -1,0 +1,72 @@
+"""The checks that datasets pass before they are released together."""
+
+import hashlib
+import zipfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec import Struct
+
+from stream_eval.datasets.convention import departures
+from stream_eval.datasets.manifest import changed_files, manifest_of
+from stream_eval.datasets.names import parse_release_name, release_name
+from stream_eval.datasets.open import open_dataset
+from stream_eval.datasets.stored import files_of
+from stream_eval.datasets.versions import FREEFORM, numbers
+from stream_eval.errors import InputError
+
+
+class Asset(Struct, frozen=True):
+    name: str
+    tag: str
+    reference: str
+    bytes: int
+    sha256: str
+    warnings: list[str]
+
+
+def check_release(paths: Sequence[Path], names: Sequence[str]) -> list[Asset]:
+    """`names` are what the release calls the zips. All assets that come back have one tag."""
+    assets = [_check(path, name) for path, name in zip(paths, names, strict=True)]
+    first: dict[str, Asset] = {}
+    for asset in assets:
+        if asset.tag != assets[0].tag:
+            raise InputError(
+                f"{assets[0].name} and {asset.name} cannot share a release, which holds one version of one "
+                f"procedure. Release {assets[0].tag} and {asset.tag} separately."
+            )
+        if (twin := first.setdefault(asset.sha256, asset)) is not asset:
+            raise InputError(f"{twin.name} and {asset.name} are the same file. Give it once.")
+    return assets
+
+
+def _check(path: Path, called: str) -> Asset:
+    if not path.is_file() or not zipfile.is_zipfile(path):
+        raise InputError(
+            f"{path} is not a zip file. A release is made of zips: `replay --record` writes them."
+        )
+    name = parse_release_name(path.name)
+    if not name or path.name != release_name(name.procedure, name.version, name.reference):
+        raise InputError(
+            f"{path} is not named <procedure>_v<X.Y.Z>_<reference>.zip, as sit-stand-sit_v1.0.0_cyton.zip is. "
+            "Rename it."
+        )
+    if name.procedure.lower() == FREEFORM:
+        raise InputError(f"{path} followed no procedure, so nobody could repeat it. Record with --procedure.")
+    find, warnings = files_of(path), []
+    if manifest := manifest_of(find):
+        recorded = release_name(manifest.procedure, manifest.version, manifest.reference)
+        if recorded != path.name:
+            raise InputError(f"{path} was recorded as {recorded}. Give it that name back.")
+        if changed := changed_files(find, manifest):
+            raise InputError(f"{path} has changed since it was recorded, in {changed[0]}. Use the original.")
+        if not manifest.complete:
+            warnings.append("its run was interrupted, or part of it was lost")
+    warnings += departures(path, open_dataset(path))
+    if numbers(name.version)[2]:
+        warnings.append("a change of the last version number alone needs no new release")
+    with path.open("rb") as file:
+        digest = hashlib.file_digest(file, "sha256").hexdigest()
+    return Asset(
+        called, f"{name.procedure}_v{name.version}", name.reference, path.stat().st_size, digest, warnings
+    )

@@ -1,0 +1,103 @@
+"""Two series, each value held until the next, compared on a grid over their overlap."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from msgspec import Struct
+
+from stream_eval.errors import InputError
+from stream_eval.events import Floats
+from stream_eval.results import Interval
+from stream_eval.scorers import stats
+
+MIN_POINTS = 3  # a line through fewer has no error
+MAX_POINTS = 10_000_000  # a day at 100 Hz, in about 1 GB
+LOG_SMALLEST_FLOAT = -746
+LONG_HOLD_S = 10.0
+LONG_HOLD_STEPS = 10  # a wait beyond both this many usual steps and LONG_HOLD_S is a dropout
+
+
+class Samples(NamedTuple):
+    name: str
+    t: Floats
+    v: Floats
+
+
+class HeldScore(Struct, frozen=True, kw_only=True):
+    """Source one regressed on source two. Errors are one minus two."""
+
+    slope: float | None
+    intercept: float | None
+    r: float | None
+    rho: float | None
+    tau: float | None
+    p: float | None
+    std_err: float | None
+    n: int
+    mae: float
+    rmse: float
+    bias: float
+    limits: Interval
+
+
+def resample(one: Samples, two: Samples, frequency_hz: float) -> tuple[Floats, Floats, Floats]:
+    """The grid, and the latest value of each series at each of its points."""
+    start, end = float(max(one.t[0], two.t[0])), float(min(one.t[-1], two.t[-1]))
+    if start >= end:
+        spans = " and ".join(
+            f"{each.name} runs from {each.t[0]:.3f} to {each.t[-1]:.3f} s" for each in (one, two)
+        )
+        raise InputError(
+            f"The files do not overlap in time: {spans}. Check the time columns and their time zones. Files from "
+            "different runs are never scored against each other, because they do not record the same events."
+        )
+    points = (end - start) * frequency_hz
+    if not MIN_POINTS - 1 < points <= MAX_POINTS:
+        raise InputError(
+            f"{end - start:g} s of overlap at {frequency_hz:g} Hz gives {points:,.0f} points, and scoring takes "
+            f"{MIN_POINTS} to {MAX_POINTS:,}. Choose another --frequency."
+        )
+    grid = start + np.arange(math.ceil(points)) / frequency_hz
+    # A sample that lies on the grid counts there, whichever way the sums round.
+    reach = grid + 2 * np.spacing(max(abs(start), abs(end)))
+    first, second = (each.v[np.searchsorted(each.t, reach, "right") - 1] for each in (one, two))
+    return grid, first, second
+
+
+def dropout_s(samples: Samples, start: float, end: float) -> float:
+    """The time between `start` and `end` that lies in waits far longer than the usual one."""
+    steps = np.diff(samples.t)
+    long = steps > max(LONG_HOLD_S, LONG_HOLD_STEPS * float(np.median(steps)))
+    return float(np.diff(np.clip(samples.t, start, end))[long].sum())
+
+
+def score_held(one: Floats, two: Floats) -> HeldScore:
+    line, error = stats.regression(two, one), one - two
+    r = line.r if line else None
+    bias, spread = float(error.mean()), stats.Z_95 * float(error.std(ddof=1))
+    return HeldScore(
+        slope=line.slope if line else None,
+        intercept=line.intercept if line else None,
+        r=r,
+        rho=stats.spearman(two, one),
+        tau=stats.kendall(two, one),
+        p=None if r is None else _p_value(r, len(one) - 2),
+        std_err=line.std_err if line else None,
+        n=len(one),
+        mae=float(np.abs(error).mean()),
+        rmse=math.sqrt(error @ error / len(error)),
+        bias=bias,
+        limits=(bias - spread, bias + spread),
+    )
+
+
+def _p_value(r: float, dof: int) -> float:
+    """Two-sided, against a slope of zero."""
+    unexplained = 1 - r * r
+    # p is at most unexplained ** (dof / 2). On a fine grid that underflows, and scipy need not load.
+    if unexplained <= 0 or dof / 2 * math.log(unexplained) < LOG_SMALLEST_FLOAT:
+        return 0.0
+    from scipy.special import betainc
+
+    return float(betainc(dof / 2, 0.5, unexplained))

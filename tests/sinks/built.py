@@ -1,0 +1,134 @@
+"""Results and runs built by hand, for the tests of what shows them."""
+
+import numpy as np
+from msgspec.structs import replace
+
+from stream_eval import results as r
+from stream_eval.events import Notice
+from stream_eval.scorers.agreement import Agreement
+from stream_eval.scorers.confusion import Confusion
+from stream_eval.sinks.base import Status
+
+START = 1_700_000_000.0
+HOSTILE = "[/bold]<script>$\\x$|\x1b[2J"
+
+
+def epochs(error=2.0, n=60, seed=0, level=72.0, swing=10.0):
+    rng = np.random.default_rng(seed)
+    reference = level + swing * np.sin(np.arange(n) / 7)
+    device = reference + error * rng.choice([-1, 1], n)
+    return r.Epochs((START + 5.0 * np.arange(n)).tolist(), device.tolist(), reference.tolist())
+
+
+def agreement(pairs, **changes):
+    scorer = Agreement()
+    scorer.update(np.array(pairs.device), np.array(pairs.reference))
+    extent = {"scored": "device", "coverage": 0.98, "availability": 1.0, "duration_s": 5.0 * len(pairs.t)}
+    return replace(scorer.result(), **{**extent, "unit": "bpm", "convention": "beats", **changes})
+
+
+def labels(names=("sit", "stand")):
+    scorer = Confusion()
+    scorer.update(np.array(names, object)[[0, 0, 0, 1, 1]], np.array(names, object)[[0, 0, 1, 1, 1]])
+    return replace(scorer.result(), scored="device", coverage=1.0)
+
+
+def pairing(reference="cyton", error=2.0, seed=0, hr=None, **changes):
+    pairs = epochs(error, seed=seed)
+    score = agreement(
+        pairs,
+        **{"verdict": "within the 10% MAPE used by CTA-2065, on this recording", "latency_s": 1.75}
+        | (hr or {}),
+    )
+    beats = r.CountScore(tp=745, fp=19, fn=31, precision=0.975, recall=0.96, f1=0.967, scored="device")
+    track = [r.TrackEntry(START, "searching", None)]
+    track += [r.TrackEntry(t, "locked", -2.5, 0.01, 3.0, "motion") for t in pairs.t[1:]]
+    alignment = r.Alignment(
+        state="locked", basis="motion", offset_s=-2.5, uncertainty_s=0.01, drift_ppm=3.0, beat_delay_s=0.74,
+        track=track, model=[(START, -2.5), (START + 300, -2.499)],
+    )  # fmt: skip
+    fields = {
+        "device": "emotibit",
+        "reference": reference,
+        "alignment": alignment,
+        "scores": {"hr": score, "beats": beats},
+        "live_scores": {"hr": replace(score, mae=9.87)},
+        "epochs": {"hr": pairs},
+    }
+    return r.Pairing(**fields | changes)
+
+
+def result(*pairings, notices=(), **run):
+    return r.Result(
+        pairings=list(pairings or [pairing()]), streams=[], notices=list(notices), run=r.RunInfo(**run)
+    )
+
+
+def full(name="mine"):
+    """A result with one of everything, and `name` wherever a user's text can go."""
+    base = pairing()
+    hr, pairs = base.scores["hr"], epochs(1.0)
+    own = {"hr": agreement(pairs, scored=name)}
+    oxygen = epochs(0.5, level=97, swing=0.5)
+    return result(
+        pairing(
+            name,
+            scores={**base.scores, "spo2": agreement(oxygen, unit="%", narrow_range=True), "labels": labels((name, "b"))},
+            epochs={"hr": base.epochs["hr"], "spo2": oxygen},
+            steps=[r.Step(name, START, START + 150, {"hr": hr}), r.Step("stand", START + 150, START + 300, {"hr": None})],
+            algorithms=[
+                r.AlgorithmResult(name="device", scores={"hr": hr}),
+                r.AlgorithmResult(
+                    name=name, scores=own, epochs={"hr": pairs}, compute_s=0.25, failures=2,
+                    differences={"hr": r.Difference("device", 60, -1.0, (-1.2, -0.8))},
+                ),
+            ],
+        ),
+        notices=[Notice(name, "warning")], dataset=name, subject=name, simulated=True,
+    )  # fmt: skip
+
+
+def snapshot(references=("cyton",), name="sit"):
+    signals = [(s, p) for s in ("acc", "gyro", "mag") for p in "xyz"]
+    singles = ("ppg_ir", "ppg_red", "ppg_green", "eda", "temperature", "hr", "ibi", "SA", "SF", "SR")
+    rows = [("emotibit", *pair) for pair in signals + [(s, "") for s in singles]]
+    streams = [
+        r.StreamView(
+            r.StreamSummary(device=device, signal=signal, part=part, samples=990, lost=10, rate_hz=25.0),
+            0.2, False, 0.97 if signal in ("ppg_ir", "ecg") else None,
+        )
+        for device, signal, part in rows + [(each, "ecg", "") for each in references]
+    ]  # fmt: skip
+    clock = r.TrackEntry(START, "locked", -2.5, 0.01, 3.0, "motion")
+    figures = {
+        "hr": {"mae": 2.21, "mape": 2.8, "bias": 0.7, "coverage": 0.98},
+        "beats": {"f1": 0.967, "precision": 0.975, "recall": None},
+        "spo2": {"rmse": 1.9, "mae": 1.5, "coverage": 0.9},
+    }
+    pairings = [
+        r.PairingView(
+            reference=each, clock=clock, advice="", curves={"hr": epochs()}, labels=labels((name, "stand")),
+            update=r.Update(device="emotibit", reference=each, clock=clock, convention="beats", scores=figures, recent=figures),
+        )
+        for each in references
+    ]  # fmt: skip
+    return r.Snapshot("emotibit", streams, pairings, [Notice(f"{name} went quiet", "warning")])
+
+
+class Run:
+    """Keeps what a sink asks of it."""
+
+    def __init__(self, **status):
+        self.status, self.asked = Status(**status), []
+
+    def snapshot(self):
+        return snapshot()
+
+    def note(self, text):
+        self.asked.append(("note", text))
+
+    def label(self, text):
+        self.asked.append(("label", text))
+
+    def stop(self):
+        self.asked.append(("stop", ""))
