@@ -1,14 +1,16 @@
 """`run.json`: which run a release zip holds, how its clocks relate, its result and its checksums."""
 
 import codecs
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import msgspec
 from msgspec import Struct
 
-from stream_eval.datasets.stored import MANIFEST, Find, checksum, files_of
+from stream_eval.datasets.stored import MANIFEST, checksum, files_of
 from stream_eval.errors import InputError
+from stream_eval.formats.files import File
 from stream_eval.formats.journal import check_version
 from stream_eval.results import Result
 
@@ -58,11 +60,11 @@ class _Identity(Struct):
     format_version: int
 
 
-def manifest_of(find: Find) -> Manifest | None:
-    file = find(MANIFEST)
+def manifest_of(files: Mapping[str, File], path: Path) -> Manifest | None:
+    file = files.get(MANIFEST)
     if file is None:
         return None
-    name, text = file.name, file.read(MAX_MANIFEST_BYTES + 1).removeprefix(codecs.BOM_UTF8)
+    name, text = f"{path}: {MANIFEST}", file.read(MAX_MANIFEST_BYTES + 1).removeprefix(codecs.BOM_UTF8)
     if FORMAT.encode() not in text:  # another program's file of the same name
         return None
     if len(text) > MAX_MANIFEST_BYTES:
@@ -76,12 +78,12 @@ def manifest_of(find: Find) -> Manifest | None:
         ) from error
 
 
-def changed_files(find: Find, manifest: Manifest) -> list[str]:
+def changed_files(files: Mapping[str, File], manifest: Manifest) -> list[str]:
     """Those that are missing, unreadable or not as they were written."""
 
     def intact(name: str) -> bool:
         try:
-            return (file := find(name)) is not None and checksum(file) == manifest.checksums[name]
+            return name in files and checksum(files[name]) == manifest.checksums[name]
         except InputError:
             return False
 
@@ -95,7 +97,7 @@ def changed_files(find: Find, manifest: Manifest) -> list[str]:
 
 def read_manifest(path: Path) -> Manifest | None:
     """Of a release zip, packed or unpacked. None if stream-eval did not record it."""
-    return manifest_of(files_of(path))
+    return manifest_of(files_of(path), path)
 
 
 def read_result(path: Path) -> Result | None:

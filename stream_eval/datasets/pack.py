@@ -21,11 +21,11 @@ from stream_eval.datasets.manifest import Clock, Manifest, changed_files, manife
 from stream_eval.datasets.names import release_name
 from stream_eval.datasets.run_folder import LOOSE_JOURNAL, InUse, Lock, in_use, sync, sync_folder
 from stream_eval.datasets.signal_files import Member, SignalFiles, numbered
-from stream_eval.datasets.stored import JOURNAL, MANIFEST, files_of
+from stream_eval.datasets.stored import JOURNAL, MANIFEST
 from stream_eval.errors import InputError
 from stream_eval.events import OPERATOR, Settings
 from stream_eval.formats import journal
-from stream_eval.formats.files import BLOCK_BYTES
+from stream_eval.formats.files import BLOCK_BYTES, File
 from stream_eval.results import Alignment, Result, RunInfo
 
 FREEFORM = "freeform", "0.0.0"
@@ -35,6 +35,9 @@ DAMAGED_JOURNAL = "damaged"
 NOT_SYNCHRONISED = Clock(
     synchronised=False, note="Never synchronised: the reference's LocalTimestamp is on its own clock."
 )
+_json = msgspec.json.Encoder(
+    enc_hook=lambda scalar: scalar.item()
+).encode  # a numpy number is no reason to fail
 
 
 @dataclass(frozen=True, slots=True)
@@ -136,13 +139,15 @@ def _release(run: _Run, reference: str, result: Result | None, directory: Path) 
             frames = _frames(run, others) if others else _blocks(run.journal)
             checksums[JOURNAL] = _add(archive, JOURNAL, frames)
             manifest = _manifest(run, reference, others, result, members, checksums)
-            _add(archive, MANIFEST, [msgspec.json.format(msgspec.json.encode(manifest), indent=1), b"\n"])
+            _add(archive, MANIFEST, [msgspec.json.format(_json(manifest), indent=1), b"\n"])
         sync(file)
     if not _holds(draft, manifest):
         raise OSError("a zip did not read back as it was written")
+    # Case is ignored, so that the folder can be copied to any file system.
+    present = {path.name.casefold(): path for path in directory.iterdir()}
     for name in numbered(Path(release_name(manifest.procedure, manifest.version, reference)).stem):
-        target = directory / f"{name}.zip"
-        if not os.path.lexists(target):  # the lock keeps it so; hard links would fail on FAT
+        target = present.get(f"{name}.zip".casefold(), directory / f"{name}.zip")
+        if not os.path.lexists(target):  # the lock keeps it so; a hard link would fail on FAT
             draft.rename(target)
             break
         if _holds(target, manifest):  # from an attempt that was cut off
@@ -151,16 +156,24 @@ def _release(run: _Run, reference: str, result: Result | None, directory: Path) 
 
 
 def _holds(path: Path, wanted: Manifest) -> bool:
+    """Whether the zip has the same events, with every file as its manifest says."""
     try:
-        find = files_of(path)
-        found = manifest_of(find)
-    except InputError:
+        with zipfile.ZipFile(path) as archive:  # closed at once: Windows renames no open file
+            files = {
+                each.filename: File(
+                    each.filename, each.file_size, partial(archive.open, each), lambda _: None
+                )
+                for each in archive.infolist()
+            }
+            found = manifest_of(files, path)
+            return (
+                found is not None
+                and found.reference == wanted.reference
+                and found.checksums.get(JOURNAL) == wanted.checksums[JOURNAL]
+                and not changed_files(files, found)
+            )
+    except (InputError, zipfile.BadZipFile, OSError):
         return False
-    return (
-        found is not None
-        and (found.reference, found.checksums.get(JOURNAL)) == (wanted.reference, wanted.checksums[JOURNAL])
-        and not changed_files(find, found)
-    )
 
 
 def _blocks(path: Path) -> Iterator[bytes]:
@@ -224,5 +237,5 @@ def _manifest(
         clock=next(clocks, NOT_SYNCHRONISED),
         files={member.name: member.holds for member in members},
         checksums=checksums,
-        result=msgspec.Raw(msgspec.json.encode(result)),
+        result=msgspec.Raw(_json(result)),
     )

@@ -1,13 +1,15 @@
 """Opens what stream-eval recorded. Replay is exact because it reads the journal, never the CSV files."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from zipfile import ZipExtFile
 
 from stream_eval.datasets.dataset import Dataset, ReadOptions
-from stream_eval.datasets.manifest import Manifest, changed_files, manifest_of
+from stream_eval.datasets.manifest import changed_files, manifest_of
 from stream_eval.datasets.run_folder import LOOSE_JOURNAL
-from stream_eval.datasets.stored import JOURNAL, MANIFEST, Find, files_of
+from stream_eval.datasets.stored import JOURNAL, MANIFEST, files_of
 from stream_eval.errors import InputError
 from stream_eval.events import OPERATOR, Event, Notice, Packets
 from stream_eval.formats.files import File
@@ -19,14 +21,13 @@ def open_recorded(path: Path, options: ReadOptions = ReadOptions()) -> Dataset |
 
     `options.signals` has no effect, since the run's result describes every stream.
     """
-    find = files_of(path)
-    file = find(JOURNAL) or find(LOOSE_JOURNAL)
+    files = files_of(path)
+    file = files.get(JOURNAL) or files.get(LOOSE_JOURNAL)
     if file is None:
         return None
-    manifest = manifest_of(find)
-    notices = _verify(path, find, manifest, options) if manifest else []
-    with file.open() as stream:
-        reader = Reader(stream, file.name)
+    manifest = manifest_of(files, path)
+    notices = _changes(path, changed_files(files, manifest), options) if manifest else []
+    with _reading(file, path) as reader:
         devices = manifest.devices if manifest else _devices(reader)
     settings = replace(reader.settings, device=options.device or reader.settings.device)
     if settings.device not in (*devices, reader.settings.device):
@@ -38,7 +39,7 @@ def open_recorded(path: Path, options: ReadOptions = ReadOptions()) -> Dataset |
     return Dataset(
         device=settings.device,
         references=tuple(device for device in devices if device not in (settings.device, OPERATOR)),
-        feeds=(lambda: _events(file, options.packets),),
+        feeds=(lambda: _events(file, path, options.packets),),
         progress=lambda: file.done / file.size,
         info=reader.info,
         notices=tuple(notices),
@@ -47,8 +48,7 @@ def open_recorded(path: Path, options: ReadOptions = ReadOptions()) -> Dataset |
     )
 
 
-def _verify(path: Path, find: Find, manifest: Manifest, options: ReadOptions) -> list[Notice]:
-    changed = changed_files(find, manifest)
+def _changes(path: Path, changed: list[str], options: ReadOptions) -> list[Notice]:
     if JOURNAL in changed and options.hints.get("damaged") != "salvage":
         raise InputError(
             f"{path}: {JOURNAL} does not match its checksum in {MANIFEST}, so it was damaged or altered. "
@@ -68,9 +68,17 @@ def _devices(reader: Reader) -> list[str]:
     return list(dict.fromkeys(device for frame, _ in reader.frames() for device in frame.devices()))
 
 
-def _events(file: File, packets: bool) -> Iterator[Event]:
+@contextmanager
+def _reading(file: File, path: Path) -> Iterator[Reader]:
     with file.open() as stream:
-        reader = Reader(stream, file.name)
+        if isinstance(stream, ZipExtFile):
+            # Frames have their own checksums. The zip's would end a salvage before the last intact ones.
+            stream._expected_crc = None  # type: ignore[attr-defined]
+        yield Reader(stream, str(path) if file.on_disk == path else f"{path}: {file.name}")
+
+
+def _events(file: File, path: Path, packets: bool) -> Iterator[Event]:
+    with _reading(file, path) as reader:
         for event in reader.events():
             file.done = reader.position
             if packets or not isinstance(event, Packets):

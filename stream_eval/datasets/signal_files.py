@@ -1,8 +1,8 @@
 """The CSV files of a release zip, written block by block from the journal's frames."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import count, groupby
+from dataclasses import dataclass, replace
+from itertools import chain, count, groupby
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from stream_eval.align.retime import Retimer
 from stream_eval.datasets.manifest import Clock
+from stream_eval.evaluator.intake import Intake
 from stream_eval.events import Chunk, Floats, Stream
 from stream_eval.formats import journal_records as wire
 from stream_eval.formats.emotibit_tags import tags_of
@@ -17,6 +18,7 @@ from stream_eval.text import cell, file_name, printable
 
 HELD_BYTES = 8 << 20  # live chunks are tiny, so many are joined before any array is made
 RECORD_BYTES = 200  # what Python spends on a held record besides its samples
+MAX_WAITING_ROWS = 1 << 19  # far more than retiming looks ahead, so the stream's clock has gone back
 TIME_COLUMNS = ("LocalTimestamp", "ReceivedTimestamp")
 
 
@@ -59,56 +61,71 @@ def on_device_clock(t: Floats, model: list[tuple[float, float]]) -> Floats:
     return t - np.interp(t, np.maximum.accumulate(device_t + offset_s), offset_s)
 
 
+class _Retiming:
+    """The times that the scores were based on. A sample that scoring leaves out keeps the time it has."""
+
+    def __init__(self, stream: Stream) -> None:
+        self._intake = Intake(stream)
+        self._waiting: list[Chunk] = []
+        self._pushed = self._released = 0
+
+    def push(self, chunk: Chunk) -> list[Chunk]:
+        # The intake gets row numbers for values, so that its answer says which rows it kept.
+        rows = self._pushed + np.arange(len(chunk.t), dtype=np.float64)[:, None]
+        self._pushed += len(rows)
+        self._waiting.append(chunk)
+        v = np.hstack([chunk.v[:, :1], rows]) if chunk.stream.signal == "ibi" else rows
+        timed = self._intake.push(Chunk(chunk.stream, chunk.t, v))
+        ready = self._release(timed, int(timed.v[-1, -1]) + 1) if len(timed.t) else []
+        return ready + (self.flush() if self._pushed - self._released > MAX_WAITING_ROWS else [])
+
+    def flush(self) -> list[Chunk]:
+        timed, self._intake = self._intake.flush(), Intake(self._intake.stream)
+        return self._release(timed, self._pushed)
+
+    def _release(self, timed: Chunk, end: int) -> list[Chunk]:
+        ready, rows = [], timed.v[:, -1].astype(int)
+        while self._released < end:
+            chunk, count = self._waiting.pop(0), end - self._released
+            if len(chunk.t) > count:
+                self._waiting.insert(0, chunk[count:])
+            t = chunk.t[:count].copy()
+            here = (rows >= self._released) & (rows < self._released + len(t))
+            t[rows[here] - self._released] = timed.t[here]
+            ready.append(replace(chunk[:count], t=t))
+            self._released += len(t)
+        return ready
+
+
 class _Table:
     def __init__(self, member: Member, stream: Stream, width: int, tag: str, clock: Clock | None) -> None:
         self.held: list[wire.Chunk] = []
         self._member, self._stream, self._tag, self._clock = member, stream, tag, clock
-        self._retimer = Retimer(stream)
-        self._received: Floats = np.empty(0)  # of the samples that the retimer still holds
+        self._retiming = _Retiming(stream) if clock and Retimer(stream).active else None
         titles = stream.channels if len(stream.channels) == width else (stream.signal,) * width
         names = Names(*TIME_COLUMNS)
         self._titles = [tag] if tag else [names.new(_plain(title or stream.signal)) for title in titles]
 
     def write(self) -> None:
-        for (dtype, no_raw), group in groupby(self.held, lambda record: (record.dtype, record.raw_t is None)):
+        for dtype, group in groupby(self.held, lambda record: record.dtype):
             records: list[Any] = list(group)
-            v = (
-                [x for each in records for x in each.v]
-                if dtype == wire.TEXT
-                else b"".join([r.v for r in records])
-            )
-            t, raw_t = (
-                b"".join([r.t for r in records]),
-                None if no_raw else b"".join([r.raw_t for r in records]),
-            )
-            self._push(wire.chunk_of(wire.Chunk(0, dtype, len(self._titles), t, v, raw_t), self._stream))
+            values = [each.v for each in records]
+            v = list(chain.from_iterable(values)) if dtype == wire.TEXT else b"".join(values)
+            t = b"".join([each.t for each in records])
+            received = b"".join([each.raw_t or each.t for each in records])
+            chunk = wire.chunk_of(wire.Chunk(0, dtype, len(self._titles), t, v, received), self._stream)
+            for ready in self._retiming.push(chunk) if self._retiming else [chunk]:
+                self._rows(ready)
         self.held = []
 
     def finish(self) -> None:
-        self.write()
-        self._retimed(*self._retimer.flush())
+        for ready in self._retiming.flush() if self._retiming else []:
+            self._rows(ready)
 
-    def _push(self, chunk: Chunk) -> None:
-        received = chunk.t if chunk.raw_t is None else chunk.raw_t
-        if self._clock is None or not self._retimer.active or chunk.v.dtype == object:
-            self._rows(chunk.t, received, chunk.v)
-            return
-        timed = np.isfinite(chunk.t)
-        if self._stream.signal == "ibi":  # its values are times too
-            timed &= np.isfinite(chunk.v[:, 0])
-        self._received = np.concatenate([self._received, received[timed]])
-        self._retimed(*self._retimer.push(chunk.t[timed], chunk.v[timed]))
-        self._rows(chunk.t[~timed], received[~timed], chunk.v[~timed])
-
-    def _retimed(self, t: Floats, v: Any) -> None:
-        received, self._received = np.split(self._received, [len(t)])
-        self._rows(t, received, v)
-
-    def _rows(self, t: Floats, received: Floats, v: Any) -> None:
+    def _rows(self, chunk: Chunk) -> None:
         import polars as pl
 
-        if not len(t):
-            return
+        t, v, received = chunk.t, chunk.v, chunk.t if chunk.raw_t is None else chunk.raw_t
         columns: dict[str, Any] = {
             "LocalTimestamp": on_device_clock(t, self._clock.model if self._clock else []).round(6)
         }
