@@ -19,6 +19,7 @@ Basis: TypeAlias = Literal["shared", "manual", "motion", "pulse", "beats"]
 Convention: TypeAlias = Literal["beats", "clock"]
 Interval: TypeAlias = tuple[float, float]
 """Low and high end of a 95% interval, or start and end of a span of time."""
+Z_95 = 1.959963984540054
 
 
 class BaseScore(Struct, frozen=True, kw_only=True, tag_field="kind"):

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from stream_eval.results import AgreementScore
+from stream_eval.results import Z_95, AgreementScore
 from stream_eval.scorers import stats
 from stream_eval.scorers.fscore import ratio
 
@@ -85,7 +85,7 @@ class Agreement:
         device, reference = np.array(self._pairs).reshape(-1, 2).T
         error, n, quantity = device - reference, len(device), self._quantity
         bias, rmse = self._signed / n, math.sqrt(self._squared / n)
-        spread = stats.Z_95 * float(error.std(ddof=1)) if n > 1 else None
+        spread = Z_95 * float(error.std(ddof=1)) if n > 1 else None
         line = stats.regression(reference, device)
         covariance = float(np.mean((device - device.mean()) * (reference - reference.mean())))
         mae_ci = stats.mean_interval(np.abs(error))

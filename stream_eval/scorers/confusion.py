@@ -7,9 +7,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from stream_eval.results import LabelScore
+from stream_eval.results import Z_95, LabelScore
 from stream_eval.scorers.fscore import f1, ratio
-from stream_eval.scorers.stats import Z_95
 
 NO_ANSWER = "(no answer)"  # a prediction that is always wrong, and no class of its own
 

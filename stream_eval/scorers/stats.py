@@ -7,9 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_eval.events import Floats
-from stream_eval.results import Interval
+from stream_eval.results import Z_95, Interval
 
-Z_95 = 1.959963984540054
 BATCH_LENGTH = 60  # epochs: long enough for the means of batches to be nearly independent
 BATCHES = (3, 20)
 MIN_INTERVAL_VALUES = 12

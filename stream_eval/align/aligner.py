@@ -1,0 +1,172 @@
+"""The alignment of one device with one reference: weighs the evidence step by step, then in hindsight."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Literal, Protocol
+
+import numpy as np
+
+from stream_eval.align.clock import DELAY, Belief, Clock, Observation
+from stream_eval.align.heart import DELAYS_S, HeartTracker
+from stream_eval.align.motion import WINDOW_S, Match, find_motion
+from stream_eval.events import Floats
+from stream_eval.results import Alignment, Basis, Interval, State, Tap, TrackEntry
+from stream_eval.results import Z_95
+from stream_eval.series import Series
+
+ZONE_S = 1800.0
+FRESH_S = 20.0  # evidence older than this is being held on to
+MOTION_GATE_S = 0.08  # on top of the model's own uncertainty
+SENSOR_SD_S = 0.002  # what no amount of evidence removes: the two sensors' own filters
+
+
+class Evidence(Protocol):
+    @property
+    def motion(self) -> Sequence[Series]: ...
+
+    @property
+    def heart(self) -> Series | None: ...
+
+    @property
+    def heart_basis(self) -> Literal["pulse", "beats"]: ...
+
+
+@dataclass(frozen=True, slots=True)
+class Segment:
+    """A stretch of device time with no clock step in it."""
+
+    t: Floats
+    offset_s: Floats
+
+    def to_reference(self, t: Floats) -> Floats:
+        return t + np.interp(t, self.t, self.offset_s)
+
+
+def constant(start: float, end: float, offset_s: float) -> Segment:
+    return Segment(np.array([start, end]), np.array([offset_s, offset_s]))
+
+
+class Aligner:
+    def __init__(self, device: Evidence, reference: Evidence, max_lag_s: float, caution: float = 0.0) -> None:
+        self._device, self._reference = device, reference
+        self._max_lag_s, self._caution = max_lag_s, caution
+        self._clock = Clock()
+        self.heart: HeartTracker | None = None
+        self._motion_t = -math.inf
+        self._taps: list[Tap] = []
+        self._conflict_s = 0.0
+        self._belief: Belief | None = None
+        self.centres: Sequence[float] = (0.0,)
+        """The lags around which to search, until there is a lock."""
+
+    @property
+    def by_motion(self) -> bool:
+        return self._motion_t > -math.inf
+
+    @property
+    def conflict_s(self) -> float:
+        """By how much the two kinds of evidence disagree."""
+        delay_s = self.delay_s
+        return max(self._conflict_s, 0 if delay_s is None else max(DELAYS_S[0] - delay_s, delay_s - DELAYS_S[1]))
+
+    @property
+    def delay_s(self) -> float | None:
+        """Of the tracked beats, on top of the offset; None if they are not tracked."""
+        if self._belief is None or not (self.heart and self.heart.found):
+            return None
+        return float(self._belief.mean[DELAY]) if self.by_motion else 0.0
+
+    def ranges(self) -> list[Interval]:
+        centres = [self._belief.lag(self.by_motion)[0]] if self._belief else self.centres
+        ranges: list[Interval] = []
+        for centre in sorted(centres):
+            joins = ranges and centre - self._max_lag_s < ranges[-1][1] + 5
+            ranges.append((ranges.pop()[0] if joins else centre - self._max_lag_s, centre + self._max_lag_s))
+        return ranges
+
+    def horizon(self, t: float) -> float:
+        """The last reference time that the step at `t` may use."""
+        return t + max(high for _, high in self.ranges()) + 1
+
+    def step(self, t: float) -> TrackEntry:
+        device, reference, ranges, limit = self._device, self._reference, self.ranges(), self.horizon(t)
+        if device.motion and reference.motion:
+            match = find_motion(device.motion, reference.motion, t - device.motion[0].lookahead_s, ranges)
+            if match:
+                self._take(match)
+        ours, theirs, heart = device.heart, reference.heart, self.heart
+        if ours and theirs and not (heart and (heart.found or (heart.device, heart.reference) == (ours, theirs))):
+            self.heart = heart = HeartTracker(ours, theirs, self._clock, self._caution)
+        if heart:
+            belief = self._clock.at(t) if self.by_motion and not heart.found else None
+            heart.step(t, ranges, limit, belief.lag(motion=True)[0] if belief else None)
+        self._belief = belief = self._clock.at(t)
+        if belief is None or (heart and heart.lost and t - self._motion_t > FRESH_S):
+            return TrackEntry(t, "searching", None)
+        fresh = t - max(self._motion_t, heart.fresh_t if heart else -math.inf) <= FRESH_S
+        state: State = "locked" if fresh and not self.conflict_s else "holding"
+        offset_s, uncertainty_s = self._read(belief)
+        return TrackEntry(t, state, offset_s, uncertainty_s, belief.drift_ppm(), self._basis())
+
+    def _basis(self) -> Basis:
+        if self.by_motion:
+            return "motion"
+        return self._device.heart_basis if self.heart and self.heart.device is self._device.heart else "beats"
+
+    def _read(self, belief: Belief) -> tuple[float, float]:
+        offset_s, sd_s = belief.lag(self.by_motion)
+        return offset_s, Z_95 * math.hypot(sd_s, SENSOR_SD_S) + self.conflict_s
+
+    def _take(self, match: Match) -> None:
+        known = self._taps[-1].t + 0.2 if self._taps else -math.inf
+        self._taps += [Tap(t, t + match.lag_s) for t in match.taps if t > known]
+        if match.t - self._motion_t < WINDOW_S / 3:
+            return  # the same movement again
+        seen = Observation(match.t, match.lag_s, match.sd_s, motion=True)
+        belief = self._clock.at(match.t)
+        if belief and self.by_motion:
+            offset_s, sd_s = belief.lag(motion=True)
+            if abs(match.lag_s - offset_s) > MOTION_GATE_S + 4 * sd_s:
+                if self.heart and self.heart.fresh_t > match.t and not self.heart.lost:
+                    self._conflict_s = abs(match.lag_s - offset_s)
+                    return
+                seen = replace(seen, step=True)
+        self._conflict_s, self._motion_t = 0.0, match.t
+        self._clock.add([seen])
+
+    def hindsight(self, start: float, end: float, state: State) -> tuple[Alignment, list[Segment]] | None:
+        """The best model of the run. Time around a clock step, or after the lock was lost, is in no segment."""
+        beliefs, seen = self._clock.hindsight(), self._clock.observations
+        if not beliefs:
+            return None
+        first = beliefs[0].ahead(start)
+        cuts = [0, *(k for k in range(1, len(seen)) if seen[k].step), len(seen)]
+        stretches = [beliefs[a:b] for a, b in pairwise(cuts)]
+        drift_ppm = max(stretches, key=len)[len(max(stretches, key=len)) // 2].drift_ppm()
+        if start < beliefs[0].t:
+            stretches[0].insert(0, first)
+        if state != "searching" and end > beliefs[-1].t:
+            stretches[-1].append(beliefs[-1].ahead(end))
+        segments = [
+            Segment(np.array([b.t for b in part]), np.array([b.lag(self.by_motion)[0] for b in part]))
+            for part in stretches
+        ]
+        offset_s, uncertainty_s = self._read(first)
+        tracked = self.by_motion and self.delay_s is not None
+        zone_s = round(offset_s / ZONE_S) * ZONE_S
+        alignment = Alignment(
+            state=state,
+            basis=self._basis(),
+            offset_s=offset_s,
+            drift_ppm=drift_ppm,
+            uncertainty_s=uncertainty_s,
+            includes_beat_delay=not self.by_motion,
+            beat_delay_s=float(np.median([b.mean[DELAY] for b in beliefs])) if tracked else None,
+            zone_s=zone_s,
+            clock_steps=[(float(b.t[0]), float(b.offset_s[0] - a.offset_s[-1])) for a, b in pairwise(segments)],
+            taps=self._taps,
+            model=[point for s in segments for point in zip(s.t.tolist(), s.offset_s.tolist(), strict=True)],
+        )
+        return alignment, segments

@@ -1,0 +1,122 @@
+"""The clock model: a Kalman filter over measured lags, and its smoother for hindsight.
+
+Motion measures the clock offset. Beats measure the offset minus the beat delay, and wander with the
+pulse's travel time. With beats alone the filter still knows their difference well.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_eval.events import Floats
+
+OFFSET, DRIFT, DELAY, WANDER = range(4)
+DRIFT_SD = 300e-6  # crystals stay within 100 ppm; this leaves room to learn a software clock's 1,500
+DRIFT_WALK = 0.3e-6  # per root second: temperature, and delays that grow
+DELAY_WALK_S = 0.15e-3  # per root second: posture and blood pressure
+WANDER_SD_S, WANDER_TIME_S = 0.006, 60.0
+UNKNOWN_S = 10.0  # the prior of a delay, and of the offset after a step: wide enough to say nothing
+
+_SEES = {True: np.array([1.0, 0, 0, 0]), False: np.array([1.0, 0, -1, 1])}
+
+
+@dataclass(frozen=True, slots=True)
+class Observation:
+    t: float
+    lag_s: float
+    sd_s: float
+    motion: bool
+    step: bool = False
+    """The clock stepped since the observation before."""
+    slack_s: float = 0.0
+    """How far the offset may have slid since the observation before, beyond the model's own allowance."""
+
+
+class Belief(NamedTuple):
+    t: float
+    mean: Floats
+    covariance: Floats
+
+    def ahead(self, t: float) -> "Belief":
+        """The belief carried to another time, earlier or later, with no new evidence."""
+        move, span = _transition(t - self.t), abs(t - self.t)
+        covariance = move @ self.covariance @ move.T
+        walk = DRIFT_WALK**2 * span
+        covariance[OFFSET, OFFSET] += walk * span**2 / 3
+        covariance[OFFSET, DRIFT] += walk * (t - self.t) / 2
+        covariance[DRIFT, OFFSET] += walk * (t - self.t) / 2
+        covariance[DRIFT, DRIFT] += walk
+        covariance[DELAY, DELAY] += DELAY_WALK_S**2 * span
+        covariance[WANDER, WANDER] += WANDER_SD_S**2 * (1 - move[WANDER, WANDER] ** 2)
+        return Belief(t, move @ self.mean, covariance)
+
+    def lag(self, motion: bool) -> tuple[float, float]:
+        """The clock offset, or else the lag of the beats, and its standard deviation."""
+        mean, p = self.mean.tolist(), self.covariance.tolist()
+        if motion:
+            return mean[OFFSET], math.sqrt(max(0.0, p[OFFSET][OFFSET]))
+        variance = p[OFFSET][OFFSET] + p[DELAY][DELAY] - 2 * p[OFFSET][DELAY]
+        return mean[OFFSET] - mean[DELAY], math.sqrt(max(0.0, variance))
+
+    def drift_ppm(self) -> float | None:
+        """None until the data say more of it than the prior does."""
+        known = self.covariance[DRIFT, DRIFT] < (DRIFT_SD / 2) ** 2
+        return float(self.mean[DRIFT]) * 1e6 if known else None
+
+
+def _transition(span_s: float) -> Floats:
+    move = np.eye(4)
+    move[OFFSET, DRIFT], move[WANDER, WANDER] = span_s, math.exp(-abs(span_s) / WANDER_TIME_S)
+    return move
+
+
+def _expect(before: Belief, seen: Observation) -> Belief:
+    prior = before.ahead(seen.t)
+    if seen.step:
+        prior.mean[OFFSET] += seen.lag_s - _SEES[seen.motion] @ prior.mean
+    prior.covariance[OFFSET, OFFSET] += (UNKNOWN_S if seen.step else seen.slack_s) ** 2
+    return prior
+
+
+class Clock:
+    def __init__(self) -> None:
+        self.observations: list[Observation] = []
+        self._beliefs: list[Belief] = []
+
+    def at(self, t: float) -> Belief | None:
+        return self._beliefs[-1].ahead(t) if self._beliefs else None
+
+    def add(self, fresh: list[Observation], replacing_beats_after: float = math.inf) -> None:
+        """Observations may be older than the latest: a new lock brings its whole history."""
+        start = min([replacing_beats_after, *(seen.t for seen in fresh)])
+        queue = list(fresh)
+        while self.observations and self.observations[-1].t >= start:
+            self._beliefs.pop()
+            seen = self.observations.pop()
+            if seen.motion or seen.t < replacing_beats_after:
+                queue.append(seen)
+        for seen in sorted(queue, key=lambda seen: seen.t):
+            if self._beliefs:
+                prior = _expect(self._beliefs[-1], seen)
+            else:
+                spread = np.diag(np.square([UNKNOWN_S, DRIFT_SD, UNKNOWN_S, WANDER_SD_S]))
+                prior = Belief(seen.t, np.array([seen.lag_s, 0, 0, 0]), spread)
+            sees = _SEES[seen.motion]
+            shared = prior.covariance @ sees
+            gain = shared / (sees @ shared + seen.sd_s**2)
+            covariance = prior.covariance - gain[:, None] * shared
+            mean = prior.mean + gain * (seen.lag_s - sees @ prior.mean)
+            self.observations.append(seen)
+            self._beliefs.append(Belief(seen.t, mean, (covariance + covariance.T) / 2))
+
+    def hindsight(self) -> list[Belief]:
+        """The belief at each observation, given all of them (Rauch-Tung-Striebel)."""
+        smoothed = self._beliefs[-1:]
+        for belief, seen in zip(self._beliefs[-2::-1], self.observations[:0:-1], strict=True):
+            prior, later = _expect(belief, seen), smoothed[-1]
+            gain = np.linalg.solve(prior.covariance, _transition(seen.t - belief.t) @ belief.covariance).T
+            covariance = belief.covariance + gain @ (later.covariance - prior.covariance) @ gain.T
+            smoothed.append(Belief(belief.t, belief.mean + gain @ (later.mean - prior.mean), covariance))
+        return smoothed[::-1]

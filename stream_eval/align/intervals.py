@@ -1,0 +1,207 @@
+"""Which lag pairs each device beat with its own reference beat? Correlation proposes, intervals decide.
+
+Evidence is a log likelihood ratio, summed over beats: how much better a device interval is predicted by the
+reference interval that a lag pairs it with than by the device's own earlier intervals.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_eval.events import Floats
+from stream_eval.filters import hann, peaks, smooth
+from stream_eval.results import Interval
+
+MIN_BEATS = 9
+MAX_BEATS = 600  # the history that is weighed: enough for the steadiest hearts that can be aligned at all
+BLOCK_BEATS = 20  # short enough that 1,500 ppm of drift moves a lag by only 25 ms
+BIN_S = 0.02
+APART_BINS = 12  # candidates are at least 0.24 s apart, which is one beat at 250 bpm
+EDGE_S = 0.5  # candidates this far outside the range compete, but cannot win
+TIGHT_S = 0.08  # beats that scatter less than this about a lag agree on it
+BEATS_PER_ORDER, MAX_ORDER = 12, 8  # of the autoregression that takes breathing out of the errors
+STRAY_SHARE = 0.03  # intervals that are simply wrong, through a missed or false beat
+FINEST_S = 5e-4  # no beat is timed better than this
+
+# What a lock must show. The parts per beat allow for the error model being slightly off.
+MIN_SUPPORT, SUPPORT_PER_BEAT = 9.0, 0.02  # over there being no relation at all
+FEW_BEATS = 120.0  # more, divided by the beats: a few breaths look much like any other few
+MIN_MARGIN, MARGIN_PER_BEAT = 6.0, 0.02  # over every other lag
+MIN_MARGIN_Z = 1.3  # so that the margin does not rest on one or two beats
+MIN_RANK_Z = 2.3  # of the rank correlation between the surprises in both series, which assumes no model
+AMPLE_RANK_Z = 5.5  # is support enough by itself, as when both series are noisy
+# Pulse travel time swings with breathing. Where that outweighs the heart's own variation, it can make a
+# neighbouring beat fit better than the true one, by up to this much per beat.
+BREATHING_PER_BEAT = 0.1
+CONTRADICTION = 6.0  # a rival that leads by this much over the latest beats means that the clock has stepped
+
+_KERNEL = hann(9)
+Table = NDArray[Any]  # candidates by beats
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """The best lag, and how far to trust it."""
+
+    lag_s: float
+    """At the latest beats."""
+    t: Floats
+    lags_s: Floats
+    """Every paired device beat, and its own lag."""
+    strength: float
+    """The weakest of the tests, as a share of what a lock must show."""
+    at_edge: bool
+
+    @property
+    def decided(self) -> bool:
+        return self.strength >= 1 and not self.at_edge
+
+
+def find_lag(
+    device: Floats, reference: Floats, ranges: Sequence[Interval], *, related: bool = False, caution: float = 0.0
+) -> Finding | None:
+    """The lag within `ranges` that best explains the device's latest beats.
+
+    `related`: both are known to be the same heart, and the true lag to lie in range.
+    `caution`: further support to ask for, where the ranges were picked from many.
+    """
+    device = device[-MAX_BEATS:]
+    if min(len(device), len(reference)) < MIN_BEATS:
+        return None
+    lags = np.concatenate([_propose(device[-BLOCK_BEATS:], reference, *span) for span in ranges])
+    if not len(lags):
+        return None
+    first, last = reference.searchsorted([device[0] + lags.min() - 5, device[-1] + lags.max() + 5])
+    reference = reference[max(0, first - 1) : last + 1]
+    index, covered, path = _pair(device, reference, lags)
+    inside = np.any([(low <= path[:, 0]) & (path[:, 0] <= high) for low, high in ranges], axis=0)
+    if related and inside.any():
+        index, covered, path, inside = index[inside], covered[inside], path[inside], inside[inside]
+    best, strength = _weigh(device, reference, index, covered, related, caution)
+    jumps = np.flatnonzero(np.abs(np.diff(path[best])) > TIGHT_S + BLOCK_BEATS * 2e-3)
+    if len(jumps) and len(device) > BLOCK_BEATS * (jumps[0] + 1) and strength > 0.5:
+        # The clock may have stepped there, so older beats say nothing of the lag now.
+        recent = device[-BLOCK_BEATS * (int(jumps[0]) + 1) :]
+        return find_lag(recent, reference, ranges, related=related, caution=caution)
+    paired = covered[best]
+    own_lags = (reference[index[best]] - device)[paired]
+    return Finding(float(path[best, 0]), device[paired], own_lags, strength, not inside[best])
+
+
+def _propose(device: Floats, reference: Floats, low: float, high: float) -> Floats:
+    """Peaks of the cross-correlation of the two smoothed beat trains."""
+    low -= EDGE_S + APART_BINS * BIN_S
+    bins = round((high + EDGE_S - low) / BIN_S) + APART_BINS
+    first, last = reference.searchsorted([device[0] + low, device[-1] + low + bins * BIN_S])
+    at = (reference[first:last] - device[:, None] - low).ravel() / BIN_S
+    counts = np.bincount(at[(at >= 0) & (at < bins)].astype(int), minlength=bins)
+    found, shift = peaks(smooth(counts.astype(float), _KERNEL), APART_BINS)
+    return low + (found + APART_BINS + shift + 0.5) * BIN_S
+
+
+def _pair(device: Floats, reference: Floats, lags: Floats) -> tuple[Table, Table, Table]:
+    """Follow each lag back through time, block by block, so that drift cannot slip it.
+
+    Gives each beat's partner, whether the reference was there at all, and each block's lag, newest first.
+    """
+    between = (reference[1:] + reference[:-1]) / 2
+    index = np.empty((len(lags), len(device)), np.intp)
+    covered = np.empty(index.shape, bool)
+    path = []
+    for end in range(len(device), 0, -BLOCK_BEATS):
+        block = slice(max(0, end - BLOCK_BEATS), end)
+        expected = device[block] + lags[:, None]
+        index[:, block] = partner = between.searchsorted(expected)
+        miss = reference[partner] - expected
+        covered[:, block] = near = (np.abs(miss) < 1) & (expected > reference[0] - 0.2) & (expected < reference[-1] + 0.2)
+        centre = _medians(miss, near)
+        agreed = (np.abs(miss - centre) < TIGHT_S).sum(axis=1) > np.maximum(near.sum(axis=1) * 0.6, 4)
+        lags = lags + np.where(agreed, centre[:, 0], 0)
+        path.append(lags)
+    return index, covered, np.array(path).T
+
+
+def _medians(x: Table, valid: Table) -> Table:
+    ordered = np.sort(np.where(valid, x, 1.0e3), axis=1)
+    return ordered[np.arange(len(x)), valid.sum(axis=1) // 2][:, None]
+
+
+def _surprise(x: Table, valid: Table, order: int) -> Table:
+    """What each row's own past does not foresee, by an autoregression that ignores outliers."""
+    size = np.abs(x)
+    padded = np.zeros((len(x), order + x.shape[1]))
+    padded[:, order:] = now = np.where(valid & (size < 6 * (_medians(size, valid) + 1e-3)), x, 0)
+    past = np.stack([padded[:, k : k - order] for k in range(order)], axis=1)
+    gram = past @ past.transpose(0, 2, 1)
+    values = np.maximum(valid.sum(axis=1), 1)[:, None, None]
+    gram += np.eye(order) * (gram[:, :1, :1] * (order + 2) / values + 1e-9)  # few values, small coefficients
+    return np.asarray(x - (np.linalg.solve(gram, past @ now[..., None]).transpose(0, 2, 1) @ past)[:, 0])
+
+
+def _likelihood(error: Table, valid: Table) -> Table:
+    """Log density under Student's t with three degrees of freedom, scaled to each row, plus strays."""
+    squared = error * error
+    scale2 = _medians(squared, valid) / 0.765**2 + FINEST_S**2
+    weighted = np.where(valid, 4 * squared / (3 + squared / scale2), 0).sum(axis=1, keepdims=True)
+    scale2 = weighted / np.maximum(valid.sum(axis=1, keepdims=True), 1) + FINEST_S**2
+    density = 0.3676 / np.sqrt(scale2) / (1 + squared / (3 * scale2)) ** 2
+    return np.asarray(np.log((1 - STRAY_SHARE) * density + STRAY_SHARE))
+
+
+def _rank_z(x: Floats, y: Floats) -> float:
+    """Rank correlation with logistic scores, in standard errors."""
+    share = (np.array([x, y]).argsort(axis=1).argsort(axis=1) + 0.5) / len(x)
+    a, b = np.log(share / (1 - share))
+    return float(a @ b / (a @ a) * np.sqrt(len(x) - 1))
+
+
+def _weigh(
+    device: Floats, reference: Floats, index: Table, covered: Table, related: bool, caution: float
+) -> tuple[int, float]:
+    """The best candidate and its strength."""
+    own, paired = np.diff(device), np.diff(reference[index], axis=1)
+    valid = covered[:, 1:] & covered[:, :-1]
+    valid &= valid.sum(axis=1, keepdims=True) >= MIN_BEATS - 1
+    single = valid & (np.diff(index, axis=1) == 1)
+    order = min(max(len(own) // BEATS_PER_ORDER, 1), MAX_ORDER)
+
+    usual = float(np.median(own))
+    surprise = _surprise(own[None] - usual, np.ones((1, len(own)), bool), order)
+    unrelated = _likelihood(np.broadcast_to(surprise, paired.shape), valid)
+
+    def evidence(errors: Table) -> Table:
+        gain = _likelihood(errors, valid) - unrelated
+        # Any lag explains the long interval left by a missed beat, so that earns nothing.
+        return np.where(single, gain, np.where(valid, np.minimum(gain, 0), 0))
+
+    error = own - paired
+    plain, whitened = evidence(error), evidence(_surprise(error, valid, order))
+    best = int(whitened.sum(axis=1).argmax())
+    used = single[best]
+    beats = int(used.sum())
+    if beats < MIN_BEATS - 1:
+        return best, 0.0
+
+    tests = []
+    if not related:
+        theirs = _surprise(paired[best : best + 1] - np.median(paired[best, used]), used[None], order)
+        rank_z = _rank_z(theirs[0, used], surprise[0, used])
+        needed = MIN_SUPPORT + caution + SUPPORT_PER_BEAT * beats + FEW_BEATS / (beats * valid[best].mean())
+        support = max(whitened[best].sum() / needed, rank_z / np.sqrt(AMPLE_RANK_Z**2 + 2 * caution))
+        tests += [support, rank_z / MIN_RANK_Z]
+    rivals = (index == index[best]).mean(axis=1) < 0.5
+    if rivals.any():
+        lead = whitened[best] - whitened[rivals]
+        variation = np.median(np.abs(np.diff(paired[best, single[best]]))) + FINEST_S
+        masked = min(1.0, float(np.median(np.abs(error[best, single[best]])) / variation) / 2) ** 2
+        needed = MIN_MARGIN + (MARGIN_PER_BEAT + BREATHING_PER_BEAT * masked) * beats
+        tests += [
+            lead.sum(axis=1).min() / needed,
+            (lead.sum(axis=1) / np.sqrt(lead.var(axis=1) * lead.shape[1] + 1e-9)).min() / MIN_MARGIN_Z,
+            1 + (plain[best] - plain[rivals]).sum(axis=1).min() / (MIN_MARGIN + 0.1 * beats),
+            2 + (lead[:, ::-1].cumsum(axis=1) / (CONTRADICTION + np.sqrt(np.arange(len(own))))).min(),
+        ]
+    return best, float(min(tests, default=1.0))

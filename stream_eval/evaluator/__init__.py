@@ -1,0 +1,5 @@
+"""The core: events in, results out. It is synchronous, and knows no file, socket or wall clock."""
+
+from stream_eval.evaluator.core import SIGNALS, Evaluator
+
+__all__ = ["SIGNALS", "Evaluator"]

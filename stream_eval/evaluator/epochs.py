@@ -1,0 +1,71 @@
+"""Two held series, compared over spans of time."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_eval.events import Floats
+
+EPOCH_S = 5.0
+MIN_EPOCH_S = EPOCH_S / 2  # an epoch with less usable time than this is not scored
+LATENCY_HZ = 4
+LATENCIES_S = (-5, 20)
+MIN_LATENCY_R = 0.3  # curves that correlate less than this have no latency to speak of
+
+
+class Held(NamedTuple):
+    """Values that each stand from their own time until the next, or for `hold_s` at most."""
+
+    t: Floats
+    v: NDArray[Any]
+    hold_s: float
+
+    def at(self, times: Floats, missing: Any = np.nan) -> NDArray[Any]:
+        if not len(self.t):
+            return np.full(len(times), missing, self.v.dtype)
+        index = self.t.searchsorted(times, "right") - 1
+        return np.where((index >= 0) & (times - self.t[index] < self.hold_s), self.v[index], missing)
+
+
+def pieces(edges: Floats, *series: Held) -> tuple[Floats, Floats]:
+    """The middles and lengths of the stretches between `edges` in which no series changes."""
+    cuts = np.concatenate([edges, *(held.t for held in series), *(held.t + held.hold_s for held in series)])
+    cuts = np.sort(cuts[(cuts >= edges[0]) & (cuts <= edges[-1])])
+    return (cuts[1:] + cuts[:-1]) / 2, cuts[1:] - cuts[:-1]
+
+
+class Means(NamedTuple):
+    """Per epoch. NaN where there is too little."""
+
+    device: Floats
+    reference: Floats
+    both_s: Floats
+    reference_s: Floats
+
+
+def paired_means(edges: Floats, device: Held, reference: Held) -> Means:
+    """Time-weighted means over the time in which both have a value; else over the reference's own."""
+    middles, lengths = pieces(edges, device, reference)
+    ours, theirs = device.at(middles), reference.at(middles)
+    good = np.isfinite(theirs)
+    both = good & np.isfinite(ours)
+    parts = np.where([both, both, both, good, good], [ours, theirs, both, theirs, good], 0) * lengths
+    # An edge is itself a cut, so each epoch has at least one piece.
+    sums = np.add.reduceat(parts, middles.searchsorted(edges[:-1]).clip(max=len(middles) - 1), axis=1)
+    both_s, good_s = np.where(sums[2::2] >= MIN_EPOCH_S, sums[2::2], np.nan)
+    paired = sums[1] / both_s
+    return Means(sums[0] / both_s, np.where(np.isnan(paired), sums[3] / good_s, paired), both_s, good_s)
+
+
+def latency(device: Floats, reference: Floats) -> float | None:
+    """How far the device trails, from both curves sampled at `LATENCY_HZ`: the lag of best correlation."""
+    if min(np.isfinite(device).sum(), np.isfinite(reference).sum()) < 2 * LATENCIES_S[1] * LATENCY_HZ:
+        return None
+    ours, theirs = (np.nan_to_num(x - np.nanmean(x)) for x in (device, reference))
+    early, late = -LATENCIES_S[0] * LATENCY_HZ, LATENCIES_S[1] * LATENCY_HZ
+    curve = np.correlate(np.pad(ours, (early, late)), theirs, "valid")
+    best = int(curve.argmax())
+    if best in (0, len(curve) - 1) or curve[best] <= MIN_LATENCY_R * np.sqrt((ours @ ours) * (theirs @ theirs)):
+        return None
+    return (best - early) / LATENCY_HZ

@@ -1,0 +1,191 @@
+"""The end of a pairing: the best clock model, the final scores, and what should be said of both."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+from msgspec.structs import replace
+
+from stream_eval import results
+from stream_eval.align.aligner import ZONE_S, Aligner, Segment, constant
+from stream_eval.align.coarse import motion_lags, rhythm_lags
+from stream_eval.evaluator.comparisons import Comparison
+from stream_eval.evaluator.device import DEVICE
+from stream_eval.evaluator.final import FinalScores, Outcome, difference
+from stream_eval.evaluator.pairing import Pairing, next_step
+from stream_eval.events import Cost, Floats
+from stream_eval.results import AlgorithmResult, Alignment, Interval, Scores, Step, TrackEntry
+from stream_eval.series import Series
+
+MAX_ZONE_S = 26 * 3600.0  # from the first zone to the last
+RESCUE_CAUTION = 5.0  # more support, for lags picked from a whole run and not from one minute
+MIN_STEP_S, MAX_STEPS = 10.0, 100
+UNMATCHED_SHARE = 0.2  # of the reference, past the end of the device's data, that is worth a warning
+
+
+def conclude(pairing: Pairing, span: Interval, steps: Series | None, costs: Mapping[str, Cost]) -> results.Pairing | None:
+    """None if the two have nothing in common, or no time in common."""
+    device, reference = pairing.device, pairing.reference
+    statements = pairing.statements.result()
+    if not (pairing.comparisons or pairing.has_evidence or statements):
+        return None
+    alignment, segments, aligner = _align(pairing, span)
+    theirs = reference.span()
+    overlap = (
+        max(span[0], theirs[0] - float(segments[0].offset_s[0])),
+        min(span[1], theirs[1] - float(segments[-1].offset_s[-1])),
+    )
+    if not (statements or _could_overlap(pairing, span, theirs, overlap)):
+        return None
+    _comment(pairing, alignment, aligner, overlap, theirs)
+
+    heart = aligner.heart.device if aligner.heart and aligner.heart.found else None
+    final = FinalScores(alignment, segments, overlap, heart, reference.heart)
+    outcomes = {each: final.score(each) for each in pairing.comparisons}
+    headline = pairing.headline()
+    scores = {quantity: outcomes[each].score for quantity, each in headline.items()}
+    live_scores = {quantity: pairing.live.score(each) for quantity, each in headline.items()}
+    if statements:
+        scores["statements"] = live_scores["statements"] = replace(statements, scored=DEVICE)
+        if unpaired := pairing.statements.unpaired:
+            pairing.say(f"{unpaired} statement records came from one side only, and are left out.", "warning")
+    if final.unsettled:
+        pairing.say("The beats were too steady or too noisy to settle their delay; it may be one beat out.", "warning")
+    if alignment.beat_delay_s is None and alignment.basis and not alignment.includes_beat_delay and "hr" in headline:
+        alignment = replace(alignment, beat_delay_s=None if final.unsettled else final.delay(headline["hr"]))
+    return results.Pairing(
+        device=device.name,
+        reference=reference.name,
+        alignment=replace(alignment, track=pairing.track),
+        scores=scores,
+        live_scores=live_scores,
+        algorithms=_side_by_side(outcomes, costs) if costs or len(device.outputs) > 1 else [],
+        steps=_steps(pairing, final, steps, segments, overlap),
+        epochs={quantity: e for quantity, each in headline.items() if (e := outcomes[each].epochs)},
+    )
+
+
+def _align(pairing: Pairing, span: Interval) -> tuple[Alignment, list[Segment], Aligner]:
+    aligner = pairing.aligner
+    if fixed := pairing.fixed:
+        basis, offset_s = fixed
+        model = [(span[0], offset_s)] if basis else []
+        alignment = Alignment(state="off", basis=basis, offset_s=offset_s if basis else None, model=model)
+        return alignment, [constant(*span, offset_s)], aligner
+    found = aligner.hindsight(*span, pairing.track[-1].state) if pairing.track else None
+    if not found and (centres := _coarse_centres(pairing)):
+        aligner = Aligner(pairing.device, pairing.reference, pairing.settings.max_lag_s, RESCUE_CAUTION)
+        aligner.centres = centres
+        entry = TrackEntry(span[0], "searching", None)
+        while entry.t < span[1]:
+            entry = aligner.step(min(span[1], next_step(entry.t, span[0], searching=False)))
+        if found := aligner.hindsight(*span, entry.state):
+            pairing.say(f"{pairing.reference.name} was aligned only in hindsight, by a search of the whole run.")
+    if found:
+        return *found, aligner
+    return Alignment(state="searching"), [constant(*span, pairing.given_s)], pairing.aligner
+
+
+def _coarse_centres(pairing: Pairing) -> list[float]:
+    """Lags that the run could not search as it went: other time zones, or anywhere for unrelated clocks."""
+    device, reference, max_lag_s = pairing.device, pairing.reference, pairing.settings.max_lag_s
+    common = device.clock() == reference.clock() == "unix"
+
+    def allowed(lags: Floats) -> np.ndarray:
+        zoned = (np.abs((lags + ZONE_S / 2) % ZONE_S - ZONE_S / 2) <= max_lag_s) & (np.abs(lags) <= MAX_ZONE_S)
+        tried = np.any([np.abs(lags - centre) <= max_lag_s for centre in pairing.aligner.centres], axis=0)
+        return np.asarray(~tried & (zoned | (not common)))
+
+    lags = motion_lags(device.motion, reference.motion, allowed)
+    if device.heart and reference.heart:
+        lags += rhythm_lags(device.heart.t, reference.heart.t, allowed)
+    return [round(lag / ZONE_S) * ZONE_S if common else lag for lag in lags]
+
+
+def _could_overlap(pairing: Pairing, ours: Interval, theirs: Interval, overlap: Interval) -> bool:
+    device, reference = pairing.device.name, pairing.reference.name
+    if overlap[1] > overlap[0]:
+        return True
+    if math.inf in (ours[0], theirs[0]):
+        silent = device if ours[0] == math.inf else reference
+        pairing.say(f"{silent} gave no usable samples, so {device} cannot be scored against {reference}.", "error")
+        return False
+    searched = "" if pairing.fixed else ", and no searched lag or time zone aligned them"
+    pairing.say(
+        f"{device} and {reference} do not overlap in time{searched}: {reference} starts "
+        f"{theirs[0] - ours[0]:+,.0f} s from {device}, which lasts {ours[1] - ours[0]:,.0f} s. Check that both "
+        "come from one run, or give --timezone, --offset or a larger --max-lag.",
+        "error",
+    )
+    return False
+
+
+def _comment(pairing: Pairing, alignment: Alignment, aligner: Aligner, overlap: Interval, theirs: Interval) -> None:
+    name, common = pairing.reference.name, pairing.device.clock() == pairing.reference.clock() == "unix"
+    if alignment.state != "off" and alignment.offset_s is None:
+        taken = "matched by arrival" if pairing.given_s else "taken as given"
+        pairing.say(f"Never locked on to {name}, so timestamps are {taken}. {pairing.advice()}", "warning")
+    if alignment.zone_s and common:
+        pairing.say(f"The clock of {name} is {alignment.zone_s / 3600:+g} h away: a time zone, which was removed.")
+    for t, size_s in alignment.clock_steps:
+        pairing.say(f"The clocks stepped by {size_s:+.2f} s, {t - overlap[0]:.0f} s in; the time around it is not scored.", "warning")
+    if aligner.conflict_s:
+        pairing.say(
+            f"Motion and beats disagree about the clock of {name} by {aligner.conflict_s:.2f} s, which is added "
+            "to the uncertainty. One stream may be stamped late.",
+            "warning",
+        )
+    beyond_s = theirs[1] - (alignment.offset_s or pairing.given_s) - overlap[1]
+    if max(60.0, UNMATCHED_SHARE * (overlap[1] - overlap[0])) < beyond_s < math.inf:
+        pairing.say(f"{name} goes on for {beyond_s:.0f} s after the device's data ends; that time is not scored.", "warning")
+
+
+def _side_by_side(outcomes: dict[Comparison, Outcome], costs: Mapping[str, Cost]) -> list[AlgorithmResult]:
+    order = list(dict.fromkeys(["", *costs, *(each.algorithm for each in outcomes)]))
+    baselines: dict[str, Comparison] = {}
+    rows = []
+    for algorithm in order:
+        mine = {each: outcome for each, outcome in outcomes.items() if each.algorithm == algorithm}
+        differences = {}
+        for each, outcome in mine.items():
+            baseline = baselines.setdefault(each.quantity, each)
+            theirs = outcomes[baseline].epochs
+            if baseline is not each and outcome.epochs and theirs:
+                differences[each.quantity] = difference(outcome.epochs, theirs, baseline.name)
+        cost = costs.get(algorithm)
+        if mine or cost:
+            rows.append(
+                AlgorithmResult(
+                    name=algorithm or next(iter(mine)).name,
+                    scores={each.quantity: outcome.score for each, outcome in mine.items()},
+                    differences={quantity: found for quantity, found in differences.items() if found},
+                    epochs={each.quantity: outcome.epochs for each, outcome in mine.items() if outcome.epochs},
+                    compute_s=cost.compute_s if cost else None,
+                    failures=cost.failures if cost else 0,
+                )
+            )
+    return rows
+
+
+def _steps(pairing: Pairing, final: FinalScores, labels: Series | None, segments: list[Segment], overlap: Interval) -> list[Step]:
+    """By the operator's labels, or else by the reference's."""
+    wanted = {quantity: each for quantity, each in pairing.headline().items() if quantity != "labels"}
+    if labels and len(labels.t):
+        starts = labels.t
+    elif labels := pairing.reference.outputs[""].series.get("labels"):
+        t, offsets = (np.concatenate(part) for part in zip(*((s.t, s.offset_s) for s in segments), strict=True))
+        starts = labels.t - np.interp(labels.t, np.maximum.accumulate(t + offsets), offsets)
+    if not labels or not wanted or not len(labels.t):
+        return []
+    changes = np.flatnonzero(np.concatenate([[True], labels.v[1:] != labels.v[:-1]]))
+    edges = np.append(starts[changes], math.inf).clip(*overlap).tolist()
+    spans = [
+        (label, start, end)
+        for label, start, end in zip(labels.v[changes], edges, edges[1:], strict=False)
+        if label and end - start >= MIN_STEP_S
+    ]
+    steps = []
+    for label, start, end in spans if len(spans) <= MAX_STEPS else ():
+        scores: Scores = {quantity: final.score(each, (start, end)).score for quantity, each in wanted.items()}
+        steps.append(Step(label, start, end, scores))
+    return steps

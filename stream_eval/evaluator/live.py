@@ -1,0 +1,86 @@
+"""The running scores of one pairing: each epoch is booked once, with the clock as it was known then."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+from msgspec.structs import replace
+
+from stream_eval.align.aligner import Aligner
+from stream_eval.align.heart import beat_delay
+from stream_eval.evaluator.comparisons import Comparison
+from stream_eval.evaluator.ledgers import Ledger, TrialLedger
+from stream_eval.evaluator.verdicts import judged
+from stream_eval.results import AgreementScore, Convention, Score, TrackEntry
+from stream_eval.series import Series
+
+Mode: TypeAlias = Literal["given", "clock", "beats"]
+
+DELAY_WINDOW_S = 120.0
+DELAY_EVERY_S = 120.0  # once a delay is settled, it is measured again this often
+DELAY_PATIENCE_BEATS = 40  # after this many, the likeliest delay serves although it is not settled
+
+
+@dataclass(slots=True)
+class _Delay:
+    value_s: float | None = None
+    settled: bool = False
+    due: float = -math.inf
+
+
+@dataclass(slots=True)
+class Account:
+    ledger: Ledger[Any]
+    mode: Mode
+    """Scores under different modes are never pooled: a change starts a new account."""
+    cursor: float
+
+    @property
+    def convention(self) -> Convention:
+        return "beats" if self.mode == "beats" else "clock"
+
+
+class LiveScores:
+    def __init__(self) -> None:
+        self.accounts: dict[Comparison, Account] = {}
+        self._delays: dict[Series, _Delay] = {}
+
+    def book(
+        self, comparison: Comparison, start: float, end: float, mode: Mode, lag_s: float | None, last: bool
+    ) -> None:
+        """`lag_s` takes device times to the reference's clock; None while the lock is lost."""
+        account = self.accounts.get(comparison)
+        if account is None or (account.mode != mode and lag_s is not None):
+            ledger = comparison.ledger()
+            early_s = ledger.trails_s if isinstance(ledger, TrialLedger) else 0
+            account = self.accounts[comparison] = Account(ledger, mode, start - early_s)
+        ledger = account.ledger
+        end -= 0 if last else ledger.trails_s
+        if end > account.cursor:
+            if lag_s is None:
+                ledger.skip(account.cursor, end)
+            else:
+                ledger.book(account.cursor, end, lambda t: t + lag_s)
+            account.cursor = end
+
+    def delay(self, beats: Series, truth: Series, aligner: Aligner | None, clock: TrackEntry) -> float | None:
+        """Of these device beats, on top of the offset."""
+        if aligner and aligner.heart and aligner.heart.device is beats and aligner.delay_s is not None:
+            return aligner.delay_s
+        delay, t, offset_s = self._delays.setdefault(beats, _Delay()), clock.t, clock.offset_s or 0.0
+        if t >= delay.due:
+            ours = beats.between(t - DELAY_WINDOW_S, t - 2)[0] + offset_s
+            found = beat_delay(ours, truth.between(t + offset_s - DELAY_WINDOW_S - 5, t + offset_s)[0])
+            if found and (found[1] >= 1 or (len(ours) >= DELAY_PATIENCE_BEATS and not delay.settled)):
+                delay.value_s, delay.settled = found[0], found[1] >= 1
+            delay.due = t + (DELAY_EVERY_S if delay.settled else 0 if delay.value_s is None else DELAY_EVERY_S / 4)
+        return delay.value_s
+
+    def score(self, comparison: Comparison) -> Score | None:
+        account = self.accounts.get(comparison)
+        score = account and account.ledger.result()
+        if not account or not score:
+            return None
+        if isinstance(score, AgreementScore):
+            score = replace(score, convention=account.convention)
+        return judged(score, comparison.quantity, comparison.name, account.mode != "given")
