@@ -10,28 +10,21 @@ from datetime import UTC, tzinfo
 import numpy as np
 
 from stream_eval.events import Chunk, Event, Floats, Gap, Notice, Stream, chunk
-from stream_eval.formats.emotibit_lines import Lines, split, tag_id, tag_table
+from stream_eval.formats.emotibit_lines import Dialect, Lines, looks_raw, split, tag_id, tag_table
 from stream_eval.formats.emotibit_sync import Clock, host_time
 from stream_eval.formats.emotibit_tags import ALWAYS_READ, TAGS, TEXT_TAGS, Tag
 from stream_eval.formats.emotibit_track import Samples, Track
 from stream_eval.formats.emotibit_uptime import Stretch, Uptime
+
+__all__ = ["Decoder", "looks_raw"]
 
 MAX_LINE_BYTES = 65_536  # more than a datagram holds
 ZONE_GRID_S = 900  # every time zone is a whole number of quarter hours from UTC
 MAX_RELAY_S = 10.0  # longer than a note or a marker takes from the host to the device
 KEPT_TEXTS = 256  # recent notes and markers, by which repeats are known
 
-_CUT = re.compile(rb"\x19(?![\r\n])")  # ends a packet that overran the firmware's buffer, newline or not
-_PACKET = re.compile(rb"\d+,\d+,\d+,[A-Z][A-Z0-9%+-],\d+,\d+(,|\s*$)")
 _TEXTUAL = {tag_id(code): code for code in ("RD", "TL", "AK", "UN", "LM", "TX", "DO", "DC")}
 _TEXTUAL_TABLE = tag_table(_TEXTUAL.values())
-
-
-def looks_raw(head: bytes) -> bool:
-    """Whether the start of a file or message is mostly raw packets."""
-    lines = [line for line in head.removeprefix(codecs.BOM_UTF8).splitlines() if line.strip(b", ")]
-    packets = sum(bool(_PACKET.match(line)) for line in lines)
-    return packets > 0 and 2 * packets >= len(lines)
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +49,7 @@ class Decoder:
         tags = [tag for tag in TAGS.values() if signals is None or tag.signal in signals | ALWAYS_READ]
         self._tracks = {tag_id(tag.code): (tag, Track(tag.rate_hz)) for tag in tags}
         self._numeric = tag_table(tag.code for tag in tags)
-        self._uptime, self._clock = Uptime(), Clock(zone)
+        self._dialect, self._uptime, self._clock = Dialect(), Uptime(), Clock(zone)
         self._now_s = 0.0
         self._undecided = self._tail = b""
         self._undecided_lines: list[int] = []
@@ -79,7 +72,7 @@ class Decoder:
         whole = data.rfind(b"\n") + 1
         self._tail = data[whole : whole + MAX_LINE_BYTES]
         if whole:
-            self._read(_CUT.sub(b"\x19\n", data[:whole]))
+            self._read(self._dialect.plain(data[:whole]))
         return self._collect()
 
     def flush(self) -> list[Event]:

@@ -1,5 +1,7 @@
 """Raw EmotiBit lines as columns. A line is `ms,number,length,TAG,version,reliability,payload...`."""
 
+import codecs
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -18,6 +20,32 @@ NUMBER_WRAP = 2**16
 SPARE_FIELDS = 1  # more numbers than this after a payload are the next packet, its newline lost
 _COMMA, _NEWLINE = b",\n"
 _FIELD_PER_LINE = bytes.maketrans(b",", b"\n")
+_UPPER = np.frombuffer(bytes(range(256)).upper(), dtype=np.uint8).astype(np.int64)
+_CUT = re.compile(rb"\x19(?![\r\n])")  # ends a packet that overran the firmware's buffer, newline or not
+_HEADER = re.compile(rb'(?m)^"?\d{1,10}("?([,;\t]) ?"?)\d+\1\d+\1[A-Za-z][A-Za-z0-9%+-]\1\d+\1\d+(\1|"?\r?$)')
+
+
+def looks_raw(head: bytes) -> bool:
+    """Whether the start of a file or message is mostly raw packets."""
+    lines = [line for line in head.removeprefix(codecs.BOM_UTF8).splitlines() if line.strip(b",; \t")]
+    packets = sum(bool(_HEADER.match(line)) for line in lines)
+    return packets > 0 and 2 * packets >= len(lines)
+
+
+class Dialect:
+    """Undoes what a spreadsheet did to the lines in saving them. The first packet shows what that was."""
+
+    def __init__(self) -> None:
+        self._between = self._separator = b""
+
+    def plain(self, block: bytes) -> bytes:
+        if not self._between and (first := _HEADER.search(block)):
+            self._between, self._separator = first[1], first[2]
+        if self._between not in (b"", b","):
+            if self._separator != b",":
+                block = re.sub(rb"(?<=\d),(?=\d)", b".", block)
+            block = block.replace(self._between, b",").replace(b'"', b"")
+        return _CUT.sub(b"\x19\n", block)
 
 
 def tag_id(code: str) -> int:
@@ -78,7 +106,7 @@ def split(block: bytes, numeric: NDArray[np.bool_], textual: NDArray[np.bool_]) 
     size = np.diff(end, prepend=-1)
     tag_end = ends.take(last - fields + 4, mode="clip")
     headed = (fields >= HEADER_FIELDS) & (tag_end - ends.take(last - fields + 3, mode="clip") == 3)
-    tag = data.take(tag_end - 2, mode="clip").astype(np.int64) << 8 | data.take(tag_end - 1, mode="clip")
+    tag = _UPPER[data.take(tag_end - 2, mode="clip")] << 8 | _UPPER[data.take(tag_end - 1, mode="clip")]
     wanted = headed & (numeric[tag] | textual[tag])
     damaged = ~headed & (size > fields + 1)  # more than commas and a line ending
 

@@ -307,12 +307,22 @@ def test_a_cut_last_line_gives_no_wrong_value():
     assert "last line" in got.notices
 
 
-def test_a_file_saved_by_a_spreadsheet_reads_the_same():
-    lines = device(10)
-    saved = ("\ufeff" + "".join(line[:-1] + ",,,,\r\n,,,,,,,,\r\n" for line in lines)).encode()
-    got = Decoded(saved)
+@pytest.mark.parametrize(
+    "save",
+    [
+        lambda fields: ",".join(fields) + ",,,,\r\n,,,,,,,,\r\n",
+        lambda fields: ";".join(fields).replace(".", ",") + ";;\n",
+        lambda fields: "\t".join(fields) + "\n",
+        lambda fields: ", ".join(fields) + "\n",
+        lambda fields: '"' + '","'.join(fields) + '"\r\n',
+    ],
+)
+def test_a_file_saved_by_a_spreadsheet_reads_the_same(save):
+    lines = [*device(10), "29990,999,2,ea,1,100,0.5,0.25\n"]
+    saved = ("\ufeff" + "".join(save(line.strip().split(",")) for line in lines)).encode()
+    got = Decoded(saved, cuts=[2, 300])
     np.testing.assert_array_equal(got.t["PI"], Decoded(lines).t["PI"])
-    assert got.notices == ""
+    assert (got.v["EA"].tolist(), got.notices) == ([0.5, 0.25], "")
     assert looks_raw(saved)
 
 
