@@ -3,6 +3,7 @@
 import json
 import zipfile
 from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -29,7 +30,7 @@ def write(path: Path, device: Sequence[Chunk], rows: Rows, truth: Truth) -> None
     for chunk in device:
         encoder.push(chunk)
     members: dict[str, str | bytes] = {
-        "SIMULATED.txt": ABOUT.format(scenario=truth.scenario),
+        "SIMULATED.md": ABOUT.format(scenario=truth.scenario),
         f"{DEVICE}-data/EmotiBit.csv": b"".join(batch.lines for batch in encoder.flush()),
         f"{REFERENCE}-data/{REFERENCE}.txt": _openbci_text(rows),
     }
@@ -37,7 +38,7 @@ def write(path: Path, device: Sequence[Chunk], rows: Rows, truth: Truth) -> None
         if chunk.stream.signal == "labels":
             table = pl.DataFrame({"timestamp": chunk.t, "label": chunk.v[:, 0].tolist()})
             members[f"{DEVICE}-data/activity.csv"] = table.write_csv(float_precision=3)
-            members[f"{REFERENCE}-data/posture_annotations.json"] = _annotations(truth, rows)
+            members[f"{REFERENCE}-data/posture_annotations.json"] = _annotations(truth)
     try:
         with zipfile.ZipFile(path, "x") as archive:
             for name, content in members.items():
@@ -73,12 +74,11 @@ def _openbci_text(rows: Rows) -> str:
     )
 
 
-def _annotations(truth: Truth, rows: Rows) -> str:
-    """Times count from the reference's first sample."""
-    edges = truth.labels().t
-    seconds = np.maximum(edges - (rows.t[0] if len(rows.t) else edges[0]), 0).round(3).tolist()
+def _annotations(truth: Truth) -> str:
+    """In Unix seconds on the reference's clock."""
+    edges = truth.labels().t.round(3).tolist()
     states = [
         {"label": label, "start_time": start, "end_time": end}
-        for (_, label), start, end in zip(truth.postures, seconds, seconds[1:], strict=False)
+        for (_, label), (start, end) in zip(truth.postures, pairwise(edges), strict=True)
     ]
     return json.dumps({"description": "Simulated postures", "states": states}, indent=1)
