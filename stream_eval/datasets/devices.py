@@ -2,12 +2,13 @@
 
 import posixpath
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import PurePosixPath
 
 from stream_eval.datasets.contents import Item, listed
 from stream_eval.errors import InputError
+from stream_eval.events import TEXT_SIGNALS
 from stream_eval.formats.base import EMOTIBIT
 from stream_eval.text import file_name
 
@@ -29,7 +30,7 @@ def _clean(name: str) -> str:
 
 
 def assign(items: Sequence[Item], named_reference: str) -> dict[str, list[Item]]:
-    """By `<device>-data` folder, else by format, else by plain folder, else by file name."""
+    """By `<device>-data` folder, else by plain folder, else by format, else by file name."""
     folders = [data_folder(item.file.name) for item in items]
     several = len({item.reading.device == EMOTIBIT for item in items if item.reading.role != "reference"}) > 1
     if len(set(folders)) == 1 and several and folders[0] and device_of(folders[0]) != EMOTIBIT:
@@ -38,6 +39,9 @@ def assign(items: Sequence[Item], named_reference: str) -> dict[str, list[Item]]
     sharing = Counter(item.file for item in items)
     top = posixpath.commonpath([str(item.file.path.parent) for item in items]) or "."
     devices: dict[str, list[Item]] = {}
+    models: defaultdict[str, set[str]] = defaultdict(set)
+    for reading in (item.reading for item in items if item.reading.model):
+        models[reading.device].add(reading.model)
     unnamed = set()
     for item, folder in zip(items, folders, strict=True):
         path, told = item.file.path, item.reading.device
@@ -47,7 +51,10 @@ def assign(items: Sequence[Item], named_reference: str) -> dict[str, list[Item]]
             name = EMOTIBIT
         else:
             in_folder = "" if str(path.parent) == top else path.parent.name
-            name = _clean(told or in_folder or _PART.sub("", path.stem) or path.stem)
+            if item.reading.model and len(models[told]) > 1:
+                told = f"{told}_{item.reading.model}"
+            own = told if sharing[item.file] > 1 or item.reading.role else ""
+            name = _clean(own or in_folder or told or _PART.sub("", path.stem) or path.stem)
             unnamed.add(name)
         devices.setdefault(name, []).append(item)
     # A release's name tells what its one other device is.
@@ -84,5 +91,10 @@ def under_test(devices: dict[str, list[Item]], wanted: str | None, named_referen
             item.reading.role != "reference" for item in devices[name]
         )
 
+    def senses(name: str) -> bool:
+        held = [item.reading.streams for item in devices[name]]
+        return not all(streams and {each.signal for each in streams} <= TEXT_SIGNALS for streams in held)
+
     candidates = list(filter(can_be, devices)) or list(devices)
+    candidates = list(filter(senses, candidates)) or candidates
     return candidates[0] if len(candidates) == 1 else None

@@ -1,6 +1,7 @@
 """Joins a device's files into feeds: parts in time order, every stream under a name of its own."""
 
 import math
+import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, time, timedelta, tzinfo
@@ -14,6 +15,8 @@ from stream_eval.formats.base import Skips
 from stream_eval.formats.columns import own_name, parse_name
 from stream_eval.formats.dates import DAY_S
 from stream_eval.formats.emotibit_tags import TAGS, TEXT_TAGS
+
+NEAR_ZERO_S = 60.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,9 +47,13 @@ def start_of(sources: Iterable[Iterable[Event]]) -> tuple[float, str] | None:
 
 def from_recording_start(item: Item, start: tuple[float, str] | None, is_reference: bool) -> Placed:
     """For relative times that count from the device's first sample."""
-    absolute = start is not None and start[1] == "unix"
-    clock = "shared" if is_reference and start else "unix" if absolute else ""
-    return Placed(item, start[0] if start and absolute else 0.0, clock)
+    if start is None:
+        return Placed(item)
+    t, clock = start
+    first = (first_sample(item.reading.events()) or (0.0,))[0]
+    # A device with relative times counts from about zero, or else these may be on its clock already.
+    counted = clock == "unix" or (t > NEAR_ZERO_S and first < t - NEAR_ZERO_S)
+    return Placed(item, t if counted else 0.0, "shared" if is_reference else clock)
 
 
 def on_nearest_day(item: Item, start: tuple[float, str] | None, zone: tzinfo | None) -> Placed:
@@ -88,7 +95,8 @@ def device_feeds(
         for signal, part in dict.fromkeys(held):
             if other := taken.get((signal, part)):
                 signals[signal, part] = _spare_name(signal, part, own_name(parse_name(file.path.stem)), taken)
-                text = f"{file.name}: {device} has {signal} from {other}, so this is kept as {'/'.join(filter(None, signals[signal, part]))}."
+                kept = "/".join(filter(None, signals[signal, part]))
+                text = f"{file.name}: {device} already has {signal} from {other}, so this is kept as {kept}."
                 notices.append(Notice(text, device=device))
             taken[signals.get((signal, part), (signal, part))] = file.name
         if len(parts) > 1:
@@ -127,6 +135,7 @@ class _Chain:
         yield from map(chunk, announced)
         ends: dict[Stream, float] = {}
         widths: dict[Stream, int] = {}
+        labels: set[str] = set()
         for part in self.parts:
             file, earlier = part.item.file, dict(ends)
             skips = Skips(file.name)
@@ -147,6 +156,8 @@ class _Chain:
                         samples = samples[new]
                     if len(samples.t):
                         ends[stream] = float(samples.t[-1])
+                    if stream.signal == "labels":
+                        labels.update(samples.v[:, 0])
                     yield samples
                 elif isinstance(event, Gap):
                     yield Gap(final(event.stream, part), event.lost)
@@ -154,3 +165,15 @@ class _Chain:
                     yield replace(event, device=self.device) if isinstance(event, Notice | Packets) else event
             yield from (replace(notice, device=self.device) for notice in skips.notices())
             file.done = file.size
+        if alike := _look_alikes(labels):
+            text = f"{file.name}: the labels {alike} count as different. If they are one, spell them alike."
+            yield Notice(text, "warning", self.device)
+
+
+def _look_alikes(labels: set[str]) -> str:
+    spellings: dict[str, str] = {}
+    for label in sorted(labels):
+        key = unicodedata.normalize("NFKC", label).casefold().rstrip(".")
+        if (other := spellings.setdefault(key, label)) != label:
+            return f"{other!r} and {label!r}"
+    return ""

@@ -9,7 +9,13 @@ from pathlib import Path
 
 from stream_eval.errors import InputError
 from stream_eval.formats.files import File, disk_file
-from stream_eval.formats.limits import EXPANSION_FREE_BYTES, MAX_EXPANDED_BYTES, MAX_EXPANSION, MAX_FILES
+from stream_eval.formats.limits import (
+    EXPANSION_FREE_BYTES,
+    MAX_EXPANDED_BYTES,
+    MAX_EXPANSION,
+    MAX_FILES,
+    MAX_PATH_CHARS,
+)
 
 _CLUTTER = re.compile(r"(?i)(^|/)(__MACOSX/|\.[^./]|~\$|thumbs\.db$|desktop\.ini$)")
 _ENCRYPTED = 1
@@ -68,6 +74,8 @@ def _in_zip(path: Path) -> list[File]:
         return files.get(posixpath.join(folder, other))
 
     for entry in entries:
+        if len(entry.filename) > MAX_PATH_CHARS:
+            raise InputError(f"{path} has a file name of over {MAX_PATH_CHARS:,} characters. Shorten it.")
         name = posixpath.normpath(entry.filename.replace("\\", "/")).lstrip("/")
         if entry.filename.endswith(("/", "\\")) or _CLUTTER.search(name):
             continue

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from stream_eval.text import file_name
 
 _NAME = re.compile(
-    # A browser adds " (1)" to a second download.
-    r"(?P<procedure>.+?)_v(?P<version>\d{1,9}\.\d{1,9}\.\d{1,9})(?:_(?P<reference>.+?))?(?: \(\d+\))?(?:\.zip)?",
+    r"(?P<procedure>.+?)_v(?P<version>\d{1,9}\.\d{1,9}\.\d{1,9})(?:_(?P<reference>.+?))?"
+    r"(?: \(\d+\))?(?:\.zip)?",  # a browser adds " (1)" to a second download
     re.IGNORECASE | re.ASCII,
 )
 

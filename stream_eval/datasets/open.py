@@ -16,7 +16,7 @@ from stream_eval.datasets.members import members
 from stream_eval.datasets.names import ReleaseName, parse_release_name
 from stream_eval.datasets.recorded import open_recorded
 from stream_eval.errors import InputError
-from stream_eval.events import TEXT_SIGNALS, Chunk, Event
+from stream_eval.events import Chunk, Event, Notice
 from stream_eval.formats import states
 from stream_eval.formats.files import disk_file
 from stream_eval.formats.raw_emotibit import LAYOUT as RAW
@@ -56,8 +56,11 @@ def open_dataset(path: Path, options: ReadOptions = DEFAULTS, *, any_device: boo
     notices = contents.notices
     for owner, items in devices.items():
         devices[owner] = feeds.without_parsed_copies(items, notices)
-        notices += [replace(each, device=owner) for item in devices[owner] for each in item.reading.notices]
-    placed = _place(devices, device, contents.zone)
+        # The parts of a recording have the same things said of them, each after its own name.
+        said = [each for item in reversed(devices[owner]) for each in reversed(item.reading.notices)]
+        once = {each.text.partition(": ")[2]: each for each in said}
+        notices += [replace(each, device=owner) for each in reversed(once.values())]
+    placed = _place(devices, device, contents.zone, notices)
     found = tuple(feed for owner in placed for feed in feeds.device_feeds(owner, placed[owner], notices))
     if not found and options.signals is None:
         raise InputError(f"{path} holds no samples. {' '.join(notice.text for notice in notices[-1:])}")
@@ -123,20 +126,31 @@ def _of_device(feed: Feed, device: str) -> Iterator[Event]:
     return (event for event in feed() if isinstance(event, Chunk) and event.stream.device == device)
 
 
-def _place(devices: dict[str, list[Item]], device: str, zone: tzinfo | None) -> dict[str, list[feeds.Placed]]:
+def _place(
+    devices: dict[str, list[Item]], device: str, zone: tzinfo | None, notices: list[Notice]
+) -> dict[str, list[feeds.Placed]]:
     @cache
     def start(*owners: str) -> tuple[float, str] | None:
         items = [item for owner in owners for item in devices[owner] if item.reading.origin != "midnight"]
-        return feeds.start_of(item.reading.events() for item in items)
+        sensors = [item for item in items if item.reading.origin != "recording"]
+        return feeds.start_of(item.reading.events() for item in sensors) or ((0.0, "own") if items else None)
+
+    tested = {item.file for item in devices[device]}
 
     def place(owner: str, item: Item) -> feeds.Placed:
         reading = item.reading
         if reading.origin == "midnight":
             return feeds.on_nearest_day(item, start(*devices), zone)
-        # A sensor's relative times have an origin of their own. Labels count from the recording's start.
-        signals = {stream.signal for stream in reading.streams}
-        if reading.origin == "recording" and signals and signals <= TEXT_SIGNALS:
-            return feeds.from_recording_start(item, start(device), owner != device)
+        if reading.origin == "recording":
+            placed = feeds.from_recording_start(item, start(device), owner != device)
+            if placed.shift_s:
+                notices.append(
+                    Notice(f"{item.file.name}: its times count from the first sample of {device}.")
+                )
+            return placed
+        # A record's annotations share a clock with that record alone.
+        if reading.streams and reading.streams[0].clock == "shared" and item.file not in tested:
+            return feeds.Placed(item, clock="own")
         return feeds.Placed(item)
 
     return {owner: [place(owner, item) for item in items] for owner, items in devices.items()}

@@ -18,19 +18,24 @@ CHUNK_ROWS = 20_000
 
 SETTINGS = {
     "time": (r".+", "a column's name, or none"),
-    "time_unit": (r"s|ms|us|ns|min|h|excel|hh:mm|mm:ss|[1-9]\d{0,5}(\.\d+)?hz", "s, ms, us, ns, min, h, excel, "
-                  "hh:mm, mm:ss, or for sample numbers a rate such as 250Hz"),
+    "time_unit": (
+        r"s|ms|us|ns|min|h|excel|hh:mm|mm:ss|[1-9]\d{0,5}(\.\d+)?hz",
+        "s, ms, us, ns, min, h, excel, hh:mm, mm:ss, or for sample numbers a rate such as 250Hz",
+    ),
     "date_order": (r"dmy|mdy|ymd", "dmy, mdy or ymd"),
     "date": (r"\d{4}-\d\d-\d\d", "a date such as 2025-01-31"),
     "rate": (r"[1-9]\d{0,5}(\.\d+)?|0\.\d{0,3}[1-9]\d*", "samples per second"),
     "ecg": (r"\d{1,4}|none", "a channel's number, counted from 0, or none"),
     "decimal": (r"comma|point", "comma or point"),
-    "encoding": (r"cp\d{3,4}|utf-?(8|16|32)(-[lb]e)?|latin-?1|gbk|shift_jis|big5", "a name such as cp1251 or utf-16-le"),
+    "encoding": (
+        r"cp\d{3,4}|utf-?(8|16|32)(-[lb]e)?|latin-?1|gbk|shift_jis|big5",
+        "a name such as cp1251 or utf-16-le",
+    ),
     "sort": (r"all", "all"),
-}  # fmt: skip
+}
 """The keys of `--read`: the values each allows, and those in words. Any other key names a column."""
 
-Origin: TypeAlias = Literal["fixed", "recording", "midnight"]
+Origin: TypeAlias = Literal["fixed", "own", "recording", "midnight"]
 
 
 def squash(text: str) -> str:
@@ -97,10 +102,13 @@ class Reading:
     """Those it is known to hold."""
     device: str = ""
     """Where the format tells."""
+    model: str = ""
+    """Tells apart two devices of one maker, where a dataset has both."""
     layout: str = ""
     """A device's files of equal layout are parts of one recording."""
     origin: Origin = "fixed"
-    """What its times count from, where the file alone cannot place them."""
+    """What its times count from, where the file alone cannot place them: a start of its own, the start
+    of the whole recording, or the midnight of an unnamed day."""
     role: Literal["", "device", "reference"] = ""
     """Where the format tells which side of a comparison this is."""
     local_time: bool = False

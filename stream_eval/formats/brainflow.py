@@ -44,4 +44,6 @@ def read(table: Table, context: Context) -> list[Reading] | None:
     if codes is _MOTION:  # BrainFlow's default preset, where markers go
         picks.append(Pick(Stream(EMOTIBIT, "markers"), (time + 1,), markers))
     timing = column_timing(table, time, context, ["eeg"])
-    return timing and [replace(table_reading(table, timing, picks, context), device=EMOTIBIT)]
+    if timing is None:
+        return None
+    return [replace(table_reading(table, timing, picks, context), device=EMOTIBIT)]

@@ -1,7 +1,7 @@
 """Cells as people and spreadsheets write them."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 import polars as pl
 
@@ -11,7 +11,11 @@ _MISSING = r"(?i)^(n/?a|nan|null|none|-*|#n/a)$"
 _VALUE = re.compile(
     r"(?i)[-+\u2212]?[.,]?\d[\d\s.,:/+tz_-]*(e[-+]?\d+|[ap]m|utc)?|\d\d?[ -][a-z]{3,9}[ -]\d.*"
 )
-_EITHER = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"  # a thousands separator or a decimal mark
+_EITHER = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # a thousands separator or a decimal mark
+# The last mark, where it is the only one of its kind. One that repeats groups thousands or parts a date.
+_DECIMAL = re.compile(
+    rf"(?i)(?!{_EITHER.pattern}$)[-+]?(?:[\d\s'.]*(?=,)|[\d\s',]*(?=\.))([.,])\d+(?:e[-+]?\d+)?"
+)
 
 
 def is_value(cell: str) -> bool:
@@ -44,15 +48,28 @@ def present(cells: pl.Series) -> pl.Series:
     return ~cells.str.contains(_MISSING).fill_null(True)
 
 
-def uses_decimal_comma(cells: Iterable[str], file_name: str) -> bool:
-    marked = [cell for cell in cells if re.fullmatch(r"(?i)[-+]?[\d\s']*[.,][\d.,]*\d(e[-+]?\d+)?", cell)]
-    # A mark that repeats groups thousands, or is part of a date.
-    marks = [(max(",.", key=cell.rfind), cell) for cell in marked]
-    clear = [mark for mark, cell in marks if cell.count(mark) == 1 and not re.fullmatch(_EITHER, cell)]
-    doubtful = [cell for cell in marked if "," in cell and re.fullmatch(_EITHER, cell)]
-    if doubtful and not clear:
-        raise InputError(
-            f"{file_name}: the comma in {doubtful[0]!r} could mark decimals or thousands. "
-            "Say which with --read decimal=comma or --read decimal=point."
-        )
-    return clear.count(",") > clear.count(".")
+def decimal_commas(columns: Sequence[Sequence[str]], separator: str, file_name: str) -> frozenset[int]:
+    """The columns in which a comma marks the decimals, and so a point marks the thousands.
+
+    A column whose own cells leave it open goes by the others.
+    """
+    clear = [{found[1] for cell in cells if (found := _DECIMAL.fullmatch(cell))} for cells in columns]
+    elsewhere = set[str]().union(*clear)
+    found_in = set()
+    for i, cells in enumerate(columns):
+        marks = clear[i] or elsewhere
+        doubtful = [] if clear[i] else [cell for cell in cells if _EITHER.fullmatch(cell)]
+        if doubtful and "," in doubtful[0]:
+            settled = "," in marks or (marks and separator == ",")
+            marks = marks - {"."}
+        else:  # 945 beside 1.078
+            mixed = doubtful and separator != "," and any(re.fullmatch(r"-?\d{3}", cell) for cell in cells)
+            settled = len(marks) == 1 or not mixed
+        if not settled:
+            raise InputError(
+                f"{file_name}: {doubtful[0]!r} could be written with a decimal mark or with a thousands "
+                "separator. Say how it marks decimals, with --read decimal=comma or --read decimal=point."
+            )
+        if marks == {","}:
+            found_in.add(i)
+    return frozenset(found_in)

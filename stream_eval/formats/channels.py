@@ -51,4 +51,4 @@ def streams_of(
 def sampled(stream: Stream, start: float, first: int, values: Floats) -> Chunk:
     """From sample number `first` on, without those that are missing."""
     samples = Chunk(stream, start + (first + np.arange(len(values))) / stream.rate_hz, values)
-    return samples[np.isfinite(readings(stream.signal, values)).all(axis=1)]
+    return samples[np.flatnonzero(np.isfinite(readings(stream.signal, values)).all(axis=1))]

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from stream_eval.errors import InputError
 from stream_eval.formats.base import IGNORE, Context, squash
 
+MAX_NAME_CHARS = 120  # a longer heading is a sentence, and the rest of it tells nothing
 _UNITS = {
     spelling: unit
     for unit, spellings in {
@@ -96,6 +97,7 @@ def known_unit(text: str) -> str:
 
 
 def parse_name(text: str) -> Name:
+    text = text[:MAX_NAME_CHARS]
     plain = " ".join(unicodedata.normalize("NFKC", text).split())
     if found := re.fullmatch(r"(.+?)[(\[]([^(\[]*)[)\]]", plain):
         return Name(text, found[1].strip(" _"), known_unit(found[2]) or found[2].strip())

@@ -50,8 +50,7 @@ def take_apart(cells: pl.Series, minutes_first: bool = False) -> Stamps:
         month = pl.col(name).str.head(3).replace_strict(_MONTHS, range(1, 13), default=None)
         return number(name).fill_null(month)
 
-    hour = pl.when(pl.col("half").is_null()).then(number("h"))
-    hour = hour.otherwise(number("h") % 12 + 12 * (pl.col("half") == "pm"))
+    hour = (number("h") % 12 + 12 * (pl.col("half") == "pm")).fill_null(number("h"))
     whole = hour * 3600 + number("m") * 60 + number("s").fill_null(0)
     fraction = ("0." + pl.col("f")).cast(pl.Float64, strict=False).fill_null(0)
     offset = (number("zh") * 3600 + number("zm").fill_null(0) * 60) * (1 - 2 * (pl.col("sign") == "-"))

@@ -13,7 +13,9 @@ ENOUGH_WINDOWS = 10
 LIVE_SHARE = 0.5  # of a window's samples that differ from the one before; a railed channel has none
 # How far the sharpest turn in a window stands above the usual one, in three windows of four.
 # Noise and EEG reach about 5: blinks and clenched jaws do not come in every window.
-HEART_SHARPNESS = 8.0
+HEART_SHARPNESS = 9.0
+AMONG_EEG_SHARPNESS = 16.0  # with no channel railed it is likely an EEG, and steady blinking reaches 9
+MIN_RATE_HZ = 100.0  # any slower, and a heartbeat has no sharp turn
 SEARCH_S = 600.0  # electrodes are on by then
 
 
@@ -25,21 +27,24 @@ def find_ecg(
         if told != "none" and int(told) >= count:
             raise InputError(f"{where} has channels 0 to {count - 1}. Give one of them to --read ecg=N.")
         return (None if told == "none" else int(told)), []
+    if rate_hz < MIN_RATE_HZ:
+        return None, []
     found: list[list[float]] = [[] for _ in range(count)]
-    seconds, scores = 0.0, np.zeros(count)
+    seconds, scores, needed = 0.0, np.zeros(count), HEART_SHARPNESS
     for block in blocks:
         for channel, values in enumerate(block.T):
             found[channel] += sharpness(values, rate_hz).tolist()
         recent = [each[-3 * ENOUGH_WINDOWS :] for each in found]
         scores = np.array([np.quantile(each, 0.25) if len(each) > 1 else 0 for each in recent])
         seconds += len(block) / rate_hz
-        settled = scores.max() > HEART_SHARPNESS and len(found[scores.argmax()]) >= ENOUGH_WINDOWS
+        needed = AMONG_EEG_SHARPNESS if all(found) else HEART_SHARPNESS
+        settled = scores.max() > needed and len(found[scores.argmax()]) >= ENOUGH_WINDOWS
         if settled or seconds > SEARCH_S:
             break
     live = ", ".join(str(channel) for channel in range(count) if found[channel])
-    if scores.max() > HEART_SHARPNESS:
+    if scores.max() > needed:
         best = int(scores.argmax())
-        text = f"{where}: channel {best} shows the clearest heartbeat and is the ECG. Change it with --read ecg=N."
+        text = f"{where}: channel {best} has the clearest heartbeat. For another ECG, give --read ecg=N."
         return best, [Notice(text)] if "," in live else []
     if not live:
         return None, [Notice(f"{where}: every channel is railed or flat, so there is no ECG.")]
@@ -53,8 +58,6 @@ def find_ecg(
 def sharpness(values: Floats, rate_hz: float) -> Floats:
     """One figure for each window in which the channel is live."""
     size, lag = round(WINDOW_S * rate_hz), max(1, round(rate_hz / 50))
-    if size < 50:
-        return np.empty(0)
     values = np.nan_to_num(values[: len(values) // size * size].astype(np.float64), posinf=0, neginf=0)
     windows = values.clip(-1e30, 1e30).reshape(-1, size)
     windows = windows[np.mean(np.diff(windows) != 0, axis=1) > LIVE_SHARE]

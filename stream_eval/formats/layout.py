@@ -4,11 +4,11 @@ import csv
 import re
 from collections import Counter
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, zip_longest
 
 from stream_eval.errors import InputError
 from stream_eval.formats.base import Context
-from stream_eval.formats.cells import is_value, uses_decimal_comma
+from stream_eval.formats.cells import decimal_commas, is_value
 from stream_eval.formats.columns import Name, known_unit, parse_name, signal_of
 from stream_eval.formats.files import File, Unrecognised
 from stream_eval.formats.limits import MAX_CHANNELS
@@ -28,7 +28,8 @@ class Layout:
     skip_lines: int
     data_width: int
     """How many cells the rows usually have."""
-    decimal_comma: bool
+    decimal_commas: frozenset[int]
+    """The columns that have them."""
 
 
 def sniff(file: File, head: bytes, context: Context) -> Layout:
@@ -54,14 +55,23 @@ def sniff(file: File, head: bytes, context: Context) -> Layout:
         texts = [f"column {i + 1}" for i in range(width)]
     else:
         start, above, texts = header + 1, header, rows[header]
+        texts = texts + [""] * (min(width, lines[header].count(separator) + 1) - len(texts))
         below = next((n for n in rows if n > header), None)
         if below is not None and _are_units(rows[below]):
             units = dict(enumerate(cell.strip("()[]") for cell in rows[below]))
-            texts = [f"{text} [{units[i]}]" if units.get(i) else text for i, text in enumerate(texts)]
+            bare = [
+                i for i, text in enumerate(texts) if units.get(i, "").strip("-") and not parse_name(text).unit
+            ]
+            texts = [f"{text} [{units[i]}]" if i in bare else text for i, text in enumerate(texts)]
             start = below + 1
-    told = context.settings.get("decimal")
-    cells = (cell for n in data if n >= start for cell in rows[n] if "," in cell or "." in cell)
-    commas = any("," in cell for n in data for cell in rows[n])
+    if told := context.settings.get("decimal"):
+        commas = frozenset(range(len(texts)) if told == "comma" else ())
+    else:
+        cells = [rows[n] for n in data if n >= start]
+        marked = separator != "," or any('"' in lines[n] for n in data)
+        commas = decimal_commas(
+            list(zip_longest(*cells, fillvalue="")) if marked else [], separator, file.name
+        )
     return Layout(
         separator,
         tuple(map(parse_name, texts)),
@@ -69,7 +79,7 @@ def sniff(file: File, head: bytes, context: Context) -> Layout:
         tuple(tuple(row) for n, row in rows.items() if n < above),
         start,
         width,
-        told == "comma" if told else commas and uses_decimal_comma(cells, file.name),
+        commas,
     )
 
 

@@ -1,6 +1,7 @@
 """Limits on input. Each is well above real use: a week of OpenBCI text is 45 GB in one file."""
 
 MAX_FILES = 5_000
+MAX_PATH_CHARS = 1_024
 MAX_EXPANDED_BYTES = 10**12
 MAX_EXPANSION = 300  # recordings shrink 3 to 50 times in a zip; deflate's own ceiling is 1,032
 EXPANSION_FREE_BYTES = 32 * 2**20  # so little is harmless, however well it packs
@@ -8,6 +9,6 @@ MAX_LINE_BYTES = 2**17
 MAX_CHANNELS = 1_024
 MAX_DOCUMENT_BYTES = 32 * 2**20
 MAX_NESTING = 64
-MAX_SPAN_DAYS = 60
+MAX_SPAN_DAYS = 30
 MAX_SORTED_VALUES = 30_000_000  # a file in no order is sorted in memory, which takes about 1 GB here
 MAX_LOADED_BYTES = 2 * 2**30  # for formats whose library reads the whole file at once

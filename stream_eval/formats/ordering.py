@@ -21,7 +21,7 @@ Order: TypeAlias = Literal["ascending", "descending", "shuffled"]
 
 def order_of(t: Floats) -> Order:
     steps = np.diff(t)
-    back = np.count_nonzero(steps < 0) / max(1, np.count_nonzero(steps))
+    back = np.count_nonzero(steps < 0) / max(1, int(np.count_nonzero(steps)))
     return "ascending" if back < SHUFFLED_SHARE else "descending" if back > 1 - SHUFFLED_SHARE else "shuffled"
 
 

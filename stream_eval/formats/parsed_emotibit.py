@@ -25,7 +25,7 @@ def read(table: Table, context: Context) -> list[Reading] | None:
     tags, names = table.column("typetag"), table.layout.names
     if tags is None or table.column("emotibittimestamp") is None:
         return None
-    code = "".join(table.sample.text[tags].drop_nulls().head(1)).upper()
+    code = "".join(table.sample.text[tags].drop_nulls().mode().sort().head(1)).upper()
     tag = TAGS.get(code) or TEXT_TAGS.get(code)
     if tag is None:  # status and control messages
         return [Reading(lambda: iter(()), device=EMOTIBIT, layout=LAYOUT)]

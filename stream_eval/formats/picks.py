@@ -47,8 +47,11 @@ class Pick:
             sound = np.abs(v) < MAX_VALUE
             v = v if sound.all() else np.where(sound, v, np.nan)
         t, v = self.convert(t, v, rows)
-        filled = np.not_equal(v[:, 0], np.array(None)) if self.is_text else ~np.isnan(v).any(axis=1)
-        keep = np.isfinite(t) & filled
+        keep = np.isfinite(t)
+        if self.is_text:
+            keep &= np.not_equal(v[:, 0], np.array(None))
+        elif not (self.stream.stamps == "arrival" and self.stream.signal in WAVEFORMS):  # those are counted
+            keep &= ~np.isnan(v).any(axis=1)
         return (t, v) if keep.all() else (t[keep], v[keep])
 
 
@@ -87,11 +90,13 @@ def table_reading(table: Table, timing: Timing, picks: Sequence[Pick], context: 
             yield from sorter.flush()
         yield from skips.notices()
 
+    # A sensor counts from when it was started. Labels alone count from the start of the recording.
+    own = timing.origin == "recording" and not all(pick.is_text for pick in picks)
     return Reading(
         events,
         tuple(pick.stream for pick in wanted),
         layout=" ".join([clock, *sorted(pick.stream.name for pick in picks)]),
-        origin=timing.origin,
+        origin="own" if own else timing.origin,
         local_time=timing.kind in ("local", "day"),
         utc_offset_s=revealed_offset_s(table, timing) if context.zone is None else None,
         notices=(Notice(timing.assumed),) if timing.assumed else (),
@@ -133,6 +138,6 @@ def _unrounded(table: Table, timing: Timing, picks: Sequence[Pick], context: Con
     way_out = "--read time=none" if streams[0].signal == "ibi" else "--read rate=HZ, if the rate is steady"
     raise InputError(
         f"{table.file.name}: many rows share one time, such as {table.sample.text[column].drop_nulls()[0]!r} "
-        f"in {table.layout.names[column].text!r}. A spreadsheet rounds times away like this. Use the original "
-        f"file, another column with --read time=COLUMN, or {way_out}."
+        f"in {table.layout.names[column].text!r}. A spreadsheet rounds times away like this. Use the "
+        f"original file, another column with --read time=COLUMN, or {way_out}."
     )

@@ -10,7 +10,7 @@ from stream_eval.formats.base import SIGNALS, Context, Reading
 from stream_eval.formats.columns import Group, group, own_name
 from stream_eval.formats.files import Unrecognised
 from stream_eval.formats.picks import Pick, table_reading
-from stream_eval.formats.quantities import pick_of, readings, scale_of
+from stream_eval.formats.quantities import SAMPLED_IBI, pick_of, readings, scale_of
 from stream_eval.formats.rows import Rows, Table
 from stream_eval.formats.timing import Clock, Timing, column_timing, counted, find_timing
 
@@ -29,10 +29,12 @@ def plan(table: Table, context: Context) -> tuple[Timing, list[Pick], list[Notic
     names, where = table.layout.names, table.file.name
     if table.layout.data_width > len(names):
         raise Unrecognised(
-            f"{where}: its rows have {table.layout.data_width} cells but its header has {len(names)}. Name every "
-            "column. If it has decimal commas, save it with semicolons between the cells."
+            f"{where}: its rows have {table.layout.data_width} cells but its header has {len(names)}. "
+            "Name every column. If it has decimal commas, save it with semicolons between the cells."
         )
     values = [i for i, name in enumerate(names) if not name.is_time or context.named(name.text, name.label)]
+    if table.whole:
+        values = [i for i in values if len(table.sample.text[i].drop_nulls())]
     groups = [_checked(each, table, context) for each in group(names, values, context, where)]
     if len(names) == 1 and (alone := _single_column(table, groups, context)):
         return *alone, []
@@ -42,29 +44,38 @@ def plan(table: Table, context: Context) -> tuple[Timing, list[Pick], list[Notic
     if not usable:
         if any(names[i].key.startswith(("beat", "rpeak")) for i in timing.columns):
             return timing, [Pick(Stream("", "beats"), ())], []
+        sample = table.sample
+        cells = (sample.text[i].filter(np.isnan(sample.numbers[i])) for each in groups for i in each.columns)
+        odd = next(
+            (f" {cell[:40]!r} is not a number." for each in cells for cell in each.drop_nulls()[:1]), ""
+        )
         raise Unrecognised(
-            f"{where} has times but no values that can be read, in the columns {_listed(table)}. "
-            "Name a column's signal with --read COLUMN=SIGNAL."
+            f"{where} has times but no values in its columns {_listed(table)}.{odd} Write plain numbers, "
+            "or name a column of text with --read COLUMN=labels."
         )
     t = timing.start()(table.sample)
     notices = []
     for kept, fate in ((True, "kept under their own names"), (False, "not read, as they hold no numbers")):
-        odd = [each for each in groups if (each in usable) == kept and not (kept and each.known)]
-        filled = [i for each in odd for i in each.columns if len(table.sample.text[i].drop_nulls())]
+        chosen = [each for each in groups if (each in usable) == kept and not (kept and each.known)]
+        filled = [i for each in chosen for i in each.columns if len(table.sample.text[i].drop_nulls())]
         if filled:
             columns = ", ".join(repr(names[i].text) for i in filled)
             notices.append(Notice(f"{where}: columns {fate}: {columns}. Name one with --read COLUMN=SIGNAL."))
-    return timing, [pick_of(each, t, table.sample) for each in usable], notices
+    picks = [pick_of(each, t, table.sample) for each in usable]
+    if any(pick.stream.signal == SAMPLED_IBI for pick in picks):
+        text = "the intervals are logged at a fixed rate and not once a beat, so they are not scored as beats"
+        notices.append(Notice(f"{where}: {text}. If every beat is there, give --read time=none.", "warning"))
+    return timing, picks, notices
 
 
 def _listed(table: Table) -> str:
-    return ", ".join(repr(name.text) for name in table.layout.names[:30])
+    return ", ".join(repr(name.text) for name in table.layout.names[:30] if name.text)
 
 
 def _has_values(each: Group, table: Table) -> bool:
     blank = not len(table.sample.text[each.columns[0]].drop_nulls())
     if blank:
-        return each.known and not table.whole
+        return each.known
     return each.signal in TEXT_SIGNALS or all(map(table.is_numeric, each.columns))
 
 

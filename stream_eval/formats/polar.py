@@ -45,7 +45,8 @@ def read_sensor_logger(table: Table, context: Context) -> list[Reading] | None:
         elif pick.stream.signal == "ibi" and blocker is not None:
             picks[at] = _unblocked(pick, blocker)
     reading = table_reading(table, timing, picks, context)
-    return [replace(reading, device=DEVICE, notices=(*reading.notices, *notices))]
+    model = "".join(re.findall(r"(?i)^polar[ _]([a-z0-9]+)", table.file.path.name))
+    return [replace(reading, device=DEVICE, model=model, notices=(*reading.notices, *notices))]
 
 
 def _unblocked(pick: Pick, blocker: int) -> Pick:
@@ -99,7 +100,7 @@ def read_hrm(file: File, context: Context) -> list[Reading] | None:
     if fields["Interval"] == RR_INTERVAL:
         stream, t = Stream(DEVICE, "ibi", unit="ms"), np.cumsum(values) / 1000
     else:
-        stream, t = Stream(DEVICE, "hr", unit="bpm"), np.arange(len(values)) * float(step_s)
+        stream, t = Stream(DEVICE, "hr", unit="bpm"), np.arange(len(values), dtype=np.float64) * step_s
     samples = chunk(stream, t + dates.local_to_unix(began, context.zone), values)
     samples = samples[np.isfinite(readings(stream.signal, values))]
     return [replace(whole_reading([samples], context), device=DEVICE, local_time=True)]

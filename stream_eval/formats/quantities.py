@@ -18,6 +18,8 @@ UNITS = {"hr": "bpm", "ibi": "ms", "spo2": "%"}
 CEILINGS = {"hr": 1000.0, "ibi": 60_000.0, "spo2": 100.0}  # above these, and at 0, devices mean "no reading"
 MATCH_S = 0.015  # covers a rate rounded to whole bpm
 MATCH_SHARE = 0.9
+TICKING_SHARE = 0.95  # of steps that are equal, for rows to be written by a timer
+SAMPLED_IBI = "sampled_ibi"
 DENSE_SHARE = 0.5  # of rows with a label, for a blank to mean "unlabelled" and not "no change"
 
 
@@ -71,13 +73,18 @@ def pick_of(group: Group, t: Floats, sample: Rows) -> Pick:
     intervals, steps = _intervals_s(signal, v), np.diff(t)
     ends, starts = (np.mean(np.abs(steps - each) < MATCH_S) for each in (intervals[1:], intervals[:-1]))
     # A resting 60 bpm, reported every second, is no list of beats.
-    ticking = signal == "hr" and np.mean(np.abs(steps - np.median(steps)) < 1e-3) > MATCH_SHARE
-    if max(ends, starts) >= MATCH_SHARE and not ticking:
+    ticking = np.median(steps) > 0 and np.mean(np.abs(steps - np.median(steps)) < 1e-3) > TICKING_SHARE
+    if max(ends, starts) >= MATCH_SHARE and not (ticking and signal == "hr"):
         # An interval is known only at the beat that ends it.
         errors = [np.abs(steps - each).clip(max=MATCH_S).mean() for each in (intervals[1:], intervals[:-1])]
         stream = replace(pick.stream, per_beat=signal == "hr")
         return replace(pick, stream=stream, convert=converter(errors[1] < errors[0] / 2))
-    return replace(pick, stream=replace(pick.stream, stamps="arrival")) if signal == "ibi" else pick
+    if signal == "hr":
+        return pick
+    # A log with a row every second repeats or skips intervals, so it is no list of beats.
+    if ticking and len(t) > 20:
+        return replace(pick, stream=replace(pick.stream, signal=SAMPLED_IBI))
+    return replace(pick, stream=replace(pick.stream, stamps="arrival"))
 
 
 def markers(t: Floats, v: NDArray[Any], rows: Rows) -> Samples:

@@ -1,5 +1,6 @@
 """The file on an EmotiBit's SD card."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -10,15 +11,20 @@ from stream_eval.formats.files import File
 
 LAYOUT = "raw packets"
 BLOCK_BYTES = 2**20  # three minutes; decoding takes many times a block's size in memory
+_SAVED_AGAIN = re.compile(rb'(?m)^"?\d+([;\t] ?|, |"[,;\t]")\d+\1\d+\1[A-Z]')  # by a spreadsheet, say
 
 
 def read(file: File, context: Context) -> list[Reading] | None:
-    if not looks_raw(next(file.blocks(2**13), b"")):
+    head = next(file.blocks(2**13), b"")
+    saved = _SAVED_AGAIN.search(head)
+    separator = saved[1] if saved else b""
+    if not looks_raw(_as_sent(head, separator)):
         return None
 
     def batches() -> Iterator[list[Event]]:
         decoder = Decoder(EMOTIBIT, context.zone, context.signals)
-        for block in file.blocks(BLOCK_BYTES):
+        for lines in file.blocks(BLOCK_BYTES):
+            block = _as_sent(lines, separator)
             # The decoder reports a last line with no end, which may have been cut in mid-number.
             whole = context.packets and block.endswith(b"\n")
             yield [*([Packets(EMOTIBIT, block)] if whole else ()), *decoder.feed(block)]
@@ -37,3 +43,10 @@ def read(file: File, context: Context) -> list[Reading] | None:
                 )
 
     return [Reading(events, device=EMOTIBIT, layout=LAYOUT, local_time=True)]
+
+
+def _as_sent(lines: bytes, separator: bytes) -> bytes:
+    if not separator:
+        return lines
+    points = lines if b"," in separator else lines.replace(b",", b".")
+    return points.replace(separator, b",").replace(b'"', b"")

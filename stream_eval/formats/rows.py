@@ -68,7 +68,7 @@ def _sampled(file: File, layout: Layout, head: bytes, whole: bool) -> Table:
     text = {i: trimmed(frame[str(i)]) for i in columns}
     if all(cells.null_count() == len(cells) for cells in text.values()):
         raise Unrecognised(f"{file.name} has a header but no rows. Export it again.")
-    floats = {i: numbers(text[i], layout.decimal_comma).to_numpy() for i in columns}
+    floats = {i: numbers(text[i], i in layout.decimal_commas).to_numpy() for i in columns}
     return Table(file, layout, Rows(layout.skip_lines + 1, frame.height, floats, text), whole)
 
 
@@ -80,7 +80,7 @@ def read_rows(
         if to_skip:
             *skipped, block = block.split(b"\n", to_skip)
             to_skip -= len(skipped)
-        quick = [] if layout.decimal_comma else [i for i in numeric if i not in textual]
+        quick = [i for i in numeric if i not in textual and i not in layout.decimal_commas]
         types = {i: pl.Float64 if i in quick else pl.String for i in (*numeric, *textual)}
         frame = _parse(file, block, layout, types)
         # Numbers that polars turned down get a second look, as text.
@@ -89,7 +89,7 @@ def read_rows(
         text = {i: trimmed(frame[str(i)]) for i in types if frame[str(i)].dtype == pl.String}
         floats = {}
         for i in numeric:
-            values = numbers(text[i], layout.decimal_comma) if i in text else frame[str(i)]
+            values = numbers(text[i], i in layout.decimal_commas) if i in text else frame[str(i)]
             if i in text and len(bad := (values.is_null() & present(text[i])).arg_true()):
                 where = f"first on line {line + bad[0]}: {text[i][bad[0]][:40]!r}"
                 skips.add(f"cell(s) of {layout.names[i].text!r} that are not numbers", len(bad), where)
@@ -98,7 +98,7 @@ def read_rows(
         line += frame.height
 
 
-def _parse(file: File, block: bytes, layout: Layout, types: dict[int, type[pl.DataType]]) -> pl.DataFrame:
+def _parse(file: File, block: bytes, layout: Layout, types: Mapping[int, type[pl.DataType]]) -> pl.DataFrame:
     """One row for each line, so that messages can name lines and a stray quote swallows nothing."""
     if b"#" in block or b"%" in block:
         block = re.sub(b"(?m)^" + COMMENT.encode() + b".*", b"", block)

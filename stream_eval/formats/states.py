@@ -132,6 +132,6 @@ def _from_edges(table: Table, context: Context, label: int, edge: int) -> list[R
         # An end comes before a start at the same time, whichever row is first.
         return np.where(starts[:, 0], t, t - TOUCH_S), np.where(starts, v[:, :1], "")
 
-    return timing and [
-        table_reading(table, timing, [Pick(Stream("", "labels"), (label, edge), convert)], context)
-    ]
+    if timing is None:
+        return None
+    return [table_reading(table, timing, [Pick(Stream("", "labels"), (label, edge), convert)], context)]
