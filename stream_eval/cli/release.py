@@ -77,9 +77,9 @@ def _describe(
         f"# {markdown_text(tag)}",
         f"Tag: `{tag}`",
         markdown_text(
-            f"Datasets that follow {tag}, with ground truth from {references}. Their scores can be compared with "
-            f"those of any {tag.rsplit('.', 2)[0]}.x.x release. Raw files can be scored only against files of "
-            "the same dataset."
+            f"Datasets that follow {tag}, with ground truth from {references}. Their scores can be "
+            f"compared with those of any {tag.rsplit('.', 2)[0]}.x.x release. Raw files can be scored only "
+            "against files of the same dataset."
         ),
         changes and f"### Changes\n\n{markdown_text(changes)}",
         source and f"Source at this release: <{source}>",

@@ -61,7 +61,7 @@ def command(
     grid, first, second = held.resample(one, two, frequency)
     score = held.score_held(first, second)
     warnings = [
-        f"{each.name} has no samples for {silent_s:.0f} s of the overlap. Its last value was held and scored."
+        f"{each.name} has no samples for {silent_s:.0f} s of the overlap. A held value was scored there."
         for each in (one, two)
         if (silent_s := held.dropout_s(each, grid[0], grid[-1]))
     ]

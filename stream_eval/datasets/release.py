@@ -48,17 +48,17 @@ def _check(path: Path, called: str) -> Asset:
     name = parse_release_name(path.name)
     if not name or path.name != release_name(name.procedure, name.version, name.reference):
         raise InputError(
-            f"{path} is not named <procedure>_v<X.Y.Z>_<reference>.zip, as sit-stand-sit_v1.0.0_cyton.zip is. "
-            "Rename it."
+            f"{path} is not named <procedure>_v<X.Y.Z>_<reference>.zip. "
+            "Rename it, as in sit-stand-sit_v1.0.0_cyton.zip."
         )
     if name.procedure.lower() == FREEFORM:
         raise InputError(f"{path} followed no procedure, so nobody could repeat it. Record with --procedure.")
-    find, warnings = files_of(path), []
-    if manifest := manifest_of(find):
+    files, warnings = files_of(path), []
+    if manifest := manifest_of(files, path):
         recorded = release_name(manifest.procedure, manifest.version, manifest.reference)
         if recorded != path.name:
             raise InputError(f"{path} was recorded as {recorded}. Give it that name back.")
-        if changed := changed_files(find, manifest):
+        if changed := changed_files(files, manifest):
             raise InputError(f"{path} has changed since it was recorded, in {changed[0]}. Use the original.")
         if not manifest.complete:
             warnings.append("its run was interrupted, or part of it was lost")

@@ -63,11 +63,8 @@ def require_same_run(one: Path, other: Path) -> None:
 def _dataset_of(path: Path) -> Path | None:
     """The nearest folder above that has a dataset's name or manifest."""
     for folder in path.resolve().parents:
-        if (
-            ((name := parse_release_name(folder.name))
-            and name.reference)
-            or ((folder / MANIFEST).is_file()
-            and read_manifest(folder))
+        if ((name := parse_release_name(folder.name)) and name.reference) or (
+            (folder / MANIFEST).is_file() and read_manifest(folder)
         ):
             return folder
     return None

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from stream_eval.errors import InputError
 from stream_eval.events import Floats
-from stream_eval.results import Interval
+from stream_eval.results import Z_95, Interval
 from stream_eval.scorers import stats
 
 MIN_POINTS = 3  # a line through fewer has no error
@@ -49,20 +49,27 @@ def resample(one: Samples, two: Samples, frequency_hz: float) -> tuple[Floats, F
             f"{each.name} runs from {each.t[0]:.3f} to {each.t[-1]:.3f} s" for each in (one, two)
         )
         raise InputError(
-            f"The files do not overlap in time: {spans}. Check the time columns and their time zones. Files from "
-            "different runs are never scored against each other, because they do not record the same events."
+            f"The files do not overlap in time: {spans}. Check the time columns and their time zones. "
+            "Files from different runs record different events, and are never scored against each other."
         )
     points = (end - start) * frequency_hz
     if not MIN_POINTS - 1 < points <= MAX_POINTS:
         raise InputError(
-            f"{end - start:g} s of overlap at {frequency_hz:g} Hz gives {points:,.0f} points, and scoring takes "
-            f"{MIN_POINTS} to {MAX_POINTS:,}. Choose another --frequency."
+            f"{end - start:g} s of overlap at {frequency_hz:g} Hz gives {points:,.0f} points, and "
+            f"scoring takes {MIN_POINTS} to {MAX_POINTS:,}. Choose another --frequency."
         )
     grid = start + np.arange(math.ceil(points)) / frequency_hz
     # A sample that lies on the grid counts there, whichever way the sums round.
     reach = grid + 2 * np.spacing(max(abs(start), abs(end)))
-    first, second = (each.v[np.searchsorted(each.t, reach, "right") - 1] for each in (one, two))
-    return grid, first, second
+    return grid, _held(one, reach, start, end), _held(two, reach, start, end)
+
+
+def _held(samples: Samples, times: Floats, start: float, end: float) -> Floats:
+    """As in scorer.py, only samples in the overlap count, and the first stands for the time before it."""
+    first = samples.t.searchsorted(start)
+    if samples.t[first] > end:
+        raise InputError(f"{samples.name} has no sample in the time that both files cover. Check its times.")
+    return samples.v[np.maximum(samples.t.searchsorted(times, "right") - 1, first)]
 
 
 def dropout_s(samples: Samples, start: float, end: float) -> float:
@@ -75,7 +82,7 @@ def dropout_s(samples: Samples, start: float, end: float) -> float:
 def score_held(one: Floats, two: Floats) -> HeldScore:
     line, error = stats.regression(two, one), one - two
     r = line.r if line else None
-    bias, spread = float(error.mean()), stats.Z_95 * float(error.std(ddof=1))
+    bias, spread = float(error.mean()), Z_95 * float(error.std(ddof=1))
     return HeldScore(
         slope=line.slope if line else None,
         intercept=line.intercept if line else None,

@@ -8,8 +8,8 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from stream_eval.datasets.versions import has_procedure, require_comparable
-from stream_eval.results import AgreementScore, CountScore, Interval, Pairing, Result, Score
-from stream_eval.scorers.stats import Z_95, t_quantile
+from stream_eval.results import Z_95, AgreementScore, CountScore, Interval, Pairing, Result, Score
+from stream_eval.scorers.stats import t_quantile
 from stream_eval.sinks.wording import main_figure
 
 SAME_RUN_EPOCHS = 6  # so many means, equal to the last bit at equal times, are no coincidence

@@ -72,7 +72,7 @@ def _agreement(pairing: Pairing, quantity: str, caveat: str) -> Iterator[Picture
         if each.name != scored and (epochs := each.epochs.get(quantity)) and epochs.t
     ]
     png = figures.curves(title, names, edges, device, reference, pairing.steps, others)
-    caption = f"Means over {EPOCH_S:g} s. Time is excluded where the reference was bad or missing, or the clock unknown."
+    caption = f"Means over {EPOCH_S:g} s. Excluded: the reference was bad or missing, or the clock unknown."
     yield Picture(f"{stem}_curves", caption, png, True)
     paired = np.isfinite(device) & np.isfinite(reference)
     if isinstance(score, AgreementScore) and paired.any():

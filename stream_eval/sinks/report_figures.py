@@ -4,7 +4,7 @@ import io
 import warnings
 from collections.abc import Callable, Sequence
 from functools import wraps
-from typing import Concatenate, NamedTuple, ParamSpec
+from typing import Any, Concatenate, NamedTuple, ParamSpec
 
 import matplotlib
 import numpy as np
@@ -26,7 +26,7 @@ DPI = 150
 MAX_LABEL_CHARS = 40
 MAX_NAMED_STEPS = 40  # more would be a smear
 MAX_NUMBERED_CLASSES = 12
-_STYLE = {
+_STYLE: dict[Any, object] = {
     "text.parse_math": False,  # a user's "$" is a dollar
     "text.usetex": False,
     "font.size": 9.5,
@@ -145,7 +145,7 @@ def scatter(
     axes.plot(ends, ends, color=GREY, linestyle="--", linewidth=1, label="identity")
     if line:
         x = np.array([reference.min(), reference.max()])
-        axes.plot(x, line[0] * x + line[1], color=RED, label=f"y = {line[0]:.3f} x {line[1]:+.2f}")
+        axes.plot(x, line[0] * x + line[1], color=RED, label=f"slope {line[0]:.3f}, intercept {line[1]:z.2f}")
     backing = {"facecolor": "white", "edgecolor": "none", "alpha": 0.7}
     axes.text(0.97, 0.03, note, transform=axes.transAxes, ha="right", va="bottom", bbox=backing)
     axes.set(xlabel=_short(names.reference), ylabel=_short(names.device))

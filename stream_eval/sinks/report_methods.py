@@ -52,7 +52,7 @@ def _clock(pairing: Pairing) -> Iterator[str]:
     elif alignment.offset_s is None or alignment.basis is None:
         yield "No alignment was attempted: timestamps were taken as given."
     elif alignment.basis == "manual":
-        yield f"A clock offset of {alignment.offset_s:+z.3f} s (reference minus device) was supplied, not estimated."
+        yield f"The user supplied the clock offset (reference minus device), {alignment.offset_s:+z.3f} s."
     else:
         checked = (
             "" if alignment.basis == "motion" else ", with candidate lags decided by beat-to-beat intervals"
@@ -66,9 +66,9 @@ def _clock(pairing: Pairing) -> Iterator[str]:
     if alignment.zone_s:
         yield f"Of that offset, {alignment.zone_s / 3600:+g} h was taken to be a time zone."
     if alignment.clock_steps:
-        yield f"Steps in the clock ({len(alignment.clock_steps)}) were corrected, and the time around them excluded."
+        yield f"Clock steps ({len(alignment.clock_steps)}) were corrected, and the time around them excluded."
     if alignment.includes_beat_delay:
-        yield "It includes the delay of the device's beats, which heart signals alone cannot tell from clock offset."
+        yield "The offset includes the delay of the device's beats: heart signals cannot separate the two."
     elif (delay_s := w.beat_delay_s(pairing)) is not None:
         yield f"A further beat delay of {delay_s:.3f} s (pulse travel and detection) was removed."
 

@@ -19,7 +19,8 @@ def test_against_pandas_and_scipy(seed, frequency_hz):
     assert grid[0] == max(each.t[0] for each in series)
     assert 0 < (min(each.t[-1] for each in series) - grid[-1]) * frequency_hz <= 1
     for each, held in zip(series, (one, two), strict=True):
-        assert held.tolist() == pd.Series(each.v, each.t).reindex(grid, method="ffill").tolist()
+        inside = pd.Series(each.v, each.t).loc[grid[0] :]
+        assert held.tolist() == inside.reindex(grid, method="ffill").fillna(inside.iloc[0]).tolist()
     score, line = score_held(one, two), stats.linregress(two, one)
     assert (score.slope, score.intercept, score.r, score.p, score.std_err) == pytest.approx(
         tuple(line), abs=1e-300, rel=1e-6

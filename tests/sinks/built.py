@@ -73,19 +73,33 @@ def full(name="mine"):
     return result(
         pairing(
             name,
-            scores={**base.scores, "spo2": agreement(oxygen, unit="%", narrow_range=True), "labels": labels((name, "b"))},
+            scores={
+                **base.scores,
+                "spo2": agreement(oxygen, unit="%", narrow_range=True),
+                "labels": labels((name, "b")),
+            },
             epochs={"hr": base.epochs["hr"], "spo2": oxygen},
-            steps=[r.Step(name, START, START + 150, {"hr": hr}), r.Step("stand", START + 150, START + 300, {"hr": None})],
+            steps=[
+                r.Step(name, START, START + 150, {"hr": hr}),
+                r.Step("stand", START + 150, START + 300, {"hr": None}),
+            ],
             algorithms=[
                 r.AlgorithmResult(name="device", scores={"hr": hr}),
                 r.AlgorithmResult(
-                    name=name, scores=own, epochs={"hr": pairs}, compute_s=0.25, failures=2,
+                    name=name,
+                    scores=own,
+                    epochs={"hr": pairs},
+                    compute_s=0.25,
+                    failures=2,
                     differences={"hr": r.Difference("device", 60, -1.0, (-1.2, -0.8))},
                 ),
             ],
         ),
-        notices=[Notice(name, "warning")], dataset=name, subject=name, simulated=True,
-    )  # fmt: skip
+        notices=[Notice(name, "warning")],
+        dataset=name,
+        subject=name,
+        simulated=True,
+    )
 
 
 def snapshot(references=("cyton",), name="sit"):
@@ -107,11 +121,22 @@ def snapshot(references=("cyton",), name="sit"):
     }
     pairings = [
         r.PairingView(
-            reference=each, clock=clock, advice="", curves={"hr": epochs()}, labels=labels((name, "stand")),
-            update=r.Update(device="emotibit", reference=each, clock=clock, convention="beats", scores=figures, recent=figures),
+            reference=each,
+            clock=clock,
+            advice="",
+            curves={"hr": epochs()},
+            labels=labels((name, "stand")),
+            update=r.Update(
+                device="emotibit",
+                reference=each,
+                clock=clock,
+                convention="beats",
+                scores=figures,
+                recent=figures,
+            ),
         )
         for each in references
-    ]  # fmt: skip
+    ]
     return r.Snapshot("emotibit", streams, pairings, [Notice(f"{name} went quiet", "warning")])
 
 

@@ -37,9 +37,9 @@ def screen(snapshot, status=BUSY, width=80, height=24):
 @pytest.mark.parametrize("size", [(80, 24), (160, 45)])
 def test_everything_is_on_one_screen(size):
     text = re.sub(" +", " ", screen(built.snapshot(), BUSY, *size))
-    for fact in ("● REC", "1:40", "Hold your breath. 0:13 left", "light-headed", "-2.500 ± 0.010 s · drift +3 ppm",
-                 "LOCKED", "HR MAE 2.21 2.21 98%", "SpO2 Arms 1.90", "emotibit ppg×3 25.0 1.0% 0s 97%",
-                 "cyton ecg", "sit 67% 33%", "sit went quiet", "n note"):  # fmt: skip
+    for fact in ("● REC", "1:40", "Hold your breath. 0:13 left", "light-headed", "LOCKED",
+                 "-2.500 ± 0.010 s · drift +3 ppm", "cyton ecg", "sit 67% 33%", "sit went quiet", "n note",
+                 "HR MAE 2.21 2.21 98%", "SpO2 Arms 1.90", "emotibit ppg×3 25.0 1.0% 0s 97%"):  # fmt: skip
         assert fact in text
     assert len(re.findall("[⠁-⣿]", text)) > 40
 
