@@ -12,6 +12,7 @@ from stream_eval.errors import InputError
 
 PASSWORD_VARIABLE = "STREAM_EVAL_MQTT_PASSWORD"
 MAX_ADDRESS_CHARS = 4096  # far beyond any field mapping
+UDP_PORT = 12346  # the Oscilloscope's default
 # Greedy, because people paste passwords with unescaped `@`, `/` and `&` in them.
 _USER_PASSWORD = re.compile(r"^((?:[^:]*://)?+[^:]*:).*@", re.DOTALL)
 _QUERY_PASSWORD = re.compile(r"([?&](?:pass\w*|pwd|pw|secret|token)=).*", re.DOTALL | re.IGNORECASE)

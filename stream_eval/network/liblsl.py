@@ -38,6 +38,15 @@ def load() -> Any:
     return pylsl
 
 
+def require_consent(allow_network: bool) -> None:
+    """Before any outlet is opened."""
+    if not allow_network:
+        raise InputError(
+            "Anyone on the local network can read an LSL outlet, whatever its configuration. "
+            "If this data may be seen there, add --allow-network."
+        )
+
+
 def use_loopback(private: bool = False) -> None:
     """Keep LSL discovery on this machine, here and in child processes. Call it before LSL is used.
 

@@ -8,6 +8,7 @@ import socket
 import ssl
 import uuid
 from collections.abc import AsyncIterator, Coroutine, Iterator
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import aiomqtt
@@ -101,8 +102,19 @@ def free_port() -> int:
         return int(probe.getsockname()[1])
 
 
+@dataclass(frozen=True, slots=True)
+class Embedded:
+    port: int
+    _broker: Any
+
+    async def subscribed(self, topics: int) -> None:
+        """Returns once so many topics have a subscriber."""
+        while sum(map(bool, self._broker.subscriptions.values())) < topics:  # noqa: ASYNC110 (no event for it)
+            await asyncio.sleep(FIRST_RETRY_S)
+
+
 @contextlib.asynccontextmanager
-async def embedded_broker(port: int, **listener: Any) -> AsyncIterator[Any]:
+async def embedded_broker(port: int, **listener: Any) -> AsyncIterator[Embedded]:
     """An amqtt broker that only this machine can reach."""
     import amqtt.broker
 
@@ -114,6 +126,6 @@ async def embedded_broker(port: int, **listener: Any) -> AsyncIterator[Any]:
     )
     await broker.start()
     try:
-        yield broker
+        yield Embedded(port, broker)
     finally:
         await broker.shutdown()

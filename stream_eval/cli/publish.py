@@ -1,0 +1,60 @@
+"""`stream-eval publish`"""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from stream_eval.cli.common import Json, print_json
+from stream_eval.cli.reading import Device, Read, Timezone, read_options
+from stream_eval.text import printable
+
+
+def command(
+    dataset: Annotated[Path, typer.Argument(help="A zip, a folder or a file.")],
+    to: Annotated[
+        str,
+        typer.Option(metavar="ADDRESS", help="lsl://, mqtt://HOST:1883/TOPIC or udp://127.0.0.1:12346."),
+    ],
+    speed: Annotated[float, typer.Option(help="Times real speed.")] = 1.0,
+    wait: Annotated[float, typer.Option(help="Seconds to wait first, in which to start `live`.")] = 0.0,
+    allow_network: Annotated[
+        bool, typer.Option("--allow-network", help="Accept that the local network can read LSL outlets.")
+    ] = False,
+    device: Device = None,
+    timezone: Timezone = None,
+    read: Read = None,
+    json: Json = False,
+) -> None:
+    """Play a dataset out as real LSL, MQTT or UDP streams, and print the `live` command that receives it."""
+    import asyncio
+    import math
+
+    from stream_eval.cli.serving import serve
+    from stream_eval.datasets.open import open_dataset
+    from stream_eval.errors import InputError
+    from stream_eval.network import mqtt
+    from stream_eval.network.address import live_command
+
+    if not (0 < speed < math.inf and 0 <= wait < math.inf):
+        raise InputError("--speed must be above 0, and --wait 0 or more.")
+    opened = open_dataset(dataset, read_options(device, timezone, read))
+
+    async def publish() -> int:
+        async with serve(opened, to, speed, allow_network) as serving:
+            (_, address), *others = serving.addresses.items()
+            receive = live_command(address, dict(others))
+            # Printed before the data goes out, so that a script can start the receiver.
+            if json:
+                print_json({"device": address, "references": dict(others), "command": receive})
+            else:
+                print(f"Publishing {printable(dataset.name)}. Receive it with:\n  {printable(receive)}")
+            sys.stdout.flush()
+            await asyncio.sleep(wait)
+            return await serving.play()
+
+    try:
+        print(f"Sent {mqtt.run(publish()):,} samples.", file=sys.stderr)
+    except KeyboardInterrupt:
+        print("Stopped.", file=sys.stderr)

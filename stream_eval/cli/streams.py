@@ -1,0 +1,77 @@
+"""`stream-eval streams`"""
+
+from typing import Annotated, Any
+
+import typer
+
+from stream_eval.cli.common import Json, print_json
+from stream_eval.errors import InputError
+from stream_eval.text import printable
+
+MAX_RATE_ERROR = 0.2  # a few seconds measure a rate far better than this
+
+
+def command(
+    listen: Annotated[float, typer.Option(min=1, max=120, help="Seconds to listen to each stream.")] = 3.0,
+    json: Json = False,
+) -> None:
+    """List the LSL streams on the network, and the `live` command that reads them."""
+    from stream_eval.network import liblsl
+    from stream_eval.sources.discover import Ambiguous, choose, survey
+
+    with liblsl.quiet():
+        found = survey(listen)
+    try:
+        choice = choose(found)
+        advice, commands = "To score and record them:", [choice.command]
+    except Ambiguous as doubt:
+        advice, commands = doubt.question, [each.command for each in doubt.choices]
+    except InputError as error:
+        advice, commands = str(error), []
+    streams: list[dict[str, Any]] = []
+    for each in found:
+        info, problem = each.info, each.problem
+        if info.rate_hz and not problem and not each.samples:
+            problem = "It is silent."
+        elif info.rate_hz and each.rate_hz and abs(each.rate_hz / info.rate_hz - 1) > MAX_RATE_ERROR:
+            problem = f"{problem} It declares {info.rate_hz:g} Hz and sends {each.rate_hz:.1f}.".strip()
+        streams.append(
+            {
+                "name": info.name,
+                "type": info.type,
+                "source_id": info.source_id,
+                "hostname": info.hostname,
+                "channels": info.channel_count,
+                "declared_hz": info.rate_hz,
+                "rate_hz": each.rate_hz,
+                "jitter_ms": each.jitter_ms,
+                "samples": each.samples,
+                "role": ", ".join(each.signals),
+                "problem": problem,
+            }
+        )
+    if json:
+        print_json({"streams": streams, "advice": advice, "commands": commands})
+        return
+    if streams:
+        _print_table(streams)
+    print(printable(advice), *(f"  {each}" for each in commands), sep="\n")
+
+
+def _print_table(streams: list[dict[str, Any]]) -> None:
+    from rich.console import Console
+    from rich.table import Column, Table
+
+    figures = {"channels": "g", "declared_hz": "g", "rate_hz": ".1f", "jitter_ms": ".1f"}
+    numbers = (Column(name, justify="right") for name in ("Ch", "Declared", "Rate Hz", "Jitter ms"))
+    names = (Column(name, overflow="fold") for name in ("Stream", "Source id", "Role"))
+    table = Table(*names, *numbers, box=None, pad_edge=False)
+    for row in streams:
+        table.add_row(
+            *(printable(str(row[key])) for key in ("name", "source_id", "role")),
+            *("-" if row[key] is None else format(row[key], form) for key, form in figures.items()),
+        )
+    Console(markup=False, highlight=False, emoji=False).print(table, "")
+    for row in streams:
+        if row["problem"]:
+            print(printable(f"{row['name']} on {row['hostname']}: {row['problem']}"))

@@ -1,0 +1,87 @@
+"""Running scores for other programs: each `Update` as JSON, over MQTT or as an LSL string stream."""
+
+import asyncio
+import contextlib
+import socket
+from collections import deque
+from urllib.parse import unquote
+
+import aiomqtt
+import msgspec
+
+from stream_eval.errors import InputError
+from stream_eval.network import liblsl, mqtt
+from stream_eval.network.address import Address, parse
+from stream_eval.results import Update
+from stream_eval.sinks.base import Run, Sink
+
+MAX_WAITING = 1000  # updates kept while the broker is away; each is cumulative, so old ones can go
+GOODBYE_S = 1.0  # for the last updates to leave
+LINGER_S = 0.2  # an inlet loses what it has not pulled when its outlet closes
+
+
+def open_output(address: str, allow_network: bool = False) -> Sink:
+    parsed = parse(address, ("lsl", "mqtt", "mqtts"))
+    return LslOutput(parsed, allow_network) if parsed.scheme == "lsl" else MqttOutput(parsed)
+
+
+class LslOutput(Sink):
+    def __init__(self, address: Address, allow_network: bool) -> None:
+        address.only(())
+        liblsl.require_consent(allow_network)
+        lsl, name = liblsl.load(), unquote(address.location) or "stream-eval-scores"
+        source_id = f"{name}-{socket.gethostname()}"
+        self._outlet = lsl.StreamOutlet(lsl.StreamInfo(name, "Scores", 1, 0, "string", source_id))
+
+    def update(self, update: Update) -> None:
+        self._outlet.push_sample([msgspec.json.encode(update)])
+
+    async def run(self, run: Run) -> None:
+        try:
+            await asyncio.Event().wait()
+        finally:
+            await asyncio.sleep(LINGER_S)
+
+
+class MqttOutput(Sink):
+    def __init__(self, address: Address) -> None:
+        address.only(mqtt.OPTIONS)
+        self._address, self._broker = address, mqtt.Broker(address, wildcards=False)
+        self._waiting: deque[bytes] = deque(maxlen=MAX_WAITING)
+        self._changed = asyncio.Event()
+        self._ending = False
+
+    def update(self, update: Update) -> None:
+        self._waiting.append(msgspec.json.encode(update))
+        self._changed.set()
+
+    async def run(self, run: Run) -> None:
+        sending = asyncio.create_task(self._send())
+        try:
+            await asyncio.shield(sending)
+        except asyncio.CancelledError:
+            self._ending = True
+            self._changed.set()
+            with contextlib.suppress(TimeoutError, InputError):
+                await asyncio.wait_for(sending, GOODBYE_S)
+            raise
+
+    async def _send(self) -> None:
+        """A broker that was never reached ends this sink, which the user is told; a lost one is retried."""
+        delays_s = None
+        while True:
+            try:
+                async with self._broker.client() as client:
+                    delays_s = mqtt.retry_delays_s()
+                    while self._waiting or not self._ending:
+                        await self._changed.wait()
+                        while self._waiting:
+                            await client.publish(self._broker.topic, self._waiting[0], qos=1)
+                            self._waiting.popleft()
+                        self._changed.clear()
+                return
+            except aiomqtt.MqttError as error:
+                if delays_s is None or self._ending:
+                    cause = self._broker.explain(error)
+                    raise self._address.error(f"cannot send scores to {self._broker} ({cause}).") from error
+                await asyncio.sleep(next(delays_s))

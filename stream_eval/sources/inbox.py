@@ -1,0 +1,84 @@
+"""What the MQTT and UDP sources share: the field mapping of an address, and a bounded queue."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from datetime import datetime, tzinfo
+
+from stream_eval.events import Event, Notice
+from stream_eval.formats.messages import MAX_MESSAGE_BYTES, Message, Reader
+from stream_eval.formats.messages_shapes import TIME_UNITS_S, Field, Layout
+from stream_eval.formats.wire import SIGNALS, slug
+from stream_eval.network.address import Address
+
+BATCH_S = 0.02  # messages within this time are parsed together, and nobody notices the wait
+MAX_QUEUED_BYTES = 64 << 20
+MESSAGE_OVERHEAD_BYTES = 256  # what Python keeps beside a payload, so that empty ones count too
+OTHER = "other."  # before a signal of the user's own, so that a misspelt option is still caught
+
+
+def mapped_signals(address: Address, options: Sequence[str]) -> dict[str, str]:
+    """The options that name a signal, by signal. Any other key must be among `options`."""
+    own = [key for key in address.query if key.startswith(OTHER) and key not in options]
+    address.only([*options, *SIGNALS, *own, f"{OTHER}NAME"])
+    return {
+        slug(key.removeprefix(OTHER)): value for key, value in address.query.items() if key not in options
+    }
+
+
+def read_layout(address: Address, options: Sequence[str] = ()) -> Layout:
+    rates = {
+        key: slug(key.removesuffix(".rate").removeprefix(OTHER))
+        for key in address.query
+        if key.endswith(".rate") and key.removesuffix(".rate") in address.query
+    }
+    rates_hz = {signal: address.positive(key) for key, signal in rates.items()}
+    signals = mapped_signals(address, [*options, "signal", "time", "time_unit", *rates])
+    fields = tuple(Field(s, tuple(paths.split(",")), rates_hz.get(s, 0.0)) for s, paths in signals.items())
+    if fields and "signal" in address.query:
+        raise address.error("signal= takes each message whole, so it cannot go with mapped fields.")
+    if not fields and address.query.keys() & {"time", "time_unit"}:
+        raise address.error("time= and time_unit= go with mapped fields, such as hr=PATH.")
+    signal = address.query.get("signal", "")
+    return Layout(
+        fields,
+        address.query.get("time", ""),
+        address.choice("time_unit", TIME_UNITS_S),
+        signal and slug(signal),
+    )
+
+
+class Inbox:
+    """Messages wait here, stamped on arrival, to be parsed in batches."""
+
+    def __init__(self, device: str, zone: tzinfo | None, layout: Layout) -> None:
+        self._reader = Reader(device, zone or datetime.now().astimezone().tzinfo, layout)
+        self.trouble = self._reader.trouble
+        self._messages: list[Message] = []
+        self._notices: list[Event] = []
+        self._bytes = 0
+        self.waiting = asyncio.Event()
+
+    def put(self, sender: str, payload: bytes) -> None:
+        self.waiting.set()
+        if len(payload) > MAX_MESSAGE_BYTES:
+            cause = f"{sender} sent {len(payload):,} bytes, and the limit is {MAX_MESSAGE_BYTES:,}."
+            self.trouble.add("Oversized messages skipped", cause)
+        elif self._bytes > MAX_QUEUED_BYTES:
+            self.trouble.add("Messages lost to a full queue", "They come faster than they can be read.")
+        else:
+            self._bytes += len(payload) + MESSAGE_OVERHEAD_BYTES
+            self._messages.append(Message(time.time(), sender, payload))
+
+    def tell(self, notice: Notice) -> None:
+        self.waiting.set()
+        self._notices.append(notice)
+
+    def take(self) -> list[Event]:
+        messages, notices = self._messages, self._notices
+        self._messages, self._notices, self._bytes = [], [], 0
+        self.waiting.clear()
+        return notices + self._reader.feed(messages)
+
+    def flush(self) -> list[Event]:
+        return self.take() + self._reader.flush()

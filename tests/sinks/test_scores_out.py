@@ -1,0 +1,58 @@
+import asyncio
+import contextlib
+
+import msgspec
+import pytest
+
+from stream_eval.errors import InputError
+from stream_eval.network.mqtt import free_port
+from stream_eval.results import TrackEntry, Update
+from stream_eval.sinks.scores_out import open_output
+from tests.transports import broker, brokers, listen, unique
+
+UPDATES = [
+    Update(
+        device="d",
+        reference="r",
+        clock=TrackEntry(t, "locked", 0.5),
+        convention="beats",
+        scores={"hr": {"mae": 1.5}},
+        recent={},
+    )
+    for t in (5.0, 10.0)
+]
+
+
+async def check_all_arrive(sink, heard):
+    task = asyncio.create_task(sink.run(None))
+    sink.update(UPDATES[0])
+    await heard.until(lambda: heard.values("d/notes"))
+    sink.update(UPDATES[1])
+    task.cancel()  # straight after the last update, as the engine does
+    with contextlib.suppress(asyncio.CancelledError):
+        await task
+    await heard.until(lambda: len(heard.values("d/notes")) == 2)
+    assert [msgspec.json.decode(text, type=Update) for text in heard.values("d/notes")] == UPDATES
+
+
+@brokers
+async def test_over_mqtt(kind, tmp_path):
+    address = f"mqtt://127.0.0.1:{(port := free_port())}/scores"
+    async with broker(kind, port, tmp_path), listen(f"{address}?signal=notes") as heard:
+        await heard.until(lambda: heard.said("Listening"))
+        await check_all_arrive(open_output(address), heard)
+
+
+async def test_over_lsl_only_with_consent():
+    address = f"lsl://{unique()}"
+    with pytest.raises(InputError, match="--allow-network"):
+        open_output(address)
+    sink = open_output(address, allow_network=True)
+    async with listen(f"{address}?notes=0") as heard:
+        await heard.until(lambda: heard.streams)
+        await check_all_arrive(sink, heard)
+
+
+async def test_an_absent_broker_is_said():
+    with pytest.raises(InputError, match="cannot send scores"):
+        await open_output(f"mqtt://127.0.0.1:{free_port()}/scores").run(None)

@@ -1,0 +1,91 @@
+import json
+import shlex
+
+import pytest
+
+from stream_eval.errors import InputError
+from stream_eval.formats.emotibit_tags import LSL_TAGS
+from stream_eval.formats.lsl_roles import Info, roles
+from stream_eval.sources.discover import Ambiguous, Found, choose
+from tests.transports import outlet, unique
+
+
+def found(name, kind, source_id, channels=1, rate_hz=0.0, text=False, host="lab", samples=10):
+    info = Info(name, kind, source_id, host, channels, rate_hz, text, unique())
+    return Found(info, tuple(role.stream.signal for role in roles(info, "", {})), samples)
+
+
+def emotibit(source_id="MD-V5-0000410", samples=10):
+    return [found(name, tag.lsl_type, source_id, samples=samples) for name, tag in LSL_TAGS.items()]
+
+
+POLAR = found("PolarBand", "ECG", "myuid2424", rate_hz=130)
+
+
+@pytest.mark.parametrize(
+    ("stream", "signals"),
+    [
+        (POLAR, ("ecg",)),
+        (found("H10 A_acc", "Accelerometer", "H10 A_acc", 3, 200), ("acc",)),
+        (found("RR H10", "Markers", "RR_markers_H10"), ("ibi",)),
+        (found("HR H10", "Markers", "HR_markers_H10"), ("hr",)),
+        (found("Muse", "PPG", "Muse00", 3, 64), ("ppg_ir", "ppg_red", "muse")),
+        (found("obci_eeg1", "EEG", "openbcigui", 8, 250), ("obci_eeg1",)),
+        (found("my pulse", "PPGInfrared", "MD-V5-0000410"), ("ppg_ir",)),
+        (found("predictions", "Markers", "x", text=True), ("labels",)),
+        (found("statements", "", "x", text=True), ("statements",)),
+        (found("HR", "Events", "x", text=True), ("markers",)),
+    ],
+)
+def test_roles(stream, signals):
+    assert stream.signals == signals
+
+
+def test_one_emotibit_and_its_references():
+    straps = [found(f"{kind} H10", "Markers", f"{kind}_markers_H10") for kind in ("HR", "RR")]
+    cues = found("cues", "Markers", "c", text=True)
+    choice = choose([*emotibit(), *emotibit("MD-V5-0000001", samples=0), POLAR, *straps, cues])
+    assert shlex.split(choice.command) == [
+        "stream-eval", "live", "--device", "lsl://?source_id=MD-V5-0000410",
+        "--reference", "polarband=lsl://PolarBand", "--reference", "h10=lsl://HR%20H10,RR%20H10",
+    ]  # fmt: skip
+    assert "cues" in choice.unused
+
+
+def test_namesakes_are_told_apart_by_host_or_refused():
+    choice = choose([*emotibit(), POLAR, found("PolarBand", "ECG", "myuid2424", host="other")])
+    assert list(choice.references) == ["polarband", "polarband-2"]
+    assert [address.rpartition("&")[2] for address in choice.references.values()] == [
+        "hostname=lab", "hostname=other",
+    ]  # fmt: skip
+    with pytest.raises(InputError, match="cannot be told apart"):
+        choose([*emotibit(), POLAR, found("PolarBand", "ECG", "myuid2424")])
+
+
+@pytest.mark.parametrize(
+    ("streams", "question", "second"),
+    [
+        ([*emotibit(), *emotibit("MD-V5-2"), POLAR], "several EmotiBits", "source_id=MD-V5-2"),
+        ([*emotibit(), found("obci_eeg1", "EEG", "openbcigui", 8)], "is the ECG", "lsl://obci_eeg1?ecg=1"),
+        ([POLAR, found("watch", "HR", "w")], "No EmotiBit", "--device lsl://watch --reference polarband="),
+    ],
+)
+def test_doubt_comes_with_the_exact_commands(streams, question, second):
+    with pytest.raises(Ambiguous, match=question) as doubt:
+        choose(streams)
+    assert second in doubt.value.choices[1].command and doubt.value.choices[1].command in str(doubt.value)
+
+
+def test_nothing_found_says_what_to_check():
+    with pytest.raises(InputError, match="firewalls"):
+        choose([])
+
+
+def test_the_streams_command(cli):
+    name = unique()
+    outlets = [outlet("PPG_IR", "PPGInfrared", 1, 25, source_id=name), outlet(name, "ECG", 1, 130)]
+    shown = json.loads(cli("streams", "--listen", 1, "--json").stdout)
+    rows = {row["source_id"]: row for row in shown["streams"]}
+    assert [rows[each.get_info().source_id()]["role"] for each in outlets] == ["ppg_ir", "ecg"]
+    assert rows[name]["problem"] == "It is silent."
+    assert any(f"source_id={name}" in line and f"{name}=lsl://{name}" in line for line in shown["commands"])

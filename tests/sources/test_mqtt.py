@@ -1,0 +1,108 @@
+import json
+import shutil
+import ssl
+import subprocess
+from datetime import UTC
+
+import aiomqtt
+import pytest
+
+from stream_eval.events import Gap
+from stream_eval.formats.messages import MAX_MESSAGE_BYTES
+from stream_eval.formats.messages_shapes import Layout
+from stream_eval.network.mqtt import free_port
+from stream_eval.sources import inbox
+from tests.transports import Heard, broker, brokers, listen, needs_mosquitto
+
+
+def hr(seq):
+    return json.dumps({"signal": "hr", "seq": seq, "t": [1_750_000_000 + seq], "v": [60 + seq]}).encode()
+
+
+async def send(port, *payloads, retain=False, **options):
+    async with aiomqtt.Client("127.0.0.1", port, **options) as client:
+        for payload in payloads:
+            await client.publish("lab/d", payload, qos=1, retain=retain)
+
+
+@pytest.fixture(scope="module")
+def certificate(tmp_path_factory):
+    if not shutil.which("openssl"):
+        pytest.skip("needs openssl to make a certificate")
+    folder = tmp_path_factory.mktemp("tls")
+    command = (
+        "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 2 -subj /CN=test "
+        "-addext subjectAltName=IP:127.0.0.1 -out cert.pem -keyout key.pem"
+    )
+    subprocess.run(command.split(), cwd=folder, check=True, capture_output=True)
+    return folder / "cert.pem", folder / "key.pem"
+
+
+@brokers
+async def test_retained_repeated_malformed_and_oversized_messages_are_skipped(kind, tmp_path):
+    async with broker(kind, port := free_port(), tmp_path):
+        await send(port, hr(0), retain=True)
+        async with listen(f"mqtt://127.0.0.1:{port}/lab/#") as heard:
+            await heard.until(lambda: heard.said("Listening") and heard.said("Retained"))
+            await send(port, hr(1), hr(1), b"{oops", hr(9) + b" " * MAX_MESSAGE_BYTES, hr(2))
+            await heard.until(lambda: 62 in heard.values("d/hr") and heard.said("Oversized"))
+    assert heard.values("d/hr") == [61, 62]
+    assert heard.said("Repeated") and heard.said("Malformed")
+
+
+@brokers
+async def test_a_broker_that_starts_late_and_restarts(kind, tmp_path):
+    port = free_port()
+    async with listen(f"mqtt://127.0.0.1:{port}/lab/+") as heard:
+        await heard.until(lambda: heard.said("Cannot use"))
+        async with broker(kind, port, tmp_path):
+            await heard.until(lambda: heard.said("Listening"))
+            await send(port, hr(0))
+            await heard.until(lambda: heard.values("d/hr"))
+        await heard.until(lambda: heard.said("Lost"))
+        async with broker(kind, port, tmp_path):
+            await heard.until(lambda: heard.said("again after"))
+            await send(port, hr(3))
+            await heard.until(lambda: len(heard.values("d/hr")) == 2)
+    assert heard.values("d/hr") == [60, 63]
+    assert sum(gap.lost for gap in heard.of(Gap)) == 2
+
+
+@brokers
+async def test_tls_trusts_only_the_named_authority(kind, tmp_path, certificate):
+    async with broker(kind, port := free_port(), tmp_path, tls=certificate):
+        async with listen(f"mqtts://127.0.0.1:{port}/lab/d") as heard:
+            await heard.until(lambda: heard.said("?ca=FILE"))
+        async with listen(f"mqtts://127.0.0.1:{port}/lab/d?ca={certificate[0]}") as heard:
+            await heard.until(lambda: heard.said("Listening"))
+            await send(port, hr(0), tls_context=ssl.create_default_context(cafile=certificate[0]))
+            await heard.until(lambda: heard.values("d/hr") == [60])
+
+
+@pytest.fixture
+def passwords(tmp_path):
+    subprocess.run(["mosquitto_passwd", "-b", "-c", tmp_path / "users", "ann", "right-one"], check=True)
+    return f"password_file {tmp_path / 'users'}"
+
+
+@needs_mosquitto
+@pytest.mark.parametrize(("password", "said"), [("right-one", "Listening"), ("wrong-one", "_MQTT_PASSWORD")])
+async def test_the_password_comes_from_the_environment(password, said, passwords, tmp_path, monkeypatch):
+    monkeypatch.setenv("STREAM_EVAL_MQTT_PASSWORD", password)
+    port = free_port()
+    async with (
+        broker("mosquitto", port, tmp_path, config=passwords),
+        listen(f"mqtt://ann@127.0.0.1:{port}/lab/d") as heard,
+    ):
+        await heard.until(lambda: heard.said(said))
+    assert password not in repr(heard.events)
+
+
+def test_a_full_queue_counts_what_it_drops(monkeypatch):
+    monkeypatch.setattr(inbox, "MAX_QUEUED_BYTES", 5000)
+    queue = inbox.Inbox("d", UTC, Layout())
+    for seq in range(100):
+        queue.put("t", hr(seq))
+    heard = Heard(queue.flush())
+    kept = len(heard.values("d/hr"))
+    assert 0 < kept < 100 and heard.said(f"full queue: {100 - kept} in all")
