@@ -7,12 +7,12 @@ from datetime import tzinfo
 from typing import Literal, TypeAlias
 
 from stream_eval.errors import InputError
-from stream_eval.events import PPG_SIGNALS, TEXT_SIGNALS, Chunk, Event, Notice, Stream
+from stream_eval.events import PPG_SIGNALS, Chunk, Event, Notice, Stream
+from stream_eval.formats.wire import SIGNALS
 
 EMOTIBIT = "emotibit"
 WAVEFORMS = frozenset({*PPG_SIGNALS, "ecg", "eeg", "acc", "gyro", "mag"})
 RAW_SIGNALS = WAVEFORMS | {"eda", "temperature"}
-SIGNALS = RAW_SIGNALS | TEXT_SIGNALS | {"hr", "ibi", "beats", "spo2"}
 IGNORE = "ignore"
 CHUNK_ROWS = 20_000
 

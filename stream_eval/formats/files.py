@@ -81,10 +81,10 @@ class File:
                 if encoding != "utf-8":
                     data = decoder.decode(data).encode()
                 # A carriage return at the very end may be half of a line end.
-                cut = data.rfind(b"\n") + 1 or data.rfind(b"\r", 0, -1) + 1
+                cut = max(data.rfind(b"\n"), data.rfind(b"\r", 0, -1)) + 1
+                before, rest = rest, self._short(data[cut:] if cut else rest + data)
                 if cut:
-                    yield self._lines(b"".join((rest, memoryview(data)[:cut])))
-                rest = data[cut:] if cut else self._short(rest + data)
+                    yield self._lines(b"".join((before, memoryview(data)[:cut])))
         whole, end, unfinished = self._lines(rest).rpartition(b"\n")
         yield from filter(None, (whole + end, unfinished))
 

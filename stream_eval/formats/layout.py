@@ -14,6 +14,7 @@ from stream_eval.formats.files import File, Unrecognised
 from stream_eval.formats.limits import MAX_CHANNELS
 
 SNIFFED_LINES = 200  # that are not blank: more than any export puts above its header
+BINARY_SHARE = 0.05  # of control characters; random bytes have 0.09
 COMMENT = r"(?:%|#(?!N/A|VALUE!|DIV/0|REF!|NUM!|NAME\?|#####))"  # but not a spreadsheet's error
 
 
@@ -37,7 +38,8 @@ def sniff(file: File, head: bytes, context: Context) -> Layout:
     lines = dict(islice(((n, line) for n, line in numbered if line.strip(" \t,;\x00")), SNIFFED_LINES))
     if not lines:
         raise Unrecognised(f"{file.name} is empty. Export it again.")
-    if sum("\x00" in line.strip("\x00") for line in lines.values()) > len(lines) / 2:
+    start_of_text = "".join(lines.values())[:2000].rstrip("\x00")
+    if len(re.findall(r"[\x00-\x08\x0e-\x1a]", start_of_text)) > BINARY_SHARE * len(start_of_text):
         raise Unrecognised(f"{file.name} is not text, nor a format that is supported. Export it as CSV.")
     body = [line for line in lines.values() if not re.match(COMMENT, line)]
     separator = _separator(body)

@@ -107,30 +107,30 @@ def _parse(file: File, block: bytes, layout: Layout, types: Mapping[int, type[pl
     width = len(layout.names)
     if len(types) > 8 and len(types) * block.count(b"\n") > MAX_BLOCK_CELLS:
         raise InputError(f"{file.name} has {width} columns, but its lines are nearly empty. Export it again.")
-    # polars takes the width from the first line, which in a block may be blank or ragged.
-    data = b"".join((layout.separator.join("0" * width).encode(), b"\n", block))
+    if quoted := b'"' in block:
+        block = _paired_quotes(block, layout.separator)
+    return pl.read_csv(
+        # polars takes the width from the first line, which in a block may be blank or ragged.
+        b"".join((layout.separator.join("0" * width).encode(), b"\n", block)),
+        has_header=False,
+        separator=layout.separator,
+        quote_char='"' if quoted else None,
+        schema={str(i): types.get(i, pl.String) for i in range(width)},
+        columns=sorted(types),
+        ignore_errors=True,
+        truncate_ragged_lines=True,
+        encoding="utf8" if block.isascii() else "utf8-lossy",
+    )[1:]
 
-    def parse(quote: str | None) -> pl.DataFrame:
-        return pl.read_csv(
-            data,
-            has_header=False,
-            separator=layout.separator,
-            quote_char=quote,
-            schema={str(i): types.get(i, pl.String) for i in range(width)},
-            columns=sorted(types),
-            ignore_errors=True,
-            truncate_ragged_lines=True,
-            encoding="utf8" if block.isascii() else "utf8-lossy",
-        )[1:]
 
-    if b'"' in block:
-        try:
-            frame = parse('"')
-            if frame.height == block.count(b"\n") + (not block.endswith(b"\n")):
-                return frame
-        except pl.exceptions.PolarsError:
-            pass  # the quotes do not pair up, so they are taken as text
-    return parse(None)
+def _paired_quotes(block: bytes, separator: str) -> bytes:
+    """A quote that does not enclose a cell on one line becomes an apostrophe."""
+    mark = re.escape(separator).encode()
+    pad = b"" if separator == " " else b" *+"
+    cell = rb'(?<![^%b\n])%b("(?:[^"\n]|"")*+")%b(?![^%b\n])' % (mark, pad, pad, mark)
+    if b'"' not in re.sub(cell, b"", block) and b' "' not in block and b'" ' not in block:
+        return block
+    return re.sub(cell + b'|"', lambda found: found[1] or b"'", block)
 
 
 def renamed(table: Table, names: Mapping[int, str]) -> Table:
