@@ -1,1 +1,35 @@
 """Align and score a wearable or an algorithm against a ground-truth device."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from stream_eval.algorithms.window import Window, algorithm
+    from stream_eval.api import evaluate
+    from stream_eval.errors import InputError
+    from stream_eval.evaluator import Evaluator
+    from stream_eval.events import Settings, Stream, chunk
+    from stream_eval.results import Result
+
+__all__ = [
+    "Evaluator",
+    "InputError",
+    "Result",
+    "Settings",
+    "Stream",
+    "Window",
+    "algorithm",
+    "chunk",
+    "evaluate",
+]
+
+_HOMES = ("errors", "events", "results", "algorithms.window", "evaluator", "api")
+
+
+def __getattr__(name: str) -> Any:
+    """Loaded on first use, so that the command starts without numpy."""
+    modules = (importlib.import_module(f"{__name__}.{home}") for home in _HOMES if name in __all__)
+    for module in modules:
+        if hasattr(module, name):
+            return getattr(module, name)
+    raise AttributeError(name)

@@ -115,7 +115,8 @@ class BeatDetector:
         shape, last, usual_s = self._shape, self._last, self._interval_s
         since_s, level = hump.t - last.t, self._level
         if since_s <= FORGET_S and (
-            hump.height < FLOOR * level or (since_s < shape.echo_s and hump.height < shape.echo_share * last.height)
+            hump.height < FLOOR * level
+            or (since_s < shape.echo_s and hump.height < shape.echo_share * last.height)
         ):
             return False
         ahead = []

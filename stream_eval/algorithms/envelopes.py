@@ -66,7 +66,9 @@ class Envelope:
         measure, times, values = self._measure, [np.empty(0)], [np.empty(0)]
         for piece in pieces:
             y, skip = measure.apply(piece.x), -piece.first % measure.stride
-            times.append(np.arange(piece.first + skip, piece.first + len(y), measure.stride) / measure.rate_hz)
+            times.append(
+                np.arange(piece.first + skip, piece.first + len(y), measure.stride) / measure.rate_hz
+            )
             values.append(y[skip :: measure.stride])
             self.frontier = (piece.first + len(y) - 1) / measure.rate_hz
         return np.concatenate(times), np.concatenate(values)

@@ -48,7 +48,9 @@ class Grid:
     def flush(self) -> Iterator[Piece]:
         """Close the segment, holding its last value as context."""
         if self._x is not None:
-            yield from self._emit(np.pad(self._x, ((0, 0), (0, self.pad)), "edge"), self._next + self.pad, True)
+            yield from self._emit(
+                np.pad(self._x, ((0, 0), (0, self.pad)), "edge"), self._next + self.pad, True
+            )
         self._t, self._x = np.empty(0), None
 
     def _extend(self, t: Floats, v: Floats) -> Iterator[Piece]:

@@ -31,7 +31,9 @@ class Rhythm:
 
     def frontier(self, beats_frontier: float) -> float:
         waiting = self._waiting
-        return math.nextafter(waiting[0], -math.inf) if waiting and beats_frontier < math.inf else beats_frontier
+        return (
+            math.nextafter(waiting[0], -math.inf) if waiting and beats_frontier < math.inf else beats_frontier
+        )
 
     def push(self, t: Floats, clear: Floats, stated_s: Floats | None = None) -> tuple[Floats, Floats]:
         """`stated_s` are the intervals as a device listed them, which its stamps may be too coarse to show."""

@@ -12,8 +12,7 @@ from stream_eval.align.clock import DELAY, Belief, Clock, Observation
 from stream_eval.align.heart import DELAYS_S, HeartTracker
 from stream_eval.align.motion import WINDOW_S, Match, find_motion
 from stream_eval.events import Floats
-from stream_eval.results import Alignment, Basis, Interval, State, Tap, TrackEntry
-from stream_eval.results import Z_95
+from stream_eval.results import Z_95, Alignment, Basis, Interval, State, Tap, TrackEntry
 from stream_eval.series import Series
 
 ZONE_S = 1800.0
@@ -69,7 +68,9 @@ class Aligner:
     def conflict_s(self) -> float:
         """By how much the two kinds of evidence disagree."""
         delay_s = self.delay_s
-        return max(self._conflict_s, 0 if delay_s is None else max(DELAYS_S[0] - delay_s, delay_s - DELAYS_S[1]))
+        return max(
+            self._conflict_s, 0 if delay_s is None else max(DELAYS_S[0] - delay_s, delay_s - DELAYS_S[1])
+        )
 
     @property
     def delay_s(self) -> float | None:
@@ -97,7 +98,11 @@ class Aligner:
             if match:
                 self._take(match)
         ours, theirs, heart = device.heart, reference.heart, self.heart
-        if ours and theirs and not (heart and (heart.found or (heart.device, heart.reference) == (ours, theirs))):
+        if (
+            ours
+            and theirs
+            and not (heart and (heart.found or (heart.device, heart.reference) == (ours, theirs)))
+        ):
             self.heart = heart = HeartTracker(ours, theirs, self._clock, self._caution)
         if heart:
             belief = self._clock.at(t) if self.by_motion and not heart.found else None
@@ -165,7 +170,9 @@ class Aligner:
             includes_beat_delay=not self.by_motion,
             beat_delay_s=float(np.median([b.mean[DELAY] for b in beliefs])) if tracked else None,
             zone_s=zone_s,
-            clock_steps=[(float(b.t[0]), float(b.offset_s[0] - a.offset_s[-1])) for a, b in pairwise(segments)],
+            clock_steps=[
+                (float(b.t[0]), float(b.offset_s[0] - a.offset_s[-1])) for a, b in pairwise(segments)
+            ],
             taps=self._taps,
             model=[point for s in segments for point in zip(s.t.tolist(), s.offset_s.tolist(), strict=True)],
         )

@@ -54,7 +54,9 @@ class HeartTracker:
             self._since, pause_s = end - AUDIT_S, AUDIT_S
         else:
             # One more second of beats changes little once there are many.
-            pause_s = min(20.0, (end - max(self._since, self.device.t[0] if len(self.device.t) else end)) / 12)
+            pause_s = min(
+                20.0, (end - max(self._since, self.device.t[0] if len(self.device.t) else end)) / 12
+            )
         if t - self._searched >= (pause_s if pause_s > 4 else 0):
             self._searched = t
             self._search(end, ranges, limit, known_s)
@@ -89,7 +91,10 @@ class HeartTracker:
         groups = [_observe(finding.t[k : k + size], finding.lags_s[k : k + size], scatter_s) for k in starts]
         seen: list[Observation] = []
         for group in reversed(groups):
-            if group and abs(group.lag_s - (seen[-1].lag_s if seen else finding.lag_s)) < GATE_S / 2 + scatter_s:
+            if (
+                group
+                and abs(group.lag_s - (seen[-1].lag_s if seen else finding.lag_s)) < GATE_S / 2 + scatter_s
+            ):
                 seen.append(group)
         if not seen:
             return
@@ -132,7 +137,9 @@ class HeartTracker:
         if abs(self._lean) > 3 * math.hypot(WANDER_SD_S, sd_s, seen.sd_s / 2):
             seen, self._lean = replace(seen, slack_s=abs(self._lean)), 0.0
         self._clock.add([seen])
-        self._scatter_s += 0.05 * (max(MIN_SCATTER_S, 1.05 * median(abs(lags_s[1:] - lags_s[:-1]))) - self._scatter_s)
+        self._scatter_s += 0.05 * (
+            max(MIN_SCATTER_S, 1.05 * median(abs(lags_s[1:] - lags_s[:-1]))) - self._scatter_s
+        )
         self.fresh_t = self._cursor
 
     def _doubt(self, since: float) -> None:
@@ -146,7 +153,9 @@ def _observe(t: Floats, lags_s: Floats, scatter_s: float) -> Observation | None:
     count = int(np.count_nonzero(agree))
     if count < 0.6 * len(t):
         return None
-    return Observation(float(t[len(t) // 2]), float(lags_s[agree].sum()) / count, scatter_s / math.sqrt(count), False)
+    return Observation(
+        float(t[len(t) // 2]), float(lags_s[agree].sum()) / count, scatter_s / math.sqrt(count), False
+    )
 
 
 def beat_delay(device: Floats, reference: Floats) -> tuple[float, float] | None:

@@ -61,7 +61,12 @@ class Finding:
 
 
 def find_lag(
-    device: Floats, reference: Floats, ranges: Sequence[Interval], *, related: bool = False, caution: float = 0.0
+    device: Floats,
+    reference: Floats,
+    ranges: Sequence[Interval],
+    *,
+    related: bool = False,
+    caution: float = 0.0,
 ) -> Finding | None:
     """The lag within `ranges` that best explains the device's latest beats.
 
@@ -116,7 +121,9 @@ def _pair(device: Floats, reference: Floats, lags: Floats) -> tuple[Table, Table
         expected = device[block] + lags[:, None]
         index[:, block] = partner = between.searchsorted(expected)
         miss = reference[partner] - expected
-        covered[:, block] = near = (np.abs(miss) < 1) & (expected > reference[0] - 0.2) & (expected < reference[-1] + 0.2)
+        covered[:, block] = near = (
+            (np.abs(miss) < 1) & (expected > reference[0] - 0.2) & (expected < reference[-1] + 0.2)
+        )
         centre = _medians(miss, near)
         agreed = (np.abs(miss - centre) < TIGHT_S).sum(axis=1) > np.maximum(near.sum(axis=1) * 0.6, 4)
         lags = lags + np.where(agreed, centre[:, 0], 0)

@@ -43,7 +43,9 @@ def motion(parts: Sequence[Series], first: int, count: int) -> Floats:
 
 def stirred(x: Floats) -> bool:
     seen = np.sort(x[x > 0])
-    return len(seen) > RATE_HZ and bool(seen[-1] > STIR_RATIO * seen[len(seen) // 4] or len(seen) < len(x) / 4)
+    return len(seen) > RATE_HZ and bool(
+        seen[-1] > STIR_RATIO * seen[len(seen) // 4] or len(seen) < len(x) / 4
+    )
 
 
 def texture(x: Floats) -> Floats:
@@ -95,4 +97,6 @@ def find_motion(
     times = (first + jolts) / RATE_HZ
     quiet_between = np.mean(raw > 0.25 * raw.max()) < 0.025 * len(jolts)
     taps = tuple(times.tolist()) if len(jolts) <= MAX_TAPS and quiet_between else ()
-    return Match(float(times.mean()), lag_s, TAP_SD_S / float(np.sqrt(min(len(jolts), MAX_TAPS))) / height, taps)
+    return Match(
+        float(times.mean()), lag_s, TAP_SD_S / float(np.sqrt(min(len(jolts), MAX_TAPS))) / height, taps
+    )

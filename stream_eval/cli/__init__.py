@@ -4,7 +4,7 @@ Command modules import what is heavy inside that function, so that `--help` stay
 """
 
 import importlib
-import importlib.util
+import os
 import sys
 
 import typer
@@ -29,8 +29,7 @@ def build() -> typer.Typer:
     )
     app.callback()(lambda: None)
     for name in COMMANDS:
-        if importlib.util.find_spec(f"{__name__}.{name}"):
-            app.command(name)(importlib.import_module(f"{__name__}.{name}").command)
+        app.command(name)(importlib.import_module(f"{__name__}.{name}").command)
     return app
 
 
@@ -40,3 +39,10 @@ def main() -> None:
     except (InputError, OSError) as error:
         fail(str(error))
         sys.exit(2)
+    except Exception as error:
+        if os.environ.get("STREAM_EVAL_DEBUG"):
+            raise
+        fail(
+            f"This is a fault in stream-eval ({type(error).__name__}: {error}). STREAM_EVAL_DEBUG=1 shows where."
+        )
+        sys.exit(3)

@@ -31,7 +31,9 @@ class Channel:
         """Its latest stamp, before any checks."""
 
         signal = stream.signal
-        self._detector = BeatDetector(ECG if signal == "ecg" else PPG) if signal in ("ecg", *PPG_SIGNALS) else None
+        self._detector = (
+            BeatDetector(ECG if signal == "ecg" else PPG) if signal in ("ecg", *PPG_SIGNALS) else None
+        )
         measure = MOTION if signal == "acc" else PERFUSION if signal in ("ppg_ir", "ppg_red") else None
         self._envelope = measure and Envelope(measure)
         has_beats = self._detector or signal in ("beats", "ibi") or stream.per_beat
@@ -50,7 +52,11 @@ class Channel:
             return False
         self._pending.append(chunk)
         self.stamp = stamp = chunk.t.item(-1)
-        if self.intake.waveform and self._due - 2 * BLOCK_S < stamp < self._due and len(self._pending) < MAX_PENDING:
+        if (
+            self.intake.waveform
+            and self._due - 2 * BLOCK_S < stamp < self._due
+            and len(self._pending) < MAX_PENDING
+        ):
             return False
         self._due = stamp - stamp % BLOCK_S + BLOCK_S
         self._work()
@@ -81,7 +87,11 @@ class Channel:
     def _work(self) -> None:
         chunks, self._pending = self._pending, []
         if len(chunks) > 1 and len({chunk.v.shape[1] for chunk in chunks}) == 1:
-            chunks = [Chunk(self.stream, np.concatenate([c.t for c in chunks]), np.concatenate([c.v for c in chunks]))]
+            chunks = [
+                Chunk(
+                    self.stream, np.concatenate([c.t for c in chunks]), np.concatenate([c.v for c in chunks])
+                )
+            ]
         for chunk in chunks:
             self._derive(self.intake.push(chunk))
 
@@ -113,7 +123,11 @@ class Channel:
         self.rate.extend(*self._rhythm.push(t, clear, stated_s))
 
     def _reach(self, t: float) -> None:
-        for series, stage in ((self.values, None), (self.beats, self._detector), (self.envelope, self._envelope)):
+        for series, stage in (
+            (self.values, None),
+            (self.beats, self._detector),
+            (self.envelope, self._envelope),
+        ):
             if series:
                 series.frontier = max(series.frontier, stage.frontier if stage and t < math.inf else t)
         if self.beats and self.rate and self._rhythm:

@@ -31,7 +31,9 @@ class Comparison:
         if self.quantity == "beats":
             return BeatLedger(self.ours, self.theirs, self.truth.stream.annotated)
         if self.quantity == "labels":
-            return (TrialLedger if self.truth.stream.signal == "markers" else LabelLedger)(self.ours, self.theirs)
+            return (TrialLedger if self.truth.stream.signal == "markers" else LabelLedger)(
+                self.ours, self.theirs
+            )
         quantity = QUANTITIES.get(self.quantity, OTHER)
         hold_s = PLAUSIBLE_S[1] if self.theirs is self.truth.rate else quantity.hold_s
         return QuantityLedger(self.ours, self.theirs, quantity, hold_s)
@@ -56,9 +58,13 @@ def comparisons(device: Device, reference: Device) -> list[Comparison]:
             source, origin = reference.owners[theirs], device.owners[ours].stream.origin
             if origin and origin == source.stream.origin and signal not in ("beats", "labels", *QUANTITIES):
                 continue  # two devices of one make share housekeeping streams, such as the battery
-            beats = (output.beats.beats if output.beats else device.heart) if signal in ("hr", "beats") else None
+            beats = (
+                (output.beats.beats if output.beats else device.heart) if signal in ("hr", "beats") else None
+            )
             alike = bool(output.beats and truth.beats) and (
                 device.electrical(output.beats or source) == reference.electrical(source)
             )
-            found.append(Comparison(algorithm, quantity, output.names[signal], ours, theirs, source, beats, alike))
+            found.append(
+                Comparison(algorithm, quantity, output.names[signal], ours, theirs, source, beats, alike)
+            )
     return sorted(found, key=lambda each: (each.algorithm, each.quantity != "hr", each.quantity))

@@ -161,7 +161,9 @@ class Evaluator:
             stalled = [
                 channel
                 for channel in device.channels
-                if channel.intake.waveform and not channel.stalled and wall - (channel.heard or wall) > SILENCE_S
+                if channel.intake.waveform
+                and not channel.stalled
+                and wall - (channel.heard or wall) > SILENCE_S
             ]
             for channel in stalled:
                 channel.stalled = True
@@ -202,21 +204,29 @@ class Evaluator:
         operator = self._pairings.get(OPERATOR)
         steps = operator.reference.outputs[""].series.get("labels") if operator else None
         ordered = sorted(self._pairings.items(), key=lambda item: (item[0] in (OPERATOR, MARKERS), item[0]))
-        pairings = [found for _, each in ordered if (found := conclude(each, (start, end), steps, self._costs))]
+        pairings = [
+            found for _, each in ordered if (found := conclude(each, (start, end), steps, self._costs))
+        ]
         if any("labels" in each.scores and each.reference != MARKERS for each in pairings):
             pairings = [each for each in pairings if each.reference != MARKERS]  # they were only for syncing
         notices = [*self._notices, *(notice for _, each in ordered for notice in each.notices[:MAX_NOTICES])]
-        channels = [channel for _, (channel, device) in sorted(self._channels.items()) if device.name != MARKERS]
+        channels = [
+            channel for _, (channel, device) in sorted(self._channels.items()) if device.name != MARKERS
+        ]
         notices += [notice for channel in channels for notice in _losses(channel)]
         if not any(notice.level == "error" and notice.device in self._pairings for notice in notices):
             notices += self._unscored({each.reference for each in pairings})
-        return Result(pairings=pairings, streams=[channel.intake.summary() for channel in channels], notices=notices)
+        return Result(
+            pairings=pairings, streams=[channel.intake.summary() for channel in channels], notices=notices
+        )
 
     def _unscored(self, scored: set[str]) -> list[Notice]:
         def signals(device: Device) -> str:
             return ", ".join(sorted({channel.stream.signal for channel in device.channels})) or "nothing"
 
-        references = {name: each.reference for name, each in self._pairings.items() if name not in (OPERATOR, MARKERS)}
+        references = {
+            name: each.reference for name, each in self._pairings.items() if name not in (OPERATOR, MARKERS)
+        }
         ours = f"{self._device.name} has {signals(self._device)}"
         if not references and not scored:
             advice = "Add a reference device's data, or type its readings as notes."
@@ -246,7 +256,9 @@ class Evaluator:
             if device.name != MARKERS
         ]
         pairings = [
-            each.view() for name, each in self._pairings.items() if each.comparisons or name not in (OPERATOR, MARKERS)
+            each.view()
+            for name, each in self._pairings.items()
+            if each.comparisons or name not in (OPERATOR, MARKERS)
         ]
         return Snapshot(self._device.name, streams, pairings, self._shown)
 

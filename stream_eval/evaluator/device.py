@@ -63,7 +63,9 @@ class Device:
         channel = Channel(stream, self._is_reference, self._spill)
         self.channels.append(channel)
         self.channels.sort(key=lambda each: each.stream.name)
-        self.owners |= {s: channel for s in (channel.values, channel.beats, channel.rate, channel.envelope) if s}
+        self.owners |= {
+            s: channel for s in (channel.values, channel.beats, channel.rate, channel.envelope) if s
+        }
         return channel
 
     def assign(self, silent_too: bool = True) -> None:

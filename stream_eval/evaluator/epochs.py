@@ -66,6 +66,8 @@ def latency(device: Floats, reference: Floats) -> float | None:
     early, late = -LATENCIES_S[0] * LATENCY_HZ, LATENCIES_S[1] * LATENCY_HZ
     curve = np.correlate(np.pad(ours, (early, late)), theirs, "valid")
     best = int(curve.argmax())
-    if best in (0, len(curve) - 1) or curve[best] <= MIN_LATENCY_R * np.sqrt((ours @ ours) * (theirs @ theirs)):
+    if best in (0, len(curve) - 1) or curve[best] <= MIN_LATENCY_R * np.sqrt(
+        (ours @ ours) * (theirs @ theirs)
+    ):
         return None
     return (best - early) / LATENCY_HZ

@@ -23,7 +23,9 @@ MIN_STEP_S, MAX_STEPS = 10.0, 100
 UNMATCHED_SHARE = 0.2  # of the reference, past the end of the device's data, that is worth a warning
 
 
-def conclude(pairing: Pairing, span: Interval, steps: Series | None, costs: Mapping[str, Cost]) -> results.Pairing | None:
+def conclude(
+    pairing: Pairing, span: Interval, steps: Series | None, costs: Mapping[str, Cost]
+) -> results.Pairing | None:
     """None if the two have nothing in common, or no time in common."""
     device, reference = pairing.device, pairing.reference
     statements = pairing.statements.result()
@@ -50,8 +52,15 @@ def conclude(pairing: Pairing, span: Interval, steps: Series | None, costs: Mapp
         if unpaired := pairing.statements.unpaired:
             pairing.say(f"{unpaired} statement records came from one side only, and are left out.", "warning")
     if final.unsettled:
-        pairing.say("The beats were too steady or too noisy to settle their delay; it may be one beat out.", "warning")
-    if alignment.beat_delay_s is None and alignment.basis and not alignment.includes_beat_delay and "hr" in headline:
+        pairing.say(
+            "The beats were too steady or too noisy to settle their delay; it may be one beat out.", "warning"
+        )
+    if (
+        alignment.beat_delay_s is None
+        and alignment.basis
+        and not alignment.includes_beat_delay
+        and "hr" in headline
+    ):
         alignment = replace(alignment, beat_delay_s=None if final.unsettled else final.delay(headline["hr"]))
     return results.Pairing(
         device=device.name,
@@ -80,7 +89,9 @@ def _align(pairing: Pairing, span: Interval) -> tuple[Alignment, list[Segment], 
         while entry.t < span[1]:
             entry = aligner.step(min(span[1], next_step(entry.t, span[0], searching=False)))
         if found := aligner.hindsight(*span, entry.state):
-            pairing.say(f"{pairing.reference.name} was aligned only in hindsight, by a search of the whole run.")
+            pairing.say(
+                f"{pairing.reference.name} was aligned only in hindsight, by a search of the whole run."
+            )
     if found:
         return *found, aligner
     return Alignment(state="searching"), [constant(*span, pairing.given_s)], pairing.aligner
@@ -92,7 +103,9 @@ def _coarse_centres(pairing: Pairing) -> list[float]:
     common = device.clock() == reference.clock() == "unix"
 
     def allowed(lags: Floats) -> np.ndarray:
-        zoned = (np.abs((lags + ZONE_S / 2) % ZONE_S - ZONE_S / 2) <= max_lag_s) & (np.abs(lags) <= MAX_ZONE_S)
+        zoned = (np.abs((lags + ZONE_S / 2) % ZONE_S - ZONE_S / 2) <= max_lag_s) & (
+            np.abs(lags) <= MAX_ZONE_S
+        )
         tried = np.any([np.abs(lags - centre) <= max_lag_s for centre in pairing.aligner.centres], axis=0)
         return np.asarray(~tried & (zoned | (not common)))
 
@@ -108,7 +121,9 @@ def _could_overlap(pairing: Pairing, ours: Interval, theirs: Interval, overlap: 
         return True
     if math.inf in (ours[0], theirs[0]):
         silent = device if ours[0] == math.inf else reference
-        pairing.say(f"{silent} gave no usable samples, so {device} cannot be scored against {reference}.", "error")
+        pairing.say(
+            f"{silent} gave no usable samples, so {device} cannot be scored against {reference}.", "error"
+        )
         return False
     searched = "" if pairing.fixed else ", and no searched lag or time zone aligned them"
     pairing.say(
@@ -120,15 +135,22 @@ def _could_overlap(pairing: Pairing, ours: Interval, theirs: Interval, overlap: 
     return False
 
 
-def _comment(pairing: Pairing, alignment: Alignment, aligner: Aligner, overlap: Interval, theirs: Interval) -> None:
+def _comment(
+    pairing: Pairing, alignment: Alignment, aligner: Aligner, overlap: Interval, theirs: Interval
+) -> None:
     name, common = pairing.reference.name, pairing.device.clock() == pairing.reference.clock() == "unix"
     if alignment.state != "off" and alignment.offset_s is None:
         taken = "matched by arrival" if pairing.given_s else "taken as given"
         pairing.say(f"Never locked on to {name}, so timestamps are {taken}. {pairing.advice()}", "warning")
     if alignment.zone_s and common:
-        pairing.say(f"The clock of {name} is {alignment.zone_s / 3600:+g} h away: a time zone, which was removed.")
+        pairing.say(
+            f"The clock of {name} is {alignment.zone_s / 3600:+g} h away: a time zone, which was removed."
+        )
     for t, size_s in alignment.clock_steps:
-        pairing.say(f"The clocks stepped by {size_s:+.2f} s, {t - overlap[0]:.0f} s in; the time around it is not scored.", "warning")
+        pairing.say(
+            f"The clocks stepped by {size_s:+.2f} s, {t - overlap[0]:.0f} s in; the time around it is not scored.",
+            "warning",
+        )
     if aligner.conflict_s:
         pairing.say(
             f"Motion and beats disagree about the clock of {name} by {aligner.conflict_s:.2f} s, which is added "
@@ -137,7 +159,10 @@ def _comment(pairing: Pairing, alignment: Alignment, aligner: Aligner, overlap: 
         )
     beyond_s = theirs[1] - (alignment.offset_s or pairing.given_s) - overlap[1]
     if max(60.0, UNMATCHED_SHARE * (overlap[1] - overlap[0])) < beyond_s < math.inf:
-        pairing.say(f"{name} goes on for {beyond_s:.0f} s after the device's data ends; that time is not scored.", "warning")
+        pairing.say(
+            f"{name} goes on for {beyond_s:.0f} s after the device's data ends; that time is not scored.",
+            "warning",
+        )
 
 
 def _side_by_side(outcomes: dict[Comparison, Outcome], costs: Mapping[str, Cost]) -> list[AlgorithmResult]:
@@ -159,7 +184,9 @@ def _side_by_side(outcomes: dict[Comparison, Outcome], costs: Mapping[str, Cost]
                     name=algorithm or next(iter(mine)).name,
                     scores={each.quantity: outcome.score for each, outcome in mine.items()},
                     differences={quantity: found for quantity, found in differences.items() if found},
-                    epochs={each.quantity: outcome.epochs for each, outcome in mine.items() if outcome.epochs},
+                    epochs={
+                        each.quantity: outcome.epochs for each, outcome in mine.items() if outcome.epochs
+                    },
                     compute_s=cost.compute_s if cost else None,
                     failures=cost.failures if cost else 0,
                 )
@@ -167,13 +194,17 @@ def _side_by_side(outcomes: dict[Comparison, Outcome], costs: Mapping[str, Cost]
     return rows
 
 
-def _steps(pairing: Pairing, final: FinalScores, labels: Series | None, segments: list[Segment], overlap: Interval) -> list[Step]:
+def _steps(
+    pairing: Pairing, final: FinalScores, labels: Series | None, segments: list[Segment], overlap: Interval
+) -> list[Step]:
     """By the operator's labels, or else by the reference's."""
     wanted = {quantity: each for quantity, each in pairing.headline().items() if quantity != "labels"}
     if labels and len(labels.t):
         starts = labels.t
     elif labels := pairing.reference.outputs[""].series.get("labels"):
-        t, offsets = (np.concatenate(part) for part in zip(*((s.t, s.offset_s) for s in segments), strict=True))
+        t, offsets = (
+            np.concatenate(part) for part in zip(*((s.t, s.offset_s) for s in segments), strict=True)
+        )
         starts = labels.t - np.interp(labels.t, np.maximum.accumulate(t + offsets), offsets)
     if not labels or not wanted or not len(labels.t):
         return []
@@ -186,6 +217,8 @@ def _steps(pairing: Pairing, final: FinalScores, labels: Series | None, segments
     ]
     steps = []
     for label, start, end in spans if len(spans) <= MAX_STEPS else ():
-        scores: Scores = {quantity: final.score(each, (start, end)).score for quantity, each in wanted.items()}
+        scores: Scores = {
+            quantity: final.score(each, (start, end)).score for quantity, each in wanted.items()
+        }
         steps.append(Step(label, start, end, scores))
     return steps

@@ -110,7 +110,10 @@ class Intake:
         else:
             timely = t >= latest[:-1] if self.text or self.stream.stamps == "arrival" else t > latest[:-1]
         if self.stream.signal == "ibi":
-            t, v, timely = *self._keep(t, v, sound := (v[:, 0] > 0) & (v[:, 0] < 1e3 * SPARSE_JUMP_S)), timely[sound]
+            t, v, timely = (
+                *self._keep(t, v, sound := (v[:, 0] > 0) & (v[:, 0] < 1e3 * SPARSE_JUMP_S)),
+                timely[sound],
+            )
         if timely.all():
             return t, v
         self.late += int((~timely).sum())

@@ -70,7 +70,9 @@ class Ledger(Generic[S]):
 
 
 class QuantityLedger(Ledger[Agreement]):
-    def __init__(self, device: Series, reference: Series, quantity: Quantity, reference_hold_s: float) -> None:
+    def __init__(
+        self, device: Series, reference: Series, quantity: Quantity, reference_hold_s: float
+    ) -> None:
         super().__init__(device, lambda: Agreement(quantity))
         self._reference, self._holds_s = reference, (quantity.hold_s, reference_hold_s)
         self._epochs = array("d")
@@ -110,7 +112,9 @@ class BeatLedger(Ledger[FScore]):
         self._reference, self._trusted = reference_rate, trusted
 
     def _book(self, part: FScore, start: float, end: float, to_reference: ToReference) -> None:
-        times = to_reference(np.concatenate([[start, end], self.device.between(start - BEAT_S, end + BEAT_S)[0]]))
+        times = to_reference(
+            np.concatenate([[start, end], self.device.between(start - BEAT_S, end + BEAT_S)[0]])
+        )
         low, high, ours = times[0], times[1], times[2:]
         theirs, rate = self._reference.between(low - BEAT_S, high + BEAT_S, before=1)
         if len(theirs) < 2:
@@ -118,7 +122,9 @@ class BeatLedger(Ledger[FScore]):
         good = np.isfinite(rate) | self._trusted  # each beat vouches for the interval that it ends
         found, true = match(theirs, ours)
         counted = good & (theirs > low) & (theirs <= high)
-        following = theirs.searchsorted(ours[~true & (ours > max(low, theirs[0])) & (ours <= min(high, theirs[-1]))])
+        following = theirs.searchsorted(
+            ours[~true & (ours > max(low, theirs[0])) & (ours <= min(high, theirs[-1]))]
+        )
         hits, beats = int(np.count_nonzero(found & counted)), int(np.count_nonzero(counted))
         part.update(hits, int(np.count_nonzero(good[following])), beats - hits)
         lengths = (theirs[1:] - theirs[:-1]) * counted[1:]
@@ -160,7 +166,9 @@ class TrialLedger(Ledger[Confusion]):
 
     def _book(self, part: Confusion, start: float, end: float, to_reference: ToReference) -> None:
         low, high = to_reference(np.array([start, end])).tolist()
-        asked, truth = self._markers.between(math.nextafter(low, -math.inf) if not self.scored_s else low, high + DECISION_S)
+        asked, truth = self._markers.between(
+            math.nextafter(low, -math.inf) if not self.scored_s else low, high + DECISION_S
+        )
         asked, truth = asked[truth != ""], truth[truth != ""]
         t, said = self.device.between(start - 1, end + DECISION_S)
         t, said = np.append(to_reference(t[said != ""]), math.inf), np.append(said[said != ""], NO_ANSWER)
@@ -174,6 +182,10 @@ class TrialLedger(Ledger[Confusion]):
 
     def result(self) -> Score | None:
         score = super().result()
-        if isinstance(score, LabelScore) and self._latencies_s and (typical := float(np.median(self._latencies_s))) > 0:
+        if (
+            isinstance(score, LabelScore)
+            and self._latencies_s
+            and (typical := float(np.median(self._latencies_s))) > 0
+        ):
             return replace(score, decision_latency_s=typical)
         return score

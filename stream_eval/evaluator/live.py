@@ -73,7 +73,9 @@ class LiveScores:
             found = beat_delay(ours, truth.between(t + offset_s - DELAY_WINDOW_S - 5, t + offset_s)[0])
             if found and (found[1] >= 1 or (len(ours) >= DELAY_PATIENCE_BEATS and not delay.settled)):
                 delay.value_s, delay.settled = found[0], found[1] >= 1
-            delay.due = t + (DELAY_EVERY_S if delay.settled else 0 if delay.value_s is None else DELAY_EVERY_S / 4)
+            delay.due = t + (
+                DELAY_EVERY_S if delay.settled else 0 if delay.value_s is None else DELAY_EVERY_S / 4
+            )
         return delay.value_s
 
     def score(self, comparison: Comparison) -> Score | None:

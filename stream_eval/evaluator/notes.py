@@ -32,7 +32,11 @@ class NoteReader:
         if self._waiting and self._signal in _NAMES:
             if self.stream is None:
                 self.stream = Stream(self._reference, self._signal, clock="shared")
-                events.append(Notice(f"Read the numbers in the notes as {_NAMES[self._signal]}, from {self._reference}."))
+                events.append(
+                    Notice(
+                        f"Read the numbers in the notes as {_NAMES[self._signal]}, from {self._reference}."
+                    )
+                )
             events.append(chunk(self.stream, *zip(*self._waiting, strict=True)))
             self._waiting = []
         return events
@@ -40,12 +44,19 @@ class NoteReader:
     def _decide(self) -> list[Notice]:
         values = [value for _, value in self._waiting]
         could_be_hr = HR_RANGE[0] <= median(values) <= HR_RANGE[1]
-        if "bpm" in self._units or (could_be_hr and not SPO2_LOWEST_START <= median(values) <= SPO2_AT_REST[1]):
+        if "bpm" in self._units or (
+            could_be_hr and not SPO2_LOWEST_START <= median(values) <= SPO2_AT_REST[1]
+        ):
             self._signal = "hr"
         elif "%" in self._units or (median(values) >= SPO2_AT_REST[0] and max(values) <= SPO2_AT_REST[1]):
             self._signal = "spo2"
         else:
             self._signal = "text"
             shown = ", ".join(f"{value:g}" for value in values)
-            return [Notice(f"The notes hold numbers ({shown}, ...) that could be SpO2 or heart rate. Score them with --notes spo2 or --notes hr.", "warning")]
+            return [
+                Notice(
+                    f"The notes hold numbers ({shown}, ...) that could be SpO2 or heart rate. Score them with --notes spo2 or --notes hr.",
+                    "warning",
+                )
+            ]
         return []

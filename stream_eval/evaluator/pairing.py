@@ -118,9 +118,14 @@ class Pairing:
         ]
 
     def _begin(self, now: Moment | None) -> bool:
-        starts = [min(n.channel.intake.start for n in self._needs if n.of_reference == side) for side in (False, True)]
+        starts = [
+            min(n.channel.intake.start for n in self._needs if n.of_reference == side)
+            for side in (False, True)
+        ]
         # Until every stream has shown itself, an earlier start may yet turn up.
-        unsure = any(n.series.frontier < starts[n.of_reference] and not n.channel.intake.samples for n in self._needs)
+        unsure = any(
+            n.series.frontier < starts[n.of_reference] and not n.channel.intake.samples for n in self._needs
+        )
         if math.inf in starts or (unsure and not now):
             return False
         self._start, self._reference_start = starts
@@ -205,7 +210,9 @@ class Pairing:
             mode: Mode = "given" if not self._ever_aligned else "clock" if delay_s is None else "beats"
             if comparison.quantity != "beats" or delay_s is not None or comparison in self.live.accounts:
                 unknown = lost or (comparison.quantity == "beats" and delay_s is None)
-                self.live.book(comparison, start, entry.t, mode, None if unknown else offset_s - (delay_s or 0), last)
+                self.live.book(
+                    comparison, start, entry.t, mode, None if unknown else offset_s - (delay_s or 0), last
+                )
 
     def _delay(self, comparison: Comparison, entry: TrackEntry) -> float | None:
         if comparison.beats is None or self.reference.heart is None:
@@ -221,7 +228,11 @@ class Pairing:
         shown = {quantity: accounts[each] for quantity, each in self.headline().items() if each in accounts}
         running = {quantity: figures for quantity, a in shown.items() if (figures := a.ledger.running())}
         if statements := self.statements.result():
-            running["statements"] = {"precision": statements.precision, "recall": statements.recall, "f1": statements.f1}
+            running["statements"] = {
+                "precision": statements.precision,
+                "recall": statements.recall,
+                "f1": statements.f1,
+            }
         algorithms: dict[str, Figures] = {}
         for each in self.comparisons if len(self.device.outputs) > 1 else ():
             if each in accounts and (figures := accounts[each].ledger.running()):
@@ -246,10 +257,17 @@ class Pairing:
 
     def _tell(self, entry: TrackEntry) -> None:
         before, name = self.track[-1] if self.track else None, self.reference.name
-        if entry.offset_s is not None and not (before and before.offset_s is not None and before.basis == entry.basis):
-            self.say(f"Locked on to {name} by {entry.basis}, {entry.t - self._start:.0f} s in: offset {entry.offset_s:+.3f} s.")
+        if entry.offset_s is not None and not (
+            before and before.offset_s is not None and before.basis == entry.basis
+        ):
+            self.say(
+                f"Locked on to {name} by {entry.basis}, {entry.t - self._start:.0f} s in: offset {entry.offset_s:+.3f} s."
+            )
         elif entry.offset_s is None and before and before.offset_s is not None:
-            self.say(f"Lost the lock on {name}, {entry.t - self._start:.0f} s in: a clock may have stepped.", "warning")
+            self.say(
+                f"Lost the lock on {name}, {entry.t - self._start:.0f} s in: a clock may have stepped.",
+                "warning",
+            )
 
     def say(self, text: str, level: Any = "info") -> None:
         self.notices.append(Notice(text, level, self.reference.name))
@@ -267,7 +285,9 @@ class Pairing:
 
     def view(self) -> PairingView:
         accounts = self.live.accounts
-        ledgers: dict[str, Ledger[Any]] = {q: accounts[c].ledger for q, c in self.headline().items() if c in accounts}
+        ledgers: dict[str, Ledger[Any]] = {
+            q: accounts[c].ledger for q, c in self.headline().items() if c in accounts
+        }
         labels = ledgers["labels"].result() if "labels" in ledgers else None
         clock = self.track[-1] if self.track else None
         update = self._update
@@ -278,6 +298,10 @@ class Pairing:
             clock=clock,
             advice=self.advice() if self._needs else "",
             update=update,
-            curves={q: each.epochs(CURVE_EPOCHS) for q, each in ledgers.items() if isinstance(each, QuantityLedger)},
+            curves={
+                q: each.epochs(CURVE_EPOCHS)
+                for q, each in ledgers.items()
+                if isinstance(each, QuantityLedger)
+            },
             labels=labels if isinstance(labels, LabelScore) else None,
         )

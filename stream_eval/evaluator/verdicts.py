@@ -28,7 +28,12 @@ def _doubt(score: Score, aligned: bool) -> str | None:
 
 def judged(score: Score, quantity: str, name: str, aligned: bool) -> Score:
     score = replace(score, scored=name, withheld=_doubt(score, aligned))
-    if quantity == "hr" and isinstance(score, AgreementScore) and not score.withheld and score.mape is not None:
+    if (
+        quantity == "hr"
+        and isinstance(score, AgreementScore)
+        and not score.withheld
+        and score.mape is not None
+    ):
         side = "within" if score.mape <= CTA_MAPE else "outside"
         return replace(score, verdict=f"{side} the {CTA_MAPE:.0f}% MAPE used by CTA-2065, on this recording")
     return score

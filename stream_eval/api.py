@@ -1,0 +1,147 @@
+"""Score a dataset from Python. The `replay` command is this, with a scorecard."""
+
+import asyncio
+import dataclasses
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from os import PathLike
+from pathlib import Path
+from typing import Any, Literal
+
+from stream_eval.algorithms.loader import Spec, load, names
+from stream_eval.datasets.dataset import Dataset, Feed, ReadOptions
+from stream_eval.datasets.open import open_dataset, read_file
+from stream_eval.engine import Engine
+from stream_eval.errors import InputError
+from stream_eval.evaluator import SIGNALS
+from stream_eval.events import Chunk, Cost, End, Event, Gap, Mark, Progress, Settings
+from stream_eval.results import Result
+from stream_eval.sinks.base import Sink, Status
+from stream_eval.sources.replay import Replay
+
+MAX_LAG_LIMITS_S = (0.5, 3600.0)
+LEAD_S = 15.0  # beyond the search range: how early a replay gives the reference, so that no step waits for it
+
+
+def evaluate(
+    dataset: str | PathLike[str] | Dataset,
+    *,
+    algorithms: Sequence[Spec] = (),
+    predictions: Sequence[str | PathLike[str]] = (),
+    align: Literal["auto", "none"] | None = None,
+    offset_s: float | None = None,
+    max_lag_s: float | None = None,
+    notes: Literal["auto", "spo2", "hr", "text"] | None = None,
+    device: str | None = None,
+    timezone: str | None = None,
+    read: Mapping[str, str] | None = None,
+) -> Result:
+    """Align and score a zip, a folder or one file. The options are those of `stream-eval replay`.
+
+    Raises `InputError` for bad input, and if there is nothing to score.
+    """
+    options = ReadOptions(device=device, timezone=timezone, hints=read or {})
+    choices = {"align": align, "offset_s": offset_s, "max_lag_s": max_lag_s, "notes": notes}
+    engine = replay_engine(dataset, options, choices, algorithms, predictions)
+    # On a thread of its own, since a notebook already runs a loop on this one.
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(lambda: asyncio.run(engine.run()))
+        try:
+            return scored(running.result())
+        finally:
+            engine.stop()
+
+
+def scored(result: Result) -> Result:
+    """The result, if there was anything to score."""
+    if not result.pairings:
+        reasons = [notice.text for notice in result.notices if notice.level != "info"]
+        raise InputError(
+            "\n".join([f"{result.run.dataset or 'The run'} could not be scored.", *reasons[-5:]])
+        )
+    return result
+
+
+def chosen(base: Settings, choices: Mapping[str, Any]) -> Settings:
+    """`base` with every choice that is not None."""
+    settings = dataclasses.replace(
+        base, **{key: value for key, value in choices.items() if value is not None}
+    )
+    if choices.get("align") == "none" and choices.get("offset_s") is not None:
+        raise InputError(
+            "--align none takes the timestamps as given, so it cannot go with --offset. Drop one."
+        )
+    if choices.get("align") and choices.get("offset_s") is None:
+        settings = dataclasses.replace(settings, offset_s=None)
+    if settings.align not in ("auto", "none") or settings.notes not in ("auto", "spo2", "hr", "text"):
+        raise InputError("align is auto or none, and notes is auto, spo2, hr or text.")
+    if not MAX_LAG_LIMITS_S[0] <= settings.max_lag_s <= MAX_LAG_LIMITS_S[1]:
+        raise InputError("--max-lag is in seconds, from {:g} to {:g}.".format(*MAX_LAG_LIMITS_S))
+    if not math.isfinite(settings.offset_s or 0):
+        raise InputError("--offset is a number of seconds: the reference's timestamp minus the device's.")
+    return settings
+
+
+def replay_engine(
+    source: str | PathLike[str] | Dataset,
+    options: ReadOptions,
+    choices: Mapping[str, Any],
+    algorithms: Sequence[Spec] = (),
+    predictions: Sequence[str | PathLike[str]] = (),
+    *,
+    speed: float | None = None,
+    sinks: Sequence[Sink] = (),
+    record_to: Path | None = None,
+) -> Engine:
+    labels = names([*algorithms, *map(str, predictions)])
+    loaded = [load(spec, name) for spec, name in zip(algorithms, labels, strict=False)]
+    if record_to or any(each.signals is None for each in loaded):
+        options = dataclasses.replace(options, packets=bool(record_to))
+    else:
+        options = dataclasses.replace(
+            options, signals=SIGNALS.union(*(each.signals or () for each in loaded))
+        )
+    dataset = source if isinstance(source, Dataset) else open_dataset(Path(source), options)
+    files = [
+        read_file(Path(path), dataset.device, options, algorithm=name, beside=dataset)
+        for path, name in zip(predictions, labels[len(loaded) :], strict=True)
+    ]
+    feeds: tuple[Feed, ...] = (*dataset.feeds, *files)
+    if dataset.recorded and (labels or record_to):
+        feeds = (partial(_rerun, dataset.feeds[0], files, labels),)
+    dataset = dataclasses.replace(dataset, feeds=feeds)
+
+    named = dataset.named_reference
+    notes_reference = named if named and named not in dataset.references else "notes"
+    settings = chosen(dataset.recorded or Settings(dataset.device, notes_reference=notes_reference), choices)
+    status = Status(title=dataset.info.dataset)
+
+    def report(elapsed_s: float, progress: float) -> None:
+        status.elapsed_s, status.progress = elapsed_s, progress
+
+    recorder = None
+    if record_to:
+        from stream_eval.sinks.recorder import Recorder
+
+        recorder = Recorder(record_to, settings, dataset.info)
+    replay = Replay(dataset, speed, settings.max_lag_s + LEAD_S, report)
+    return Engine(settings, [replay], sinks, recorder, algorithms=loaded, info=dataset.info, status=status)
+
+
+def _rerun(journal: Feed, predictions: Sequence[Feed], replaced: Sequence[str]) -> Iterator[Event]:
+    """A journal without what this run makes afresh: marks, and algorithms of the same names."""
+    for feed in predictions:
+        yield from feed()
+    for event in journal():
+        if isinstance(event, Chunk | Gap | Progress | End):
+            stale = event.stream.algorithm in replaced
+        else:
+            stale = (
+                event.algorithm in replaced
+                if isinstance(event, Cost)
+                else isinstance(event, Mark) and event.kind != "correction"
+            )
+        if not stale:
+            yield event

@@ -1,0 +1,171 @@
+"""`stream-eval live`."""
+
+import contextlib
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from stream_eval.cli import running
+from stream_eval.cli.common import Json
+from stream_eval.errors import InputError
+
+if TYPE_CHECKING:
+    from stream_eval.datasets.setup import Setup
+    from stream_eval.engine import Engine
+
+
+def command(
+    device: Annotated[
+        str | None,
+        typer.Option(
+            metavar="[NAME=]SOURCE", help="The device under test. Default: the EmotiBit found on LSL."
+        ),
+    ] = None,
+    reference: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=SOURCE", help="A ground-truth device. Repeatable.")
+    ] = None,
+    procedure: Annotated[
+        str | None, typer.Option(metavar="NAME_vX.Y.Z", help="Prompt and count down this procedure's steps.")
+    ] = None,
+    subject: Annotated[str | None, typer.Option(metavar="ID", help="Who is wearing the devices.")] = None,
+    session: Annotated[
+        str | None, typer.Option(metavar="ID", help="Which of their sessions this is.")
+    ] = None,
+    duration: Annotated[float | None, typer.Option(metavar="S", help="Stop after this many seconds.")] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Record under DIR, not recordings/, and add the report."),
+    ] = None,
+    config: Annotated[
+        Path | None,
+        typer.Option(metavar="run.toml", help="A run file with any of these options, which override it."),
+    ] = None,
+    align: running.Align = None,
+    offset: running.Offset = None,
+    max_lag: running.MaxLag = None,
+    notes: running.Notes = None,
+    timezone: Annotated[
+        str | None, typer.Option(metavar="ZONE", help="Of the Oscilloscope's computer. Default: this one's.")
+    ] = None,
+    algorithm: running.Algorithms = None,
+    require: running.Require = None,
+    scores_to: running.ScoresTo = None,
+    allow_network: running.AllowNetwork = False,
+    json: Json = False,
+) -> None:
+    """Score and record an experiment. With no sources, find the devices on LSL.
+
+    A SOURCE is lsl://NAME?ecg=0, lsl://?source_id=ID, mqtt://HOST/TOPIC/# or udp://127.0.0.1:12346.
+    """
+    from msgspec.structs import replace
+
+    from stream_eval.api import scored
+    from stream_eval.datasets.setup import Setup, named_sources, read_setup
+    from stream_eval.engine import run_loop
+    from stream_eval.network import liblsl
+    from stream_eval.requirements import parse_requirement
+
+    given = {
+        "device": device, "references": reference and named_sources(reference), "procedure": procedure,
+        "subject": subject, "session": session, "duration": duration, "out": out and str(out), "align": align,
+        "offset": offset, "max_lag": max_lag, "notes": notes, "timezone": timezone, "algorithms": algorithm,
+        "require": require, "scores_to": scores_to,
+    }  # fmt: skip
+    setup = replace(
+        read_setup(config) if config else Setup(), **{k: v for k, v in given.items() if v is not None}
+    )
+    requirements = [parse_requirement(text) for text in setup.require]
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(liblsl.quiet())
+        engine = _engine(setup if setup.device else _discover(setup), allow_network, json)
+        stack.enter_context(running.stopping(engine))
+        result = run_loop(engine.run())
+        running.pack(engine, result)
+    report_to = engine.recorder.directory if engine.recorder and setup.out else None
+    running.conclude(scored(result), json, report_to, requirements, quiet="-" in setup.scores_to)
+
+
+def _discover(setup: "Setup") -> "Setup":
+    from msgspec.structs import replace
+
+    from stream_eval.sources.discover import Ambiguous, choose, survey
+
+    running.say("Looking for streams on LSL...")
+    try:
+        choice = choose(survey())
+    except Ambiguous as doubt:
+        if setup.references and len({each.device for each in doubt.choices}) == 1:
+            return replace(setup, device=doubt.choices[0].device)
+        if not (doubt.choices and sys.stdin.isatty() and sys.stderr.isatty()):
+            raise
+        running.say(doubt.question)
+        for number, each in enumerate(doubt.choices, 1):
+            running.say(f"  {number}. {each.command}")
+        while not 1 <= (picked := typer.prompt("Number", type=int, err=True)) <= len(doubt.choices):
+            running.say(f"Choose 1 to {len(doubt.choices)}.")
+        choice = doubt.choices[picked - 1]
+    if setup.references:
+        return replace(setup, device=choice.device)
+    running.say(f"Running: {choice.command}")
+    if choice.unused:
+        running.say(f"Left out: {', '.join(choice.unused)}")
+    return replace(setup, device=choice.device, references=dict(choice.references))
+
+
+def _engine(setup: "Setup", allow_network: bool, json: bool) -> "Engine":
+    """Everything that can be found wrong is found before the run's folder is made."""
+    import time
+
+    from stream_eval.api import chosen
+    from stream_eval.datasets.contents import zone_named
+    from stream_eval.datasets.pack import unrecovered
+    from stream_eval.datasets.procedures import load_procedure
+    from stream_eval.engine import Engine
+    from stream_eval.events import Notice, Settings
+    from stream_eval.results import RunInfo
+    from stream_eval.sinks.base import Status
+    from stream_eval.sinks.dashboard import display
+    from stream_eval.sinks.procedure import Guide
+    from stream_eval.sinks.recorder import Recorder
+    from stream_eval.sources.address import open_source
+
+    if setup.duration is not None and not setup.duration > 0:
+        raise InputError("--duration is a positive number of seconds.")
+    addresses, zone = setup.addresses(), zone_named(setup.timezone or None)
+    choices = {
+        "align": setup.align,
+        "offset_s": setup.offset,
+        "max_lag_s": setup.max_lag,
+        "notes": setup.notes,
+    }
+    settings = chosen(Settings(next(iter(addresses))), choices)
+    procedure = load_procedure(setup.procedure) if setup.procedure else None
+    sources = [open_source(address, name, zone) for name, address in addresses.items()]
+    sinks = [display(keys=True), *running.score_sinks(setup.scores_to, allow_network, json)]
+    sinks += [Guide(procedure)] if procedure else []
+    info = RunInfo(
+        procedure=procedure.name if procedure else "",
+        version=procedure.version if procedure else "",
+        subject=setup.subject,
+        session=setup.session,
+        zone=setup.timezone or time.strftime("UTC%z"),
+    )
+    status = Status(title=" · ".join(filter(None, (info.procedure, info.subject, info.session))))
+    engine = Engine(
+        settings,
+        sources,
+        sinks,
+        live=True,
+        algorithms=setup.algorithms,
+        status=status,
+        duration_s=setup.duration,
+    )
+    folder = Path(setup.out) if setup.out else running.RECORDINGS
+    for run in unrecovered(folder):
+        message = f'An earlier run was interrupted and is not packed yet. Run: stream-eval recover "{run}"'
+        engine.reminders.append(Notice(message, "warning"))
+        running.say(message)
+    engine.recorder = Recorder(folder, settings, info)
+    return engine

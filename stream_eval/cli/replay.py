@@ -1,0 +1,71 @@
+"""`stream-eval replay`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from stream_eval.cli import reading, running
+from stream_eval.cli.common import Json
+
+
+def command(
+    dataset: Annotated[
+        Path, typer.Argument(metavar="DATASET", help="A zip, a folder, an XDF file or a WFDB record.")
+    ],
+    speed: Annotated[
+        float | None, typer.Option(metavar="X", help="Play at X times real time, with the dashboard.")
+    ] = None,
+    align: running.Align = None,
+    offset: running.Offset = None,
+    max_lag: running.MaxLag = None,
+    notes: running.Notes = None,
+    device: reading.Device = None,
+    timezone: reading.Timezone = None,
+    read: reading.Read = None,
+    algorithm: running.Algorithms = None,
+    predictions: Annotated[
+        list[Path] | None,
+        typer.Option(
+            metavar="FILE", help="Score a table computed elsewhere, on the device's clock. Repeatable."
+        ),
+    ] = None,
+    require: running.Require = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Write the HTML report, figures, JSON and epochs here.")
+    ] = None,
+    record: Annotated[
+        bool,
+        typer.Option("--record", help="Also write synchronised release zips, under --out or recordings/."),
+    ] = False,
+    scores_to: running.ScoresTo = None,
+    allow_network: running.AllowNetwork = False,
+    json: Json = False,
+) -> None:
+    """Align and score a recording."""
+    from stream_eval.api import replay_engine, scored
+    from stream_eval.engine import run_loop
+    from stream_eval.requirements import parse_requirement
+    from stream_eval.sinks.dashboard import ProgressBar, display
+
+    running.check_speed(speed)
+    requirements = [parse_requirement(text) for text in require or ()]
+    engine = replay_engine(
+        dataset,
+        reading.read_options(device, timezone, read),
+        {"align": align, "offset_s": offset, "max_lag_s": max_lag, "notes": notes},
+        algorithm or (),
+        predictions or (),
+        speed=speed,
+        sinks=[
+            display(keys=False) if speed else ProgressBar(),
+            *running.score_sinks(scores_to or (), allow_network, json),
+        ],
+        record_to=(out or running.RECORDINGS) if record else None,
+    )
+    with running.stopping(engine):
+        result = run_loop(engine.run())
+        running.pack(engine, result)
+    if engine.stopped and not speed:
+        raise typer.Abort
+    running.conclude(scored(result), json, out, requirements, quiet="-" in (scores_to or ()))

@@ -1,0 +1,56 @@
+"""The set-up of a live run, from a TOML run file or from the command line."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct
+
+from stream_eval.errors import InputError
+from stream_eval.events import OPERATOR
+from stream_eval.formats.documents import read_toml
+
+_NAMED = re.compile(r"([A-Za-z0-9][A-Za-z0-9-]{0,39})=(.+)", re.DOTALL)
+RESERVED = (OPERATOR, "notes", "markers")
+
+
+class Setup(Struct, frozen=True, forbid_unknown_fields=True):
+    device: str = ""
+    references: dict[str, str] = {}
+    procedure: str = ""
+    subject: str = ""
+    session: str = ""
+    duration: float | None = None
+    out: str = ""
+    align: Literal["auto", "none"] | None = None
+    offset: float | None = None
+    max_lag: float | None = None
+    notes: Literal["auto", "spo2", "hr", "text"] | None = None
+    timezone: str = ""
+    algorithms: list[str] = []
+    require: list[str] = []
+    scores_to: list[str] = []
+
+    def addresses(self) -> dict[str, str]:
+        """By device name, the one under test first."""
+        device = self.device if _NAMED.fullmatch(self.device) else f"emotibit={self.device}"
+        return named_sources([device, *(f"{name}={address}" for name, address in self.references.items())])
+
+
+def read_setup(path: Path) -> Setup:
+    return read_toml(path, Setup)
+
+
+def named_sources(texts: Sequence[str]) -> dict[str, str]:
+    sources: dict[str, str] = {}
+    for text in texts:
+        if not (named := _NAMED.fullmatch(text)):
+            raise InputError(
+                "A reference is NAME=SOURCE, with a name of letters, digits and hyphens, "
+                "such as --reference 'cyton=lsl://obci_eeg1?ecg=0'."
+            )
+        if (name := named[1].lower()) in (*sources, *RESERVED):
+            raise InputError(f"The name {name} is taken. Give each device a name of its own.")
+        sources[name] = named[2]
+    return sources

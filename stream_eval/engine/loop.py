@@ -1,0 +1,241 @@
+"""Joins sources to the evaluator and the evaluator to sinks. Every event is journalled before it is scored."""
+
+import asyncio
+import contextlib
+import tempfile
+import time
+from collections.abc import Callable, Coroutine, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from msgspec.structs import replace
+
+from stream_eval.algorithms.loader import Spec, load, names
+from stream_eval.engine.runner import Runner
+from stream_eval.evaluator import Evaluator
+from stream_eval.evaluator.core import Output
+from stream_eval.events import OPERATOR, Event, Mark, Notice, Settings, Stream, Tick, chunk
+from stream_eval.results import Result, RunInfo, Snapshot, Update
+from stream_eval.sinks.base import Sink, Status
+from stream_eval.sources.base import Source
+
+if TYPE_CHECKING:
+    from stream_eval.engine.worker import Worker
+    from stream_eval.sinks.recorder import Recorder
+
+T = TypeVar("T")
+
+TICK_S = 0.2
+MAX_BACKLOG_BYTES = 32 << 20  # a replay that is being recorded waits for the disk beyond this
+GOODBYE_S = 3.0  # for a source, an algorithm or a sink to wind up
+
+
+class Engine:
+    """One run. `live` runs are timed by the wall clock, outlive whatever fails, and end only when stopped
+    or when every source has.
+    """
+
+    def __init__(
+        self,
+        settings: Settings,
+        sources: Sequence[Source],
+        sinks: Sequence[Sink] = (),
+        recorder: "Recorder | None" = None,
+        live: bool = False,
+        *,
+        algorithms: Sequence[Spec] = (),
+        info: RunInfo | None = None,
+        status: Status | None = None,
+        duration_s: float | None = None,
+    ) -> None:
+        self.status = status or Status()
+        self.status.live = live
+        self.recorder = recorder
+        self._sources, self._sinks = sources, list(sinks)
+        self._live, self._duration_s, self._info = live, duration_s, info or RunInfo()
+        self._evaluator = Evaluator(settings, spill=tempfile.TemporaryFile)
+        self._scoring_error = ""
+        self.reminders: list[Notice] = []
+        """Shown during the run, but no part of it or of its recording."""
+        self.stopped = False
+        self._typed: list[tuple[float, str, str]] = []
+        self._wall_minus_monotonic = time.time() - time.monotonic()
+        self._runners: list[Runner] = []
+        self._workers: list[Worker] = []
+        for spec, name in zip(algorithms, names(algorithms), strict=True):
+            if live:
+                from stream_eval.engine import worker
+
+                self._workers.append(worker.Worker(spec, name, settings.device))
+            else:
+                self._runners.append(Runner(load(spec, name), settings.device))
+
+    def snapshot(self) -> Snapshot:
+        snapshot = self._evaluator.snapshot()
+        if self._scoring_error:
+            return replace(
+                snapshot, pairings=[], notices=[*snapshot.notices, Notice(self._scoring_error, "error")]
+            )
+        return replace(snapshot, notices=[*self.reminders, *snapshot.notices])
+
+    def note(self, text: str) -> None:
+        self._typed.append((self._wall(), "notes", text))
+
+    def label(self, text: str) -> None:
+        self.status.label = text
+        self._typed.append((self._wall(), "labels", text))
+
+    def stop(self) -> None:
+        """Safe from any thread, and from a signal handler."""
+        self.stopped = True
+
+    async def run(self) -> Result:
+        self.status.recording = str(self.recorder.directory) if self.recorder else ""
+        sinks = [asyncio.create_task(self._attend(sink)) for sink in self._sinks]
+        workers = [asyncio.create_task(worker.run(self._handle)) for worker in self._workers]
+        ticker = [asyncio.create_task(self._tick())] if self._live else []
+        pumps = [asyncio.create_task(self._pump(source)) for source in self._sources]
+        try:
+            pending = set(pumps)
+            while pending and not self.stopped:
+                done, pending = await asyncio.wait(
+                    pending, timeout=TICK_S, return_when=asyncio.FIRST_EXCEPTION
+                )
+                for task in done:
+                    task.result()
+            await _cancel([*pumps, *ticker])
+            if pending and not self._live:
+                self._handle(
+                    [Notice("The replay was stopped early: the scores are of part of the data.", "warning")]
+                )
+            await self._wind_up(workers)
+        finally:
+            await _cancel([*pumps, *ticker, *workers, *sinks])
+        return self._finish()
+
+    def _wall(self) -> float:
+        """Unix time that cannot step, whatever is done to the computer's clock."""
+        return self._wall_minus_monotonic + time.monotonic()
+
+    async def _tick(self) -> None:
+        began = self._wall()
+        while True:
+            self._handle([Tick(self._wall())])
+            self._stamp_typed()
+            self.status.elapsed_s = self._wall() - began
+            if self._duration_s:
+                self.status.progress = self.status.elapsed_s / self._duration_s
+                if self.status.progress >= 1:
+                    self.stop()
+            await asyncio.sleep(TICK_S)
+
+    def _stamp_typed(self, anyway: bool = False) -> None:
+        """What the operator typed goes on the device's clock, so it waits for the device's first data."""
+        while self._typed and ((t := self._evaluator.device_time(self._typed[0][0])) is not None or anyway):
+            wall, signal, text = self._typed.pop(0)
+            self._handle(
+                [chunk(Stream(OPERATOR, signal, clock="shared"), [wall if t is None else t], [text])]
+            )
+
+    async def _pump(self, source: Source) -> None:
+        try:
+            async with contextlib.aclosing(source.events()) as batches:
+                async for events in batches:
+                    self._handle(self._with_algorithms(events))
+                    await asyncio.sleep(0)
+                    while (recorder := self.recorder) and not self._live and not recorder.error:
+                        if recorder.backlog_bytes < MAX_BACKLOG_BYTES:
+                            break
+                        await asyncio.sleep(0.01)
+        except Exception as error:
+            if not self._live:
+                raise
+            self._handle([Notice(f"A source failed, and the run goes on without it: {error}", "error")])
+
+    def _with_algorithms(self, events: Sequence[Event]) -> Sequence[Event]:
+        made: list[Event] = []
+        for runner in self._runners:
+            made += runner.push([*events, *made])
+        # First, so that the evaluator knows of their streams before it scores this time.
+        return [*made, *events] if made else events
+
+    async def _wind_up(self, workers: list[asyncio.Task[None]]) -> None:
+        for source in self._sources:
+            if flush := getattr(source, "flush", None):
+                with self._outliving("A source's last data could not be read"):
+                    self._handle(flush())
+        self._stamp_typed(anyway=True)
+        made: list[Event] = []
+        for runner in self._runners:
+            made += [*runner.push(made), *runner.flush()]
+        self._handle(made)
+        for worker in self._workers:
+            worker.end()
+        if workers:
+            await asyncio.wait(workers, timeout=GOODBYE_S)
+            await _cancel(workers)
+        self._score(self._evaluator.drain)
+
+    def _handle(self, events: Sequence[Event]) -> None:
+        if self.recorder:
+            self.recorder.write(events)
+            self.status.recording_error = self.recorder.error
+        for worker in self._workers:
+            worker.offer(events)
+        self._score(lambda: [out for event in events for out in self._evaluator.push(event)])
+
+    def _score(self, work: Callable[[], list[Output]]) -> None:
+        if self._scoring_error:
+            return
+        try:
+            outputs = work()
+        except Exception as error:
+            self._scoring_failed(error)
+            return
+        for output in outputs:
+            if isinstance(output, Mark) and self.recorder:
+                self.recorder.write([output])
+            elif isinstance(output, Update):
+                for sink in self._sinks.copy():
+                    with self._outliving(f"The output {type(sink).__name__} failed, and was dropped", sink):
+                        sink.update(output)
+
+    def _scoring_failed(self, error: Exception) -> None:
+        if not self.recorder:
+            raise error
+        self._scoring_error = (
+            f"Scoring failed ({type(error).__name__}: {error}). The recording is not affected."
+        )
+
+    @contextlib.contextmanager
+    def _outliving(self, what: str, sink: Sink | None = None) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            if sink in self._sinks:
+                self._sinks.remove(sink)
+            self._handle([Notice(f"{what}: {error}", "error")])
+
+    async def _attend(self, sink: Sink) -> None:
+        with self._outliving(f"The output {type(sink).__name__} failed, and was dropped", sink):
+            await sink.run(self)
+
+    def _finish(self) -> Result:
+        info = self.recorder.info if self.recorder else self._info
+        if not self._scoring_error:
+            try:
+                return replace(self._evaluator.finish(), run=info)
+            except Exception as error:
+                self._scoring_failed(error)
+        return Result(pairings=[], streams=[], notices=[Notice(self._scoring_error, "error")], run=info)
+
+
+async def _cancel(tasks: Sequence[asyncio.Task[Any]]) -> None:
+    """One that will not end, such as a source stuck on a dead link, is left behind."""
+    if running := [task for task in tasks if task.cancel()]:
+        await asyncio.wait(running, timeout=GOODBYE_S)
+
+
+def run_loop(main: Coroutine[Any, Any, T]) -> T:
+    """Like `asyncio.run`, but on the selector loop, without which MQTT does not work on Windows."""
+    with asyncio.Runner(loop_factory=asyncio.SelectorEventLoop) as runner:
+        return runner.run(main)
