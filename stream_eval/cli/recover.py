@@ -62,6 +62,8 @@ def _recover(directory: Path) -> dict[str, Any]:
 
 
 def _score(directory: Path) -> tuple["Result | None", list[str]]:
+    from tempfile import TemporaryFile
+
     from stream_eval.datasets.run_folder import LOOSE_JOURNAL
     from stream_eval.evaluator import Evaluator
     from stream_eval.formats.journal import Reader
@@ -70,7 +72,7 @@ def _score(directory: Path) -> tuple["Result | None", list[str]]:
     with path.open("rb") as file:
         reader = Reader(file, str(path))
         try:
-            evaluator = Evaluator(reader.settings)
+            evaluator = Evaluator(reader.settings, TemporaryFile)
             for event in reader.events():
                 evaluator.push(event)
             result = evaluator.finish()
