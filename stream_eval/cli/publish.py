@@ -33,8 +33,8 @@ def command(
 
     from stream_eval.cli.serving import serve
     from stream_eval.datasets.open import open_dataset
+    from stream_eval.engine import run_loop
     from stream_eval.errors import InputError
-    from stream_eval.network import mqtt
     from stream_eval.network.address import live_command
 
     if not (0 < speed < math.inf and 0 <= wait < math.inf):
@@ -55,6 +55,6 @@ def command(
             return await serving.play()
 
     try:
-        print(f"Sent {mqtt.run(publish()):,} samples.", file=sys.stderr)
+        print(f"Sent {run_loop(publish()):,} samples.", file=sys.stderr)
     except KeyboardInterrupt:
         print("Stopped.", file=sys.stderr)

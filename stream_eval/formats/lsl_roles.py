@@ -20,6 +20,7 @@ ALIASES = {
     "rr": "ibi", "ppg": "ppg_ir", "predictions": "labels",
 } | {signal: signal for signal in SIGNALS}  # fmt: skip
 _OSCILLOSCOPE_TYPES = {tag.lsl_type: tag for tag in LSL_TAGS.values()}
+_EMOTIBIT_ID = re.compile(r"^[A-Z]{2}-V\d+-\d+$|emotibit")
 _RRSTREAMER = re.compile(r"(HR|RR|PP) (.+)")
 _POLAR_BLE = re.compile(r"(.+)_(ecg|acc)")
 
@@ -84,13 +85,13 @@ def is_emotibit(info: Info) -> bool:
 
 
 def _oscilloscope_tag(info: Info) -> Tag | None:
-    """Users can edit the names. `EDA` and `HeartRate` are anybody's types, so those need the device's id."""
+    """Users can edit the names. `EDA` and `HR` are anybody's, so those need the device's id."""
     if info.channel_count != 1 or info.text or info.published:
         return None
     named, typed = LSL_TAGS.get(info.name), _OSCILLOSCOPE_TYPES.get(info.type)
-    if re.fullmatch(r"[A-Z]{2}-V\d+-\d+", info.source_id):
+    if _EMOTIBIT_ID.search(info.source_id):
         return typed or named
-    return typed if typed and (typed is named or typed.signal.startswith("ppg")) else None
+    return typed if typed is named and info.name not in ("EDA", "HR") else None
 
 
 def sender(info: Info) -> str:

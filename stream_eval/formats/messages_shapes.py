@@ -137,6 +137,8 @@ class Shapes:
         if t == [0.0] and not layout.time_unit:  # what a board sends when it failed to get the time
             t = []
         clock: Any = "own" if t and t[0] < MIN_UNIX_S else "unix"
+        if clock == "own" and not layout.time_unit:
+            raise ValueError(f"{t[0]:g} is no Unix time. Add time_unit=s, ms, us or ns to the address.")
         for each in layout.fields:
             found = [_find(document, path) for path in each.paths]
             if None in found:

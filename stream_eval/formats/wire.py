@@ -52,7 +52,9 @@ class Outlet(msgspec.Struct, frozen=True):
 def describe(stream: Stream) -> Description:
     fields = {name: getattr(stream, name) for name in Description.__struct_fields__}
     channels = tuple(name[:MAX_NAME_CHARS] for name in stream.channels)
-    cut: dict[str, Any] = {name: value[:MAX_NAME_CHARS] for name, value in fields.items() if isinstance(value, str)}
+    cut: dict[str, Any] = {
+        name: value[:MAX_NAME_CHARS] for name, value in fields.items() if isinstance(value, str)
+    }
     return Description(**fields | cut | {"channels": channels})
 
 

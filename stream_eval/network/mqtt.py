@@ -7,15 +7,13 @@ import os
 import socket
 import ssl
 import uuid
-from collections.abc import AsyncIterator, Coroutine, Iterator
+from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import aiomqtt
 
 from stream_eval.network.address import PASSWORD_VARIABLE, Address
-
-T = TypeVar("T")
 
 OPTIONS = ("ca", "cert", "key", "websocket")
 KEEPALIVE_S = 5  # a dead link shows within twice this; the default takes minutes
@@ -89,12 +87,6 @@ def retry_delays_s() -> Iterator[float]:
     while True:
         yield delay_s
         delay_s = min(2 * delay_s, LAST_RETRY_S)
-
-
-def run(main: Coroutine[Any, Any, T]) -> T:
-    """`asyncio.run` on the selector loop: Windows's default one cannot carry MQTT."""
-    with asyncio.Runner(loop_factory=asyncio.SelectorEventLoop) as runner:
-        return runner.run(main)
 
 
 def free_port() -> int:

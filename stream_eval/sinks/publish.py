@@ -50,7 +50,8 @@ class Programme:
     def is_emotibit(self, stream: Stream) -> bool:
         """Whether the stream may go out as an EmotiBit's would, which has no way to describe itself."""
         plain = stream.clock == "unix" and stream.stamps == "sample" and not stream.algorithm
-        return stream.device == self.device and plain and (stream.signal != "hr" or stream.per_beat)
+        named = stream.device == self.device and "emotibit" in slug(self.device)
+        return named and plain and (stream.signal != "hr" or stream.per_beat)
 
 
 class Wire(Protocol):

@@ -135,6 +135,13 @@ def test_mapped_numbers_may_be_strings_and_channels_separate():
     )
 
 
+def test_the_unit_of_a_boards_own_clock_is_never_guessed():
+    message = {"millis": 5000, "bpm": 60}
+    assert read(message, query="hr=bpm&time=millis").said("Add time_unit=")
+    heard = read(message, query="hr=bpm&time=millis&time_unit=ms")
+    assert heard.t("d/hr") == [5.0] and heard.streams["d/hr"].clock == "own"
+
+
 def test_two_boards_under_one_wildcard_are_not_mixed():
     lines = [b"1000,1,1,PI,1,100,5", b"1000,1,1,PI,1,100,6", b"1000,2,1,PR,1,100,7"]
     heard = read(*lines, senders=["lab/a/PI", "lab/b/PI", "lab/a/PR"])

@@ -67,7 +67,7 @@ def test_namesakes_are_told_apart_by_host_or_refused():
     [
         ([*emotibit(), *emotibit("MD-V5-2"), POLAR], "several EmotiBits", "source_id=MD-V5-2"),
         ([*emotibit(), found("obci_eeg1", "EEG", "openbcigui", 8)], "is the ECG", "lsl://obci_eeg1?ecg=1"),
-        ([POLAR, found("watch", "HR", "w")], "No EmotiBit", "--device lsl://watch --reference polarband="),
+        ([POLAR, found("HR", "HeartRate", "w")], "No EmotiBit", "--device lsl://HR --reference polarband="),
     ],
 )
 def test_doubt_comes_with_the_exact_commands(streams, question, second):
