@@ -58,7 +58,7 @@ def resample(one: Samples, two: Samples, frequency_hz: float) -> tuple[Floats, F
             f"{end - start:g} s of overlap at {frequency_hz:g} Hz gives {points:,.0f} points, and "
             f"scoring takes {MIN_POINTS} to {MAX_POINTS:,}. Choose another --frequency."
         )
-    grid = start + np.arange(math.ceil(points)) / frequency_hz
+    grid = np.arange(start, end, 1 / frequency_hz)
     # A sample that lies on the grid counts there, whichever way the sums round.
     reach = grid + 2 * np.spacing(max(abs(start), abs(end)))
     return grid, _held(one, reach, start, end), _held(two, reach, start, end)

@@ -18,4 +18,4 @@ def display(keys: bool) -> Sink:
         return StatusLines()
     from stream_eval.sinks.dashboard_screen import Dashboard
 
-    return Dashboard(keys and sys.stdin is not None and sys.stdin.isatty())
+    return Dashboard(keys)

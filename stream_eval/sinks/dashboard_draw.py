@@ -111,7 +111,7 @@ def plot(console: Console, curves: Curves, width: int, height: int) -> Lines:
             figure.draw(signal)
     span_s = max(curves.t[-1] - curves.t[0], MIN_PLOT_SPAN_S)
     times = [-float(second) for second in range(0, int(span_s) + 1, 30 if span_s <= 150 else 60)]
-    figure.ruler("x").lim(-span_s, 0).ticks(times, [f"-{w.clock(-t)}" if t else "now" for t in times])
+    figure.ruler("x").lim(-span_s, 0).ticks(times, [f"-{w.clock(-t)}" if t else "latest" for t in times])
     levels = _levels(min(known), max(known), min(max(height // 3, 2), 6))
     figure.ruler("y").lim(levels[0], levels[-1]).ticks(levels, [f"{level:g} " for level in levels])
     return _panel(console, title, Text.from_ansi(figure.build().string().rstrip("\n")), width, height)

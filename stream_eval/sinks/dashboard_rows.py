@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from stream_eval.events import OPERATOR, Notice
+from stream_eval.events import OPERATOR, TEXT_SIGNALS, Notice
 from stream_eval.results import Figures, LabelScore, PairingView, StreamView
 from stream_eval.sinks import wording as w
 from stream_eval.sinks.dashboard_draw import Row
@@ -33,7 +33,7 @@ def _family(view: StreamView) -> str:
 
 def streams(views: list[StreamView], room: int) -> tuple[Row, ...]:
     """One row a sensor; in less room, each device's minor sensors share a row."""
-    views = [view for view in views if view.summary.device != OPERATOR and not view.summary.algorithm]
+    views = [view for view in views if not view.summary.algorithm and view.summary.device != OPERATOR]
     folds: list[Callable[[StreamView], str]] = [
         _family,
         lambda view: _family(view) if _family(view) in KEY_SIGNALS else "",
@@ -44,6 +44,7 @@ def streams(views: list[StreamView], room: int) -> tuple[Row, ...]:
             groups.setdefault((view.summary.device, fold(view)), []).append(view)
         if len(groups) < room:
             break
+        views = [view for view in views if view.stalled or view.summary.signal not in TEXT_SIGNALS]
     rank = {signal: index for index, signal in enumerate(KEY_SIGNALS)}
     keys = sorted(groups, key=lambda key: (key[0], rank.get(key[1], len(rank)), key[1]))
     if len(keys) >= room:

@@ -8,14 +8,15 @@ import logging
 import sys
 from collections import deque
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 
 from rich.console import Console
-from rich.segment import Segment
 
 from stream_eval.events import Notice
 from stream_eval.sinks.base import Run, Sink
+from stream_eval.sinks.dashboard_draw import Lines
 from stream_eval.sinks.dashboard_view import frame
-from stream_eval.sinks.keys import Entry, listening
+from stream_eval.sinks.keys import Entry, has_keyboard, listening
 from stream_eval.text import printable
 
 FRAME_S = 0.5  # the clock and the countdown show whole seconds, and scores change every five
@@ -63,12 +64,12 @@ def diverted(stray: Stray) -> Iterator[None]:
 class Dashboard(Sink):
     def __init__(self, keys: bool) -> None:
         self._console = Console(file=sys.stderr)
-        self._entry = Entry() if keys else None
+        self._entry = Entry() if keys and has_keyboard() else None
 
     async def run(self, run: Run) -> None:
         console, entry, stray = self._console, self._entry, Stray()
         pressed = asyncio.Event()
-        shown: dict[int, list[Segment]] = {}
+        shown: Lines = []
 
         def typed(text: str) -> None:
             for key in text:
@@ -77,18 +78,22 @@ class Dashboard(Sink):
             pressed.set()
 
         keys = listening(typed) if entry else contextlib.nullcontext()
-        with diverted(stray), keys, console.screen():
+        # A terminal can block, on Ctrl-S or a slow link. That costs frames, and must not hold up the run.
+        with diverted(stray), keys, console.screen(), ThreadPoolExecutor(1) as painter:
             for count in itertools.count():
+                pressed.clear()
                 printed = [Notice(line) for line in list(stray.lines)[-1:]]
                 lines = frame(console, run.status, run.snapshot(), entry, printed)
-                if count % REPAINT_FRAMES == 0:
-                    shown = {}
-                with console:  # one write, of the rows that changed
-                    for y, line in enumerate(lines):
-                        if shown.get(y) != line:
-                            console.update_screen_lines([line], 0, y)
-                shown = dict(enumerate(lines))
-                pressed.clear()
+                await asyncio.wrap_future(
+                    painter.submit(self._paint, lines, shown if count % REPAINT_FRAMES else [])
+                )
+                shown = lines
                 with contextlib.suppress(TimeoutError):
                     async with asyncio.timeout(FRAME_S):
                         await pressed.wait()
+
+    def _paint(self, lines: Lines, shown: Lines) -> None:
+        with self._console:  # one write, of the rows that changed
+            for y, line in enumerate(lines):
+                if len(shown) != len(lines) or line != shown[y]:
+                    self._console.update_screen_lines([line], 0, y)

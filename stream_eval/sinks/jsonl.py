@@ -2,6 +2,7 @@
 
 import asyncio
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import msgspec
@@ -20,14 +21,25 @@ class JsonLines(Sink):
             self._file = sys.stdout.buffer if self._to_stdout else Path(path).open("xb")  # noqa: SIM115
         except FileExistsError:
             raise InputError(f"{path} exists and is never overwritten. Give another name.") from None
+        self._writer = ThreadPoolExecutor(1)  # a reader that stalls must not hold up the run
+        self._error: OSError | None = None
 
     def update(self, update: Update) -> None:
-        self._file.write(msgspec.json.encode(update) + b"\n")
-        self._file.flush()
+        if self._error:
+            raise self._error
+        self._writer.submit(self._write, msgspec.json.encode(update) + b"\n")
+
+    def _write(self, line: bytes) -> None:
+        try:
+            self._file.write(line)
+            self._file.flush()
+        except OSError as error:
+            self._error = error
 
     async def run(self, run: Run) -> None:
         try:
             await asyncio.Event().wait()
         finally:
+            self._writer.shutdown()
             if not self._to_stdout:
                 self._file.close()

@@ -19,6 +19,9 @@ _SEQUENCE = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|O.)")  # what arrow and functi
 if sys.platform == "win32":
     import msvcrt
 
+    def has_keyboard() -> bool:
+        return sys.stdin is not None and sys.stdin.isatty()
+
     @contextmanager
     def listening(typed: Callable[[str], None]) -> Iterator[None]:
         async def poll() -> None:
@@ -41,6 +44,15 @@ else:
     import termios
     import tty
 
+    def has_keyboard() -> bool:
+        """A job in the background has none: touching the terminal would suspend it."""
+        if sys.stdin is None or not sys.stdin.isatty():
+            return False
+        try:
+            return os.tcgetpgrp(sys.stdin.fileno()) in (0, os.getpgrp())
+        except OSError:  # not the controlling terminal, so there is no job control
+            return True
+
     @contextmanager
     def listening(typed: Callable[[str], None]) -> Iterator[None]:
         """Calls `typed` with what is typed on stdin, a terminal. Ctrl-C still interrupts."""
@@ -56,6 +68,9 @@ else:
 
         try:
             tty.setcbreak(fd)
+            mode = termios.tcgetattr(fd)
+            mode[tty.CC][termios.VSUSP] = os.fpathconf(fd, "PC_VDISABLE")  # Ctrl-Z would halt the recording
+            termios.tcsetattr(fd, termios.TCSANOW, mode)
             loop.add_reader(fd, read)
             yield
         finally:

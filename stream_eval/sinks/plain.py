@@ -32,8 +32,8 @@ class StatusLines(Sink):
             if time() >= due:
                 due = time() + LINE_S
                 lines.append(status_line(status, snapshot))
-            for line in lines:
-                print(printable(f"[{w.clock(status.elapsed_s)}] {line}"), file=sys.stderr, flush=True)
+            if text := "".join(f"[{w.clock(status.elapsed_s)}] {printable(line)}\n" for line in lines):
+                await asyncio.to_thread(sys.stderr.write, text)  # a pipe that nobody reads blocks
             await asyncio.sleep(WATCH_S)
 
 

@@ -105,8 +105,7 @@ def _agreement(subject: str, score: AgreementScore) -> Iterator[str]:
     if score.mae_ci:
         yield "Confidence intervals were computed from batch means, to allow for autocorrelation."
     if score.narrow_range:
-        reach = f"{w.span(score.reference_range, '.4g')} {score.unit}".rstrip()
-        yield f"The reference spanned only {reach}, so this says little about tracking."
+        yield f"The reference spanned only {w.reach(score)}, so this says little about tracking."
 
 
 def _labels(subject: str, score: LabelScore) -> str:

@@ -70,13 +70,14 @@ def _agreement(quantity: str, score: AgreementScore, main: str) -> tuple[str, li
     bias = w.figure("bias", score.bias)
     if quantity == "spo2":
         main = w.joined(main, w.figure("mae", score.mae), bias)
-        constant = w.figure("arms", score.constant_rmse)
+        constant, beaten = w.figure("arms", score.constant_rmse), score.arms < score.constant_rmse
     else:
         main += f" (95% CI {w.span(score.mae_ci)})" if score.mae_ci else ""
         main = w.joined(main, None if score.mape is None else w.figure("mape", score.mape), bias)
-        constant = w.figure("mae", score.constant_mae)
-    reach = f"{w.span(score.reference_range, '.4g')} {score.unit}".rstrip()
-    lines = [Line(f"reference {reach} · the best constant has {constant}", "quiet")]
+        constant, beaten = w.figure("mae", score.constant_mae), score.mae < score.constant_mae
+    lines = [Line(f"reference {w.reach(score)} · the best constant has {constant}", "quiet")]
+    if not beaten:
+        lines.append(Line("no better than that constant", "caution"))
     if score.narrow_range:
         lines.append(Line("narrow range: this recording says little about tracking", "caution"))
     if score.clock_mae is not None and score.convention == "beats":

@@ -63,6 +63,10 @@ def span(interval: Interval | None, spec: str = "z.2f") -> str:
     return MISSING if interval is None else f"{interval[0]:{spec}} to {interval[1]:{spec}}"
 
 
+def reach(score: AgreementScore) -> str:
+    return f"{span(score.reference_range, '.1f' if score.unit else '.4g')} {score.unit}".rstrip()
+
+
 def clock(seconds: float) -> str:
     minutes, second = divmod(max(int(seconds), 0), 60)
     return f"{minutes // 60}:{minutes % 60:02}:{second:02}" if minutes >= 60 else f"{minutes}:{second:02}"

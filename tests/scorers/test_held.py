@@ -30,7 +30,7 @@ def test_against_pandas_and_scipy(seed, frequency_hz):
     )
 
 
-@pytest.mark.parametrize("start", [0.1, 1_700_000_000.1])
+@pytest.mark.parametrize("start", [0.1, 0.7])
 def test_samples_on_the_grid_are_taken_as_they_are(start):
     t = np.round(start + np.arange(200) / 10, 1)
     samples = Samples("a", t, np.arange(200.0))

@@ -57,7 +57,7 @@ def test_curves_that_are_short_flat_or_broken(values):
     snapshot = built.snapshot()
     curves = {"hr": Epochs([5.0 * i for i in range(len(values))], values, values)}
     text = screen(replace(snapshot, pairings=[replace(snapshot.pairings[0], curves=curves)]))
-    assert ("now" in text) == any(value is not None for value in values)
+    assert ("latest" in text) == any(value is not None for value in values)
 
 
 def test_a_recording_error_is_the_first_thing_on_screen():
@@ -157,6 +157,7 @@ async def test_without_a_terminal_there_are_plain_lines_on_stderr(capsys, monkey
     await ProgressBar().run(run)
     task = asyncio.create_task(display(keys=True).run(run))
     await asyncio.sleep(0)
+    await asyncio.get_running_loop().shutdown_default_executor()
     task.cancel()
     out, err = capsys.readouterr()
     assert out == "" and "\x1b" not in err

@@ -10,15 +10,19 @@ from tests.sinks import built
 UPDATE = built.snapshot().pairings[0].update
 
 
-async def test_each_update_can_be_read_at_once(tmp_path):
-    path = tmp_path / "scores.jsonl"
-    sink = JsonLines(path)
+async def write(sink, count):
     task = asyncio.create_task(sink.run(built.Run()))
     await asyncio.sleep(0)
-    sink.update(UPDATE)
-    sink.update(UPDATE)
-    assert [json.loads(line)["scores"]["hr"]["mae"] for line in path.read_text().splitlines()] == [2.21, 2.21]
+    for _ in range(count):
+        sink.update(UPDATE)
     task.cancel()
+    await asyncio.wait([task])
+
+
+async def test_every_update_is_a_line(tmp_path):
+    path = tmp_path / "scores.jsonl"
+    await write(JsonLines(path), 100)
+    assert [json.loads(line)["scores"]["hr"]["mae"] for line in path.read_text().splitlines()] == [2.21] * 100
 
 
 def test_an_existing_file_is_kept(tmp_path):
@@ -29,6 +33,6 @@ def test_an_existing_file_is_kept(tmp_path):
     assert path.read_text() == "mine"
 
 
-def test_a_dash_is_stdout(capfd):
-    JsonLines("-").update(UPDATE)
+async def test_a_dash_is_stdout(capfd):
+    await write(JsonLines("-"), 1)
     assert json.loads(capfd.readouterr().out)["reference"] == "cyton"

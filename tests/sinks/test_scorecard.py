@@ -52,7 +52,7 @@ def test_algorithms_steps_and_caveats():
     assert text.startswith("SIMULATED DATA")
     assert "mine MAE 1.00 bpm 98%/100% -1.00 (-1.20 to -0.80) 0.25 s · 2 failed" in text
     assert "mine 2:30 MAE 2.00 bpm 98%/100%" in text
-    assert "narrow range" in text
+    assert "narrow range" in text and text.count("no better than that constant") == 1
 
 
 def test_many_steps_are_cut_and_counted():
