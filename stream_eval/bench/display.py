@@ -1,0 +1,103 @@
+"""A benchmark in the terminal."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
+
+from stream_eval.bench.jobs import OnProgress, Row
+from stream_eval.bench.report import REPLAY, Report
+from stream_eval.sinks.tables import Grid, plain, to_rich
+from stream_eval.sinks.wording import SIMULATED, joined, number, share, span, title
+
+
+@contextmanager
+def progress_bar() -> Iterator[OnProgress]:
+    console = Console(stderr=True)
+    columns = ("{task.description}", BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
+    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task("Starting", total=None)
+
+        def show(stage: str, done: int, total: int) -> None:
+            (bar.update if done else bar.reset)(task, description=stage, completed=done, total=total)
+
+        yield show
+
+
+def warn(report: Report) -> None:
+    """Each notice and each cause of failure once, on stderr."""
+    failed: defaultdict[str, dict[str, None]] = defaultdict(dict)
+    for row in report.rows:
+        if row["error"]:
+            failed[row["error"]][row["dataset"]] = None
+    console = Console(stderr=True, soft_wrap=True)
+    for notice in report.notices:
+        console.print(plain(notice.text, "dim" if notice.level == "info" else "yellow"))
+    for error, (first, *others) in failed.items():
+        console.print(plain(f"Failed: {first}{f' and {len(others)} more' if others else ''}: {error}", "red"))
+
+
+def show(report: Report) -> None:
+    console = Console()
+    if report.settings["simulated"]:
+        console.print(plain(SIMULATED, "bold yellow"))
+    folds = [item for item in report.summary if item["evaluation"] != REPLAY]
+    replays = [item for item in report.summary if item["evaluation"] == REPLAY]
+    if folds:
+        header = ["solver", "evaluation", "bal. acc.", "SD", "chance (95%)", "folds", "failed"]
+        note = "Mean and SD over folds. A guesser's mean falls within the chance interval."
+        console.print(to_rich(Grid(_heading(report.settings), header, list(map(_fold_cells, folds)), note)))
+    if replays:
+        header = [
+            "solver",
+            "quantity",
+            "MAE",
+            "Arms",
+            "F1",
+            "bal. acc.",
+            "cover",
+            "rows",
+            "withheld",
+            "failed",
+        ]
+        note = "Means over rows. Withheld and failed rows are in no mean."
+        console.print(to_rich(Grid("Replays", header, list(map(_replay_cells, replays)), note)))
+    if report.reused:
+        console.print(f"{report.reused} of {len(report.rows)} rows were taken from an earlier run.")
+    for file in report.files:
+        console.print(plain(f"Wrote {file}"), soft_wrap=True)
+
+
+def _heading(settings: Row) -> str:
+    return joined(
+        settings["paradigm"],
+        f"{span(settings['window_s'], 'g')} s",
+        f"{span(settings['band_hz'], 'g')} Hz",
+        "LABELS SHUFFLED" if settings["shuffle_labels"] else None,
+    )
+
+
+def _fold_cells(item: Row) -> list[str]:
+    interval = None if item["chance"] is None else (item["chance_low"], item["chance_high"])
+    return [
+        item["solver"],
+        item["evaluation"],
+        number(item["balanced_accuracy"], ".3f"),
+        number(item["sd"], ".3f"),
+        span(interval, ".3f"),
+        str(item["rows"]),
+        str(item["failed"]),
+    ]
+
+
+def _replay_cells(item: Row) -> list[str]:
+    convention = f" ({item['convention']})" if item["quantity"] == "hr" else ""
+    return [
+        item["solver"],
+        title(item["quantity"] or "") + convention,
+        *(number(item[name]) for name in ("mae", "arms", "f1", "balanced_accuracy")),
+        share(item["coverage"]),
+        *(str(item[name]) for name in ("rows", "withheld", "failed")),
+    ]

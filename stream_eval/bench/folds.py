@@ -1,0 +1,144 @@
+"""Classifiers on trials: one row for each fold."""
+
+import time
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_eval.algorithms.trained import Trained
+from stream_eval.bench.jobs import Job, Row, digest
+from stream_eval.bench.paradigms import Paradigm
+from stream_eval.bench.plan import Plan
+from stream_eval.bench.solvers import Classifier
+from stream_eval.bench.splits import Fold, Pool, group, split
+from stream_eval.bench.trials import Trials, alike
+from stream_eval.errors import InputError, import_extra
+from stream_eval.results import LabelScore
+from stream_eval.scorers.confusion import Confusion
+
+
+def fold_jobs(
+    recordings: Sequence[Trials], solvers: Sequence[Classifier], evaluation: str, evoked: bool, plan: Plan
+) -> tuple[list[Job], list[tuple[Row, str]]]:
+    """The jobs of one evaluation; and the datasets that it cannot use, each with the reason."""
+    groups, refused = group(recordings, evaluation)
+    jobs: list[Job] = []
+    for members in groups:
+        same, odd = alike(members)
+        refused += odd
+        try:
+            jobs += list(_jobs(Pool(same), solvers, evaluation, evoked, plan))
+        except InputError as error:
+            refused += [(each, str(error)) for each in same]
+    return jobs, [
+        ({"dataset": each.dataset, "subject": each.subject, "session": each.session}, reason)
+        for each, reason in refused
+    ]
+
+
+def _jobs(
+    pool: Pool, solvers: Sequence[Classifier], evaluation: str, evoked: bool, plan: Plan
+) -> Iterator[Job]:
+    data = digest([np.ascontiguousarray(pool.x)]) if plan.out else ""
+    for repetition in range(plan.repetitions):
+        seed = plan.seed + repetition
+        y = _shuffled(pool, seed) if plan.shuffle_labels else pool.y
+        for number, fold in enumerate(split(pool, evaluation, y, plan.folds, seed)):
+            whose = {name: pool.named(name, fold.test) for name in ("dataset", "subject", "session")}
+            inputs = (
+                data,
+                pool.x.shape,
+                digest([y.tobytes(), fold.train, fold.test]),
+                fold.purged,
+                evoked,
+                seed,
+            )
+            for solver in solvers:
+                yield Job(
+                    whose
+                    | {
+                        "solver": solver.name,
+                        "evaluation": evaluation,
+                        "repetition": repetition,
+                        "fold": number,
+                    },
+                    partial(score_fold, solver, pool.x, y, fold, evoked, seed),
+                    None if solver.code is None else partial(tuple, (*inputs, solver.code)),
+                )
+
+
+def _shuffled(pool: Pool, seed: int) -> NDArray[np.str_]:
+    random = np.random.default_rng(seed)
+    return np.concatenate([random.permutation(each.y) for each in pool.recordings])
+
+
+def score_fold(
+    solver: Classifier, x: NDArray[np.float32], y: NDArray[np.str_], fold: Fold, evoked: bool, seed: int
+) -> list[Row]:
+    classes = np.unique(y[fold.test])
+    if len(classes) < 2:
+        raise InputError(f"The test trials are all '{classes[0]}'. Check --classes, or lower --folds.")
+    if missing := sorted(set(classes) - set(y[fold.train])):
+        raise InputError(
+            f"No trial of '{missing[0]}' is left to train on, after {fold.purged} were taken out for "
+            "overlapping or copying test trials. Remove copied recordings, or shorten --window."
+        )
+    estimator = solver.build(evoked, len(set(y[fold.train])), seed)
+    x_train, x_test = x[fold.train].astype(np.float64), x[fold.test].astype(np.float64)
+    # One thread, so that sums come out the same on any number of cores.
+    with import_extra("threadpoolctl", "bench").threadpool_limits(1):
+        started = time.perf_counter()
+        estimator.fit(x_train, y[fold.train])
+        test = _score(y[fold.test], estimator.predict(x_test), y)
+        time_s = time.perf_counter() - started
+        train = _score(y[fold.train], estimator.predict(x_train), y)
+    assert test.chance_ci
+    return [
+        {
+            "balanced_accuracy": test.balanced_accuracy,
+            "train_accuracy": train.accuracy,
+            "test_accuracy": test.accuracy,
+            "chance": test.chance,
+            "chance_low": test.chance_ci[0],
+            "chance_high": test.chance_ci[1],
+            "n_train": len(fold.train),
+            "n_test": len(fold.test),
+            "n_purged": fold.purged,
+            "n_classes": len(classes),
+            "classes": ", ".join(classes),
+            "time_s": time_s,
+        }
+    ]
+
+
+def _score(truth: NDArray[np.str_], predicted: Any, labels: NDArray[np.str_]) -> LabelScore:
+    said = np.asarray(predicted).astype(str)
+    if said.shape != truth.shape or not np.isin(said, labels).all():
+        raise InputError(
+            "The solver's predict must return one of the labels that fit was given, for each trial."
+        )
+    scorer = Confusion()
+    scorer.update(truth, said)
+    score = scorer.result()
+    assert score
+    return score
+
+
+def train(recordings: Sequence[Trials], solver: Classifier, paradigm: Paradigm, seed: int) -> Trained:
+    """On every trial, for use on later recordings."""
+    same, _ = alike(recordings)
+    pool = Pool(same)
+    estimator = solver.build(paradigm.evoked, len(set(pool.y)), seed)
+    estimator.fit(pool.x.astype(np.float64), pool.y)
+    return Trained(
+        estimator,
+        paradigm.recipe,
+        channels=same[0].channels,
+        layout=same[0].layout,
+        answers={name: value for each in reversed(same) for name, value in each.answers.items()},
+        evoked=paradigm.evoked,
+        seen=frozenset(pool.fingerprints.tolist()),
+    )

@@ -1,0 +1,53 @@
+"""Every row as a dot beside its solver's mean, one panel for each evaluation or quantity."""
+
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from stream_eval.bench.report import Report, counted, grouped
+from stream_eval.sinks.wording import FIGURES, joined, title
+from stream_eval.text import printable
+
+PLOTTED = ("balanced_accuracy", "f1", "mae")
+
+
+def plot(report: Report, path: Path) -> None:
+    panels = defaultdict(list)
+    for item, rows in zip(report.summary, grouped(report.rows).values(), strict=True):
+        if name := next((name for name in PLOTTED if item.get(name) is not None), None):
+            heading = joined(item["evaluation"], title(item.get("quantity") or ""), item.get("convention"))
+            panels[heading, "arms" if item.get("quantity") == "spo2" else name].append(
+                (item, list(filter(counted, rows)))
+            )
+    heights = [len(solvers) + 2 for solvers in panels.values()] or [1]
+    figure = Figure(figsize=(7, 0.45 * sum(heights) + 0.5), layout="constrained")
+    grid = figure.add_gridspec(len(heights), height_ratios=heights)
+    first: dict[str, Axes] = {}
+    for place, ((heading, name), solvers) in enumerate(panels.items()):
+        axes = figure.add_subplot(grid[place], sharex=first.get(name))
+        first.setdefault(name, axes)
+        for level, (item, rows) in enumerate(solvers):
+            values = [row[name] for row in rows if row[name] is not None]
+            spread = np.linspace(-0.2, 0.2, len(values) + 2)[1:-1]
+            axes.plot(values, level + spread, "o", color="tab:blue", alpha=0.5, markersize=4, label="one row")
+            axes.vlines(item[name], level - 0.35, level + 0.35, color="black", label="mean", zorder=3)
+            if item.get("chance") is not None:
+                width = item["chance_high"] - item["chance_low"]
+                axes.barh(level, width, 1, item["chance_low"], color="0.88", label="mean by chance (95%)")
+        axes.set_yticks(
+            range(len(solvers)), [printable(item["solver"]) for item, _ in solvers], parse_math=False
+        )
+        axes.use_sticky_edges = False
+        axes.set_ylim(len(solvers) - 0.5, -0.5)
+        axes.set_xlabel(FIGURES[name][0])
+        axes.set_title(printable(heading), loc="left", parse_math=False)
+        if place == 0:
+            handles, labels = axes.get_legend_handles_labels()
+            legend = dict(zip(labels, handles, strict=True))
+            figure.legend(
+                list(legend.values()), list(legend), loc="outside lower center", ncols=3, frameon=False
+            )
+    figure.savefig(path, dpi=130)

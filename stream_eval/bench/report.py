@@ -1,0 +1,123 @@
+"""The outcome of a benchmark: its rows, their summary, and the files that they go to."""
+
+import itertools
+import math
+import statistics
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct
+
+from stream_eval.bench.jobs import Row
+from stream_eval.events import Notice
+from stream_eval.text import cell
+
+if TYPE_CHECKING:
+    import polars as pl
+
+REPLAY = "replay"  # the evaluation of algorithms, which are run and not trained
+FIGURES = ("balanced_accuracy", "mae", "arms", "mape", "bias", "f1", "coverage")
+GROUPED_BY = ("solver", "evaluation", "quantity", "convention")
+
+
+class Report(Struct, frozen=True, kw_only=True):
+    """The JSON result of `bench`."""
+
+    rows: list[Row]
+    summary: list[Row]
+    settings: Row
+    notices: list[Notice]
+    reused: int = 0
+    """Rows taken from an earlier run."""
+    files: list[str] = []
+
+    def to_polars(self) -> "pl.DataFrame":
+        return _frame(self.rows)
+
+
+def flat(rows: Sequence[Row]) -> list[Row]:
+    """The same columns in every row, `error` last."""
+    columns = [*dict.fromkeys(name for row in rows for name in row if name != "error"), "error"]
+    return [{name: row.get(name) for name in columns} for row in rows]
+
+
+def counted(row: Row) -> bool:
+    return not row.get("error") and not row.get("withheld")
+
+
+def grouped(rows: Sequence[Row]) -> dict[tuple[Any, ...], list[Row]]:
+    groups = defaultdict(list)
+    for row in rows:
+        groups[tuple(map(row.get, GROUPED_BY))].append(row)
+    return groups
+
+
+def summarise(rows: Sequence[Row]) -> list[Row]:
+    """Plain means over rows. Failed and withheld rows are counted, and are in no mean."""
+    summary = []
+    for key, members in grouped(rows).items():
+        good = list(filter(counted, members))
+        item = dict(zip(GROUPED_BY, key, strict=True)) | {
+            "rows": len(good),
+            "failed": sum(bool(row.get("error")) for row in members),
+            "withheld": sum(bool(row.get("withheld")) for row in members),
+        }
+        item |= {name: _mean(good, name) for name in FIGURES}
+        summary.append(item if item["evaluation"] == REPLAY else _with_chance(item, good))
+    return summary
+
+
+def _mean(rows: Sequence[Row], name: str) -> float | None:
+    values = [row[name] for row in rows if row.get(name) is not None]
+    return statistics.fmean(values) if values else None
+
+
+def _with_chance(item: Row, folds: Sequence[Row]) -> Row:
+    item = {name: item[name] for name in ("solver", "evaluation", "rows", "failed", "balanced_accuracy")}
+    chance = _mean(folds, "chance")
+    if chance is None:
+        return item | dict.fromkeys(("sd", "chance", "chance_low", "chance_high", "time_s"))
+    # Repetitions test the same trials again, so they do not narrow the interval.
+    repetitions = len({row["repetition"] for row in folds})
+    half = math.sqrt(repetitions * sum((row["chance_high"] - row["chance"]) ** 2 for row in folds)) / len(
+        folds
+    )
+    return item | {
+        "sd": statistics.stdev(row["balanced_accuracy"] for row in folds) if len(folds) > 1 else None,
+        "chance": chance,
+        "chance_low": max(0.0, chance - half),
+        "chance_high": min(1.0, chance + half),
+        "time_s": _mean(folds, "time_s"),
+    }
+
+
+def _frame(rows: Sequence[Row]) -> "pl.DataFrame":
+    import polars as pl
+
+    return pl.DataFrame(rows, infer_schema_length=None).with_columns(pl.col(pl.Null).cast(pl.String))
+
+
+def write(report: Report, folder: Path) -> list[str]:
+    """Each run's files get the next free number, so none is overwritten."""
+    import msgspec
+
+    from stream_eval.bench.plot import plot
+
+    for number in itertools.count(1):
+        files = [
+            folder / name.format(number)
+            for name in ("rows-{}.parquet", "rows-{}.csv", "summary-{}.json", "plot-{}.png")
+        ]
+        if not any(file.exists() for file in files):
+            break
+    parquet, csv, summary, picture = files
+    report.to_polars().write_parquet(parquet)
+    _frame(
+        [{k: cell(v) if isinstance(v, str) else v for k, v in row.items()} for row in report.rows]
+    ).write_csv(csv)
+    about = {"summary": report.summary, "settings": report.settings, "notices": report.notices}
+    summary.write_bytes(msgspec.json.format(msgspec.json.encode(about)))
+    plot(report, picture)
+    return list(map(str, files))

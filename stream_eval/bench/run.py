@@ -1,0 +1,162 @@
+"""One benchmark, from a folder or from trials to its report."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, replace
+from functools import cache, partial
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from stream_eval.algorithms import trained
+from stream_eval.algorithms.trials import Recipe
+from stream_eval.bench import catalog, paradigms
+from stream_eval.bench.catalog import Entry
+from stream_eval.bench.folds import fold_jobs, train
+from stream_eval.bench.jobs import Failure, OnProgress, Row, Workers, attempt
+from stream_eval.bench.paradigms import PARADIGMS, Paradigm
+from stream_eval.bench.plan import Plan
+from stream_eval.bench.replays import replay_jobs
+from stream_eval.bench.report import Report, flat, summarise, write
+from stream_eval.bench.solvers import DEVICE, Algorithm, Classifier, choose
+from stream_eval.bench.trials import Trials, read_streams, read_trials
+from stream_eval.datasets.dataset import ReadOptions
+from stream_eval.errors import InputError
+
+
+def benchmark(
+    data: str | PathLike[str] | Sequence[Trials],
+    solvers: Sequence[str] | Mapping[str, Any] = (),
+    *,
+    progress: OnProgress = lambda stage, done, total: None,
+    **options: Any,
+) -> Report:
+    """Evaluate solvers on a folder of datasets, or on trials made by `from_epochs`.
+
+    `solvers` are names as `-s` takes them, or scikit-learn estimators by name. `options` are `Plan`'s fields.
+    """
+    plan = Plan(**options)
+    entries = catalog.find(Path(data), plan.datasets) if isinstance(data, str | PathLike) else []
+    recordings = [] if isinstance(data, str | PathLike) else list(data)
+    markers = cache(partial(_markers, entries, recordings, plan.read))
+    chosen = choose(solvers or ["*" if markers() else DEVICE])
+    classifiers = [each for each in chosen if isinstance(each, Classifier)]
+    algorithms = [each for each in chosen if isinstance(each, Algorithm)]
+    _check(plan, bool(entries), recordings, classifiers, algorithms)
+    kept = plan.out and plan.out / catalog.CACHE
+    if kept:
+        kept.mkdir(parents=True, exist_ok=True)
+    workers = Workers(plan.workers, plan.scheduler, kept, progress)
+
+    rows: list[Row] = []
+    settings = {name: getattr(plan, name) for name in ("repetitions", "folds", "seed", "shuffle_labels")}
+    if classifiers:
+        paradigm = _paradigm(plan, markers)
+        settings |= {"paradigm": paradigm.name}
+        unread: list[tuple[Row, str]] = []
+        if entries:
+            settings |= asdict(paradigm.recipe) | {"classes": paradigm.classes, "channels": paradigm.channels}
+            recordings, unread = _read(entries, paradigm, plan.read, workers)
+        for evaluation in dict.fromkeys(plan.evaluations):
+            jobs, refused = fold_jobs(recordings, classifiers, evaluation, paradigm.evoked, plan)
+            rows += workers.rows(evaluation, jobs)
+            rows += [
+                whose | {"solver": solver.name, "evaluation": evaluation, "error": reason}
+                for whose, reason in unread + refused
+                for solver in classifiers
+            ]
+    rows += workers.rows("replay", replay_jobs(entries, algorithms, plan))
+    settings["simulated"] = any(each.simulated for each in recordings) or any(
+        row.get("simulated") for row in rows
+    )
+    rows = flat(rows)
+    notices = [replace(n, text=f"{each.dataset}: {n.text}") for each in recordings for n in each.notices]
+    report = Report(
+        rows=rows, summary=summarise(rows), settings=settings, notices=notices, reused=workers.reused
+    )
+    files = write(report, plan.out) if plan.out else []
+    if plan.save:
+        if all(row["error"] for row in rows):
+            raise InputError(f"{plan.save} was not saved. {rows[0]['dataset']}: {rows[0]['error']}")
+        model = attempt(partial(train, recordings, classifiers[0], paradigm, plan.seed))
+        if isinstance(model, Failure):
+            raise InputError(f"{plan.save} was not saved, because training failed: {model.message}")
+        trained.save(model, plan.save, classifiers[0].own_modules())
+        files.append(str(plan.save))
+    return msgspec.structs.replace(report, files=files)
+
+
+def _check(
+    plan: Plan,
+    from_files: bool,
+    recordings: Sequence[Trials],
+    classifiers: Sequence[Classifier],
+    algorithms: Sequence[Algorithm],
+) -> None:
+    """Before any work is done."""
+    if not from_files:
+        if not recordings:
+            raise InputError("There are no trials. Give a folder, or what from_epochs returns.")
+        if (
+            algorithms
+            or plan.save
+            or plan.window_s
+            or plan.band_hz
+            or plan.classes
+            or plan.channels
+            or plan.datasets
+        ):
+            raise InputError(
+                "Epochs are used as they are. Algorithms, save, window_s, band_hz, classes, channels and "
+                "datasets need a folder of recordings."
+            )
+    if plan.save:
+        if len(classifiers) != 1 or plan.shuffle_labels:
+            raise InputError(
+                "--save needs exactly one classifier, as in -s lda, and labels that are not shuffled."
+            )
+        if plan.save.suffix != trained.SUFFIX:
+            raise InputError(
+                f"--save needs a name that ends in {trained.SUFFIX}, which --algorithm knows it by."
+            )
+        if plan.save.exists():
+            raise InputError(f"{plan.save} exists, and nothing is overwritten. Choose another name.")
+
+
+def _markers(entries: Sequence[Entry], recordings: Sequence[Trials], options: ReadOptions) -> set[str]:
+    """Those of the first dataset that has EEG and markers."""
+    for entry in entries:
+        read = attempt(partial(read_streams, entry, options))
+        streams = [] if isinstance(read, Failure) else read[1]
+        found = {str(value) for each in streams if each.stream.signal == "markers" for value in each.v[:, 0]}
+        if found and any(each.stream.signal == "eeg" for each in streams):
+            return found
+    return {str(name) for each in recordings for name in each.y}
+
+
+def _paradigm(plan: Plan, markers: Callable[[], set[str]]) -> Paradigm:
+    if plan.paradigm is None:
+        base = paradigms.guess(plan.classes.values() or markers())
+    elif plan.paradigm in PARADIGMS:
+        base = PARADIGMS[plan.paradigm]
+    else:
+        raise InputError(f"Choose --paradigm from: {', '.join(PARADIGMS)}.")
+    recipe = Recipe(plan.window_s or base.recipe.window_s, plan.band_hz or base.recipe.band_hz)
+    return replace(
+        base, recipe=recipe, classes=dict(plan.classes or base.classes), channels=tuple(plan.channels)
+    )
+
+
+def _read(
+    entries: Sequence[Entry], paradigm: Paradigm, options: ReadOptions, workers: Workers
+) -> tuple[list[Trials], list[tuple[Row, str]]]:
+    work = [partial(read_trials, each, paradigm, options) for each in entries]
+    outcomes = dict(workers.each("reading", work))
+    recordings, unread = [], []
+    for k, entry in enumerate(entries):
+        if isinstance(outcome := outcomes[k], Failure):
+            unread.append(({"dataset": entry.name}, outcome.message))
+        else:
+            recordings.append(outcome)
+    return recordings, unread
