@@ -14,7 +14,7 @@ import numpy as np
 from stream_eval.datasets.recorded import open_recorded
 from stream_eval.events import Chunk, Packets, Settings, Stream
 from stream_eval.formats.emotibit_tags import LSL_TAGS
-from stream_eval.results import Result, RunInfo
+from stream_eval.results import Result, RunInfo, StreamSummary
 from stream_eval.sinks.recorder import Recorder
 
 T0 = 1_750_000_000.0
@@ -67,7 +67,9 @@ def measure(name, seconds, streams, folder):
     share = (time.process_time() - start_s - making_s) / seconds
     journal_mb = (recorder.directory / "run.journal").stat().st_size / 1e6
     start, start_s = time.perf_counter(), time.process_time()
-    zips = recorder.pack(Result(pairings=[], streams=[], notices=[]))
+    zips = recorder.pack(
+        Result(pairings=[], streams=[StreamSummary(device="emotibit", signal="ppg_ir")], notices=[])
+    )
     pack_s, pack_cpu_s = time.perf_counter() - start, time.process_time() - start_s
     zips_mb = sum(path.stat().st_size for path in zips) / 1e6
     lost = sent - sum(values_in(open_recorded(path).feeds[0]()) for path in zips)

@@ -95,7 +95,10 @@ def pack(directory: Path, result: Result | None = None) -> list[Path]:
 
 
 def _read(loose: Path, scratch: Path, result: Result | None) -> _Run:
-    clocks = None if result is None else {each.reference: _clock(each.alignment) for each in result.pairings}
+    # A result with no streams is from scoring that failed, and retiming is part of scoring.
+    clocks = (
+        {p.reference: _clock(p.alignment) for p in result.pairings} if result and result.streams else None
+    )
     copy = scratch / "journal"
     devices: dict[str, None] = {}
     with loose.open("rb") as source, copy.open("wb") as target:

@@ -102,7 +102,7 @@ class _Table:
         self.held: list[wire.Chunk] = []
         self._member, self._stream, self._tag, self._clock = member, stream, tag, clock
         self._retiming = _Retiming(stream) if clock and Retimer(stream).active else None
-        titles = stream.channels if len(stream.channels) == width else (stream.signal,) * width
+        titles = stream.channels if len(stream.channels) == width > 1 else (stream.signal,) * width
         names = Names(*TIME_COLUMNS)
         self._titles = [tag] if tag else [names.new(_plain(title or stream.signal)) for title in titles]
 

@@ -140,7 +140,10 @@ class Recorder:
         while not self._closed:
             self._wake.wait(SYNC_S)
             self._wake.clear()
-            self._save()
+            try:
+                self._save()
+            except Exception as error:  # a writer that died in silence would lose the rest of the run
+                self._loss = f"Part of the run may be missing from the recording: {error!r}."
 
     def _save(self, last: bool = False) -> None:
         with self._mutex:

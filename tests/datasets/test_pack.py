@@ -139,7 +139,7 @@ def test_a_wild_stamp_moves_no_other_sample(tmp_path):
     true = T0 + np.arange(2500) / 250
     stamps = np.where(np.arange(2500) == 1000, 0.0, true)
     events = [chunk(Stream("cyton", "ecg", rate_hz=250.0, stamps="arrival"), stamps, true)]
-    found = table(pack(interrupted(tmp_path, events), result_of())[0], "cyton-data/cyton_ecg.csv")
+    found = table(pack(interrupted(tmp_path, events), result_of(cyton=[]))[0], "cyton-data/cyton_ecg.csv")
     np.testing.assert_allclose(found[["LocalTimestamp", "ecg"]], np.c_[stamps, true], rtol=0, atol=0.005)
 
 
