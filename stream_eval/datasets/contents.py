@@ -31,6 +31,8 @@ class Contents:
     """Why each file that could not be placed was not, by its name."""
     zone: tzinfo | None
     notices: list[Notice]
+    unmatched: list[Notice]
+    """About `--read` answers for columns that none of these files has."""
 
 
 def zone_named(name: str | None) -> tzinfo | None:
@@ -81,14 +83,15 @@ def open_files(files: Sequence[File], options: ReadOptions, zone: tzinfo | None)
         notices.append(
             Notice(f"The times in {names} name no zone and are read as {zone or 'UTC'}. {source}.")
         )
+    unmatched = []
     for key in base.answering(
         {key.rpartition(":")[2]: value for key, value in options.hints.items()}, ""
     ).names:
         if key not in base.matched:
             spelled = next(each for each in options.hints if squash(each).endswith(key))
-            notices.append(Notice(f"--read {spelled}: the dataset has no column of that name.", "warning"))
+            unmatched.append(Notice(f"--read {spelled}: the dataset has no column of that name.", "warning"))
     return Contents(
-        [Item(file, each) for file in readings for each in readings[file]], refused, zone, notices
+        [Item(file, each) for file in readings for each in readings[file]], refused, zone, notices, unmatched
     )
 
 

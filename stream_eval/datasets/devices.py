@@ -42,6 +42,7 @@ def assign(items: Sequence[Item], named_reference: str) -> dict[str, list[Item]]
     models: defaultdict[str, set[str]] = defaultdict(set)
     for reading in (item.reading for item in items if item.reading.model):
         models[reading.device].add(reading.model)
+    families = Counter(_PART.sub("", file.path.stem) for file in sharing)
     unnamed = set()
     for item, folder in zip(items, folders, strict=True):
         path, told = item.file.path, item.reading.device
@@ -54,7 +55,8 @@ def assign(items: Sequence[Item], named_reference: str) -> dict[str, list[Item]]
             if item.reading.model and len(models[told]) > 1:
                 told = f"{told}_{item.reading.model}"
             own = told if sharing[item.file] > 1 or item.reading.role else ""
-            name = _clean(own or in_folder or told or _PART.sub("", path.stem) or path.stem)
+            family = _PART.sub("", path.stem)
+            name = _clean(own or in_folder or told or (families[family] > 1 and family) or path.stem)
             unnamed.add(name)
         devices.setdefault(name, []).append(item)
     # A release's name tells what its one other device is.

@@ -53,7 +53,7 @@ def open_dataset(path: Path, options: ReadOptions = DEFAULTS, *, any_device: boo
     if truth and len(truth) < len(devices[device]):
         devices[device] = [item for item in devices[device] if item not in truth]
         devices.setdefault(states.DEVICE, []).extend(truth)
-    notices = contents.notices
+    notices = contents.notices + contents.unmatched
     for owner, items in devices.items():
         devices[owner] = feeds.without_parsed_copies(items, notices)
         # The parts of a recording have the same things said of them, each after its own name.
@@ -110,20 +110,24 @@ def read_file(
         raise _nothing_read(path, contents)
     files = [feeds.Placed(item) for item in contents.items]
     if beside and any(item.reading.origin != "fixed" for item in contents.items):
-        start = feeds.start_of(_of_device(feed, beside.device) for feed in beside.feeds)
+        start = feeds.start_of(_of_device(feed, beside) for feed in beside.feeds)
         files = [
             feeds.on_nearest_day(item, start, zone)
             if item.reading.origin == "midnight"
             else feeds.from_recording_start(item, start, is_reference=False)
             for item in contents.items
         ]
-    notices = [each for item in contents.items for each in item.reading.notices]
+    notices = [*contents.notices, *(each for item in contents.items for each in item.reading.notices)]
     found = feeds.device_feeds(device, files, notices, algorithm)
     return lambda: chain(*(feed() for feed in found), notices)
 
 
-def _of_device(feed: Feed, device: str) -> Iterator[Event]:
-    return (event for event in feed() if isinstance(event, Chunk) and event.stream.device == device)
+def _of_device(feed: Feed, dataset: Dataset) -> Iterator[Event]:
+    for event in feed():
+        if isinstance(event, Chunk) and event.stream.device == dataset.device:
+            yield event
+        elif isinstance(event, Chunk) and not dataset.recorded:  # only a journal mixes devices
+            return
 
 
 def _place(

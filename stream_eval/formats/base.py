@@ -1,7 +1,8 @@
 """What a format is told, and what it gives back."""
 
+import heapq
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import tzinfo
 from typing import Literal, TypeAlias
@@ -120,13 +121,21 @@ class Reading:
     notices: tuple[Notice, ...] = ()
 
 
+def in_pieces(samples: Chunk) -> Iterator[Chunk]:
+    return (samples[at : at + CHUNK_ROWS] for at in range(0, len(samples.t), CHUNK_ROWS))
+
+
+def in_step(streams: Iterable[Iterable[Chunk]]) -> Iterator[Chunk]:
+    """The chunks of several streams by their start, so that replay never waits for one of them."""
+    return iter(heapq.merge(*streams, key=lambda piece: piece.t[0]))
+
+
 def whole_reading(chunks: Sequence[Chunk], context: Context) -> Reading:
     """Of samples that are already in memory."""
     wanted = [each for each in chunks if context.wants(each.stream.signal)]
 
     def events() -> Iterator[Event]:
-        pieces = [each[at : at + CHUNK_ROWS] for each in wanted for at in range(0, len(each.t), CHUNK_ROWS)]
-        return iter(sorted(pieces, key=lambda piece: piece.t[0]))
+        return in_step(map(in_pieces, wanted))
 
     layout = " ".join(sorted(f"{each.stream.clock} {each.stream.name}" for each in chunks))
     return Reading(events, tuple(each.stream for each in wanted), layout=layout)

@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 
 from stream_eval.errors import InputError
 from stream_eval.events import Chunk, Floats, Stream
-from stream_eval.formats.base import CHUNK_ROWS, Skips
+from stream_eval.formats.base import Skips, in_pieces
 from stream_eval.formats.limits import MAX_SORTED_VALUES
 
-WINDOW_VALUES = 1_000_000  # how far a sample may be from its place in a file that starts in order
+WINDOW_BLOCKS = 4  # how far a row may be from its place in a file that starts in order
 SHUFFLED_SHARE = 0.3  # of steps going back: a shuffle has half, the jitter of arrival stamps far less
 BURST_SHARE = 0.1  # of steps that are next to nothing, for stamps to count as arrival times
 SPIKE_S = 60.0  # no packet is this late
@@ -54,40 +54,36 @@ class Sorter:
     def __init__(self, stream: Stream, order: Order, file_name: str, skips: Skips) -> None:
         self._stream, self._order, self._file_name, self._skips = stream, order, file_name, skips
         self._held: list[tuple[Floats, NDArray[Any]]] = []
-        self._values = 0
         self._last = -np.inf
 
-    def push(self, t: Floats, v: NDArray[Any]) -> Iterator[Chunk]:
-        if self._stream.stamps == "arrival" and self._order == "ascending":
-            yield from self._chunks(*self._without_spikes(t, v))
-            return
-        self._held.append((t, v))
-        self._values += v.size + t.size
-        if self._order == "ascending" and self._values > WINDOW_VALUES:
-            t, v = self._sorted()
-            half = len(t) // 2
-            self._held, self._values = [(t[half:], v[half:])], v[half:].size + len(t) - half
-            yield from self._chunks(t[:half], v[:half])
-        elif self._values > MAX_SORTED_VALUES:
+    def push(self, t: Floats, v: NDArray[Any]) -> None:
+        if len(t):
+            self._held.append((t, v))
+        if sum(t.size + v.size for t, v in self._held) > MAX_SORTED_VALUES:
             raise InputError(
                 f"{self._file_name} is not in time order, and over {MAX_SORTED_VALUES:,} values, which is "
                 "the limit for sorting. Sort it by time, oldest first."
             )
 
-    def flush(self) -> Iterator[Chunk]:
-        if self._held:
-            yield from self._chunks(*self._sorted())
+    def release(self, until: float) -> Iterator[Chunk]:
+        """What comes before `until`. Nothing earlier is expected from now on."""
+        if self._stream.stamps == "arrival" and self._order == "ascending":
+            while self._held and (self._held[0][0][0] < until or len(self._held) > WINDOW_BLOCKS):
+                yield from self._chunks(*self._without_spikes(*self._held.pop(0)))
+        elif self._held:
+            t, v = self._sorted()
+            cut = len(t) if until == np.inf else int(np.searchsorted(t, until))
+            self._held = [(t[cut:], v[cut:])] if cut < len(t) else []
+            yield from self._chunks(t[:cut], v[:cut])
 
     def _sorted(self) -> tuple[Floats, NDArray[Any]]:
         t, v = (np.concatenate(parts) for parts in zip(*self._held, strict=True))
-        self._held = []
         if self._order == "descending":
             t, v = t[::-1], v[::-1]
             if self._stream.stamps == "arrival":
                 return self._without_spikes(t, v)
         t, v = in_order(t, v)
-        late = int(np.searchsorted(t, self._last))
-        if late:
+        if late := int(np.searchsorted(t, self._last)):
             self._skips.add("row(s) far out of time order", late, "keep them with --read sort=all")
         return t[late:], v[late:]
 
@@ -103,7 +99,5 @@ class Sorter:
         return t[~spike], v[~spike]
 
     def _chunks(self, t: Floats, v: NDArray[Any]) -> Iterator[Chunk]:
-        for first in range(0, len(t), CHUNK_ROWS):
-            rows = slice(first, first + CHUNK_ROWS)
-            self._last = t[rows][-1]
-            yield Chunk(self._stream, t[rows], v[rows])
+        self._last = t[-1] if len(t) else self._last
+        return in_pieces(Chunk(self._stream, t, v))

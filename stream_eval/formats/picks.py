@@ -1,5 +1,6 @@
 """Turns a table's columns into streams. Every table format ends here."""
 
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
@@ -9,10 +10,10 @@ from numpy.typing import NDArray
 
 from stream_eval.errors import InputError
 from stream_eval.events import TEXT_SIGNALS, Event, Floats, Notice, Stream
-from stream_eval.formats.base import WAVEFORMS, Context, Reading, Skips
+from stream_eval.formats.base import WAVEFORMS, Context, Reading, Skips, in_step
 from stream_eval.formats.dates import DAY_S
 from stream_eval.formats.limits import MAX_SPAN_DAYS
-from stream_eval.formats.ordering import Sorter, order_of
+from stream_eval.formats.ordering import WINDOW_BLOCKS, Sorter, order_of
 from stream_eval.formats.rows import Rows, Table, read_rows
 from stream_eval.formats.timing import Timing, counted, revealed_offset_s
 
@@ -71,6 +72,7 @@ def table_reading(table: Table, timing: Timing, picks: Sequence[Pick], context: 
 
     def events() -> Iterator[Event]:
         skips, times, rows_read, wild = Skips(file.name), timing.start(), 0, 0
+        middles: deque[float] = deque()
         sorters = [Sorter(pick.stream, order, file.name, skips) for pick in wanted]
         for rows in read_rows(file, layout, numeric, textual, skips) if wanted else ():
             t = times(rows)
@@ -85,9 +87,13 @@ def table_reading(table: Table, timing: Timing, picks: Sequence[Pick], context: 
                     )
                 t = np.where(near, t, np.nan)
             for pick, sorter in zip(wanted, sorters, strict=True):
-                yield from sorter.push(*pick.samples(t, rows))
-        for sorter in sorters:
-            yield from sorter.flush()
+                sorter.push(*pick.samples(t, rows))
+            if order == "ascending" and near.any():
+                middles.append(float(np.median(t[near])))
+                if len(middles) > WINDOW_BLOCKS:
+                    until = middles.popleft()
+                    yield from in_step([sorter.release(until) for sorter in sorters])
+        yield from in_step(sorter.release(np.inf) for sorter in sorters)
         yield from skips.notices()
 
     # A sensor counts from when it was started. Labels alone count from the start of the recording.

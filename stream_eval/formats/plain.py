@@ -99,7 +99,7 @@ def _single_column(table: Table, groups: list[Group], context: Context) -> tuple
     if groups and groups[0].known and groups[0].signal != "beats":
         return None
     values = table.sample.numbers[0][np.isfinite(table.sample.numbers[0])]
-    rising = not table.is_numeric(0) or np.mean(np.diff(values, prepend=-np.inf) > 0) > 0.9
+    rising = not (table.is_numeric(0) and len(values)) or np.mean(np.diff(values, prepend=-np.inf) > 0) > 0.9
     if rising or table.layout.names[0].is_time:
         timing = column_timing(table, 0, context, ["beats"])
         return (timing, [Pick(Stream("", "beats"), ())]) if timing else None

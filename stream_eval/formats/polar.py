@@ -61,7 +61,7 @@ def _unblocked(pick: Pick, blocker: int) -> Pick:
 def read_flow(table: Table, context: Context) -> list[Reading] | None:
     """Two rows that sum up the session, then a row a second, timed from its start."""
     above = table.layout.preamble
-    summary = dict(zip(map(str.lower, above[-2]), above[-1], strict=False)) if len(above) > 1 else {}
+    summary = {key.lower(): cell for row in above[:-1] for key, cell in zip(row, above[-1], strict=False)}
     if table.column("samplerate") is None or not {"date", "start time"} <= summary.keys():
         return None
     began = f"{summary['date']} {summary['start time']}"

@@ -8,7 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stream_eval.errors import InputError
-from stream_eval.formats import ordering
+from stream_eval.events import Chunk
+from stream_eval.formats import picks
 from stream_eval.formats.tables import read_columns
 from tests.formats.reading import T0, lines, read, saved
 
@@ -162,7 +163,7 @@ def test_columns_are_grouped_and_the_unknown_can_be_named(tmp_path):
 
 
 def test_a_long_file_streams_and_reports_rows_far_out_of_place(tmp_path, monkeypatch):
-    monkeypatch.setattr(ordering, "WINDOW_VALUES", 1000)
+    monkeypatch.setattr(picks, "WINDOW_BLOCKS", 1)
     t = np.arange(300_000) / 256
     path = saved(tmp_path, lines("time,ecg", zip([*t[:5], *t[6:], t[5]], range(len(t)), strict=True)))
     got = read(path)
@@ -175,3 +176,10 @@ def test_two_columns_by_name(tmp_path):
     assert np.array(read_columns(path, "timestamp", "HR")).tolist() == [[1.5, 2.5], [60, 61]]
     with pytest.raises(InputError, match=r"no column 'SpO2'.*'Timestamp'"):
         read_columns(path, "Timestamp", "SpO2")
+
+
+def test_the_streams_of_one_file_come_in_step(tmp_path):
+    rows = [(i / 250, i, "" if i % 250 else 60) for i in range(50_000)]
+    (feed,) = read(saved(tmp_path, lines("time,ecg,hr", rows))).dataset.feeds
+    starts = [event.t[0] for event in feed() if isinstance(event, Chunk) and len(event.t)]
+    assert starts == [0, 0, 80, 160]
