@@ -78,7 +78,10 @@ def load_results(paths: Sequence[Path], subjects: Sequence[str] | None) -> list[
             replace(result, run=replace(result.run, subject=subject))
             for result, subject in zip(results, subjects, strict=True)
         ]
-    return list(zip(short_names(paths), results, strict=True))
+    names = short_names(paths)
+    if len({path.name for path in paths}) == 1 and all("/" in name for name in names):
+        names = [name.rpartition("/")[0] for name in names]  # the zips of all runs have one name
+    return list(zip(names, results, strict=True))
 
 
 def _load(path: Path) -> "Result":

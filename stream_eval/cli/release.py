@@ -44,7 +44,9 @@ def command(
     assets = check_release(paths, short_names(paths))
     results = load_results(paths, subjects)
     comparison = compare(results)
-    simulated = [name for name, result in results if result.run.simulated]
+    simulated = [
+        asset.name for asset, (_, result) in zip(assets, results, strict=True) if result.run.simulated
+    ]
     description = _describe(assets, comparison, simulated, changes, quote(source, safe=":/?#&=%@+"))
     for asset in assets:
         for warning in asset.warnings:

@@ -39,7 +39,8 @@ def grids(comparison: Comparison) -> list[Grid]:
         cells = [
             [
                 row.name,
-                row.subject or w.MISSING,
+                row.version if len({each.version for each in rows}) > 1 else "",
+                row.subject,
                 f"{_scored(row.kind)} vs {row.reference}".strip(),
                 _value(row.kind, row.value)
                 + (f" ({reasons.index(row.not_pooled) + 1})" if row.not_pooled else ""),
@@ -52,7 +53,9 @@ def grids(comparison: Comparison) -> list[Grid]:
             f"({number}) Not pooled: {reason.rstrip('.')}." for number, reason in enumerate(reasons, 1)
         )
         found.append(
-            Grid(title, ["run", "subject", "scored", "score", "cover/avail", "aligned"], cells, note)
+            Grid(
+                title, ["run", "version", "subject", "scored", "score", "cover/avail", "aligned"], cells, note
+            )
         )
         if pools:
             found.append(_pooled(title, rows, pools))
@@ -65,7 +68,8 @@ def _pooled(title: str, rows: list[Row], pools: list[Pool]) -> Grid:
             _scored(pool.kind),
             pool.kind.convention,
             f"{pool.subjects}/{pool.runs}",
-            _value(pool.kind, pool.mean) + (f" ({w.span(pool.ci)})" if pool.ci else ""),
+            _value(pool.kind, pool.mean)
+            + (f" ({' to '.join(_value(pool.kind, end) for end in pool.ci)})" if pool.ci else ""),
             _value(pool.kind, pool.between_subject_sd),
             w.span(pool.limits, "+z.1f") if pool.kind.convention else "",
         ]
@@ -99,7 +103,7 @@ def plots(comparison: Comparison) -> dict[str, bytes]:
             if row.value is not None
         ]
         for pool in pools:
-            label = w.joined(f"Pooled, n = {pool.subjects}", _scored(pool.kind), pool.kind.convention)
+            label = w.joined(f"Pooled, subjects: {pool.subjects}", _scored(pool.kind), pool.kind.convention)
             estimates.append(Estimate(label, pool.mean, pool.ci, "pooled"))
         if estimates:
             files[f"comparison_{file_name(rows[0].kind.quantity)}.png"] = forest(title, estimates)

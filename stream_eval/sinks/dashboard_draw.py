@@ -24,6 +24,7 @@ DEVICE_COLOUR, REFERENCE_COLOUR = 39, 214  # blue and orange, which colour-blind
 MIN_PLOT_SPAN_S = 60.0
 MIN_PLOT_RANGE = 0.05  # of the level, so that the noise of a steady value does not fill the plot
 FRAME_COLUMNS, FRAME_ROWS = 4, 2
+ROOMY_COLUMNS = 48
 _cached = lru_cache(maxsize=16)
 
 
@@ -72,11 +73,12 @@ def bar(console: Console, left: Row, right: Row, width: int, style: str = "", ro
 @_cached
 def table(console: Console, title: str, rows: tuple[Row, ...], width: int, height: int) -> Lines:
     """A box of rows: the first column takes the room that the others, set flush right, leave."""
+    gap = 2 if width >= ROOMY_COLUMNS else 1
     columns = max(map(len, rows), default=0)
-    widths = [max(cell_len(row[i][0]) for row in rows if len(row) > i) + 1 for i in range(1, columns)]
+    widths = [max(cell_len(row[i][0]) for row in rows if len(row) > i) + gap for i in range(1, columns)]
     lines = []
     for first, *others in rows:
-        line = plain(*first)
+        line = _text((first,))
         if others:
             line.truncate(max(width - FRAME_COLUMNS - sum(widths), 1), overflow="ellipsis", pad=True)
         for (text, style), size in zip(others, widths, strict=False):
@@ -90,9 +92,9 @@ def plot(console: Console, curves: Curves, width: int, height: int) -> Lines:
     # Without colour, the marks alone must tell the curves apart.
     marks = ("braille", "+" if console.no_color else "braille")
     colours = (DEVICE_COLOUR, REFERENCE_COLOUR)
-    title = plain(curves.title, "bold default")
+    title = _text(((curves.title, "bold default"),))
     for name, mark, colour in zip(curves.names, marks, colours, strict=True):
-        title.append_text(plain(f"  {'++' if mark == '+' else '⠒⠒'} {name}", f"not bold color({colour})"))
+        title.append_text(plain(f"  {'++' if mark == '+' else '⠒⠒'} {name}", f"color({colour})"))
     known = [value for values in curves.values for value in values if value is not None]
     if not known or height - FRAME_ROWS < 2:
         return _panel(console, title, plain("" if known else "Waiting for data…", "dim"), width, height)

@@ -61,7 +61,7 @@ def _stream(device: str, family: str, views: list[StreamView]) -> Row:
     loss = lost / max(lost + sum(summary.samples for summary in summaries), 1)
     stalled = [view for view in views if view.stalled]
     age_s = min((view.age_s for view in stalled or views if view.age_s is not None), default=None)
-    quality = min((view.quality for view in views if view.quality is not None), default=None)
+    quality = min((view.quality for view in views if view.quality is not None and family), default=None)
     rate_hz = min((summary.rate_hz for summary in summaries if summary.rate_hz and family), default=None)
     name = family + (f"×{len(views)}" if len(views) > 1 else "") if family else f"+{len(views)}"
     alarm = "bold red" if stalled else ""
@@ -116,8 +116,8 @@ def _figures(algorithm: str, total: Figures, recent: Figures, depth: int) -> lis
 def confusion(score: LabelScore, room: int, width: int) -> tuple[Row, ...]:
     """Each true class as shares of what was predicted, as many classes as fit."""
     names = [name[:MAX_CLASS_CHARS] or "none" for name in score.classes]
-    chars = max(width // (len(names) + 1) - 1, 4)
-    shown = max(width // (chars + 1) - 1, 1)
+    chars = max(width // (len(names) + 1) - 2, 4)
+    shown = max(width // (chars + 2) - 1, 1)
     rows = [_header("true", *(name[:chars] for name in names[:shown]))]
     for i, (name, counts) in enumerate(zip(names, score.confusion, strict=True)):
         if total := sum(counts):

@@ -19,7 +19,7 @@ from stream_eval.sinks.dashboard_view import frame
 from stream_eval.sinks.keys import Entry, has_keyboard, listening
 from stream_eval.text import printable
 
-FRAME_S = 0.5  # the clock and the countdown show whole seconds, and scores change every five
+FRAME_S = 0.5  # the countdown shows whole seconds; at about 3 ms a frame this takes under 1% of a core
 REPAINT_FRAMES = 6  # compiled libraries print past Python; a full repaint wipes that away
 KEPT_LINES = 200
 

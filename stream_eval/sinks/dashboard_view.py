@@ -5,7 +5,7 @@ import math
 from rich.console import Console
 from rich.segment import Segment
 
-from stream_eval.events import Notice
+from stream_eval.events import OPERATOR, Notice
 from stream_eval.results import PairingView, Snapshot
 from stream_eval.sinks import dashboard_rows as rows
 from stream_eval.sinks import wording as w
@@ -45,7 +45,8 @@ def frame(
     width = max(columns, MIN_COLUMNS)
     top = _top(console, status, width)
     for pairing in snapshot.pairings:
-        top += _clock(console, pairing, width)
+        if pairing.reference != OPERATOR:
+            top += _clock(console, pairing, width)
     room = height - len(top) - 1
     body = _wide if width >= WIDE_COLUMNS and room >= WIDE_ROWS else _narrow
     middle = body(console, snapshot, [*printed, *snapshot.notices], width, room) if room > 0 else []
@@ -167,7 +168,7 @@ def _wide(console: Console, snapshot: Snapshot, log: list[Notice], width: int, h
     main, logged = width - SIDE_COLUMNS, height // 6 + FRAME_ROWS
     left = _plots(console, snapshot, main, height - logged)
     left = left + table(console, "Notices", rows.notices(log, logged - FRAME_ROWS), main, logged)
-    figures = rows.scores(snapshot.pairings, height * 2 // 5 - FRAME_ROWS)
+    figures = rows.scores(snapshot.pairings, height * 4 // 9 - FRAME_ROWS)
     right = table(console, "Scores", figures, SIDE_COLUMNS, len(figures) + FRAME_ROWS)
     right = right + _confusion(console, snapshot, SIDE_COLUMNS, height // 4, fill=False)
     return beside(left, right + _streams(console, snapshot, SIDE_COLUMNS, height - len(right)))

@@ -113,7 +113,9 @@ def curves(
     lines += [(*other, OTHERS[index % len(OTHERS)]) for index, other in enumerate(others)]
     for name, t, values, colour in lines:
         x = np.repeat((t - origin) / 60, 2)[1:-1]
-        axes.plot(x, np.repeat(values, 2), color=colour, linewidth=1.2, label=name)
+        axes.plot(
+            x, np.repeat(values, 2), color=colour, linewidth=2.2 if colour == ORANGE else 1.1, label=name
+        )
     minutes, excluded = (edges - origin) / 60, np.isnan(reference)
     patches = _shade(axes, _spans(minutes, excluded.tolist()), "excluded", GREY)
     patches += _shade(axes, _spans(minutes, (np.isnan(device) & ~excluded).tolist()), "device silent", RED)
@@ -187,8 +189,8 @@ def alignment_history(axes: Axes, alignment: Alignment) -> None:
     ]
     if alignment.offset_s is None:
         axes.set_yticks([])
-    zone = f", less {alignment.zone_s / 3600:+g} h" if alignment.zone_s else ""
-    axes.set(xlim=(0, minutes[-1]), xlabel="Minutes", ylabel=f"Offset, s{zone}")
+    zone = f" beyond {alignment.zone_s / 3600:+g} h" if alignment.zone_s else ""
+    axes.set(xlim=(0, minutes[-1]), xlabel="Minutes", ylabel=f"Offset{zone}, s")
     axes.figure.subplots_adjust(left=0.1)
     _legend(axes, *patches)
 

@@ -78,7 +78,7 @@ def _score(quantity: str, score: Score) -> Iterator[str]:
     source = {"device": "the device", "": "the device"}.get(score.scored, score.scored)
     subject = f"The {noun} from {'the ' * source.startswith('built-in')}{source}"
     if isinstance(score, AgreementScore):
-        yield from _agreement(subject, score)
+        yield from _agreement(subject, score, quantity == "hr")
     elif isinstance(score, CountScore):
         rule = f", one to one within {TOLERANCE_S * 1000:.0f} ms" if quantity == "beats" else ""
         yield f"{subject} were matched with the reference's{rule}."
@@ -93,11 +93,11 @@ def _score(quantity: str, score: Score) -> Iterator[str]:
         yield f"No verdict was given: {score.withheld.rstrip('.')}."
 
 
-def _agreement(subject: str, score: AgreementScore) -> Iterator[str]:
-    aligned = "with the beats aligned" if score.convention == "beats" else "with no beat delay removed"
+def _agreement(subject: str, score: AgreementScore, from_beats: bool) -> Iterator[str]:
+    aligned = "with the beats aligned, " if score.convention == "beats" else "with no beat delay removed, "
     yield (
         f"{subject} was compared with the reference as time-weighted means over {score.n} epochs of "
-        f"{EPOCH_S:g} s, {aligned}, each value being held forward for a limited time. Time in which the "
+        f"{EPOCH_S:g} s, {aligned * from_beats}each value being held forward for a limited time. Time in which the "
         "reference was missing or implausible, judged from the reference alone, was excluded."
     )
     if score.latency_s is not None:

@@ -138,7 +138,10 @@ def _clock(pairing: Pairing) -> list[Line]:
 
 def grids(pairing: Pairing, max_steps: int | None = MAX_STEP_ROWS) -> list[Grid]:
     """Algorithms side by side, then the steps."""
-    quantities = dict.fromkeys(quantity for each in pairing.algorithms for quantity in each.scores)
+    # What the device alone gave has nothing beside it, unless it is an algorithm that failed.
+    offered = [quantity for each in pairing.algorithms for quantity in each.scores]
+    own = [quantity for each in pairing.algorithms if each.name != "device" for quantity in each.scores]
+    quantities = dict.fromkeys(own or offered[:1])
     found = [*(_algorithms(pairing, quantity) for quantity in quantities), _steps(pairing, max_steps)]
     return [grid for grid in found if grid.rows]
 
@@ -147,7 +150,7 @@ def _algorithms(pairing: Pairing, quantity: str) -> Grid:
     rows = []
     against: dict[str, None] = {}
     for each in pairing.algorithms:
-        if quantity not in each.scores and not each.failures:
+        if each.scores and quantity not in each.scores:
             continue
         score, difference, paired = each.scores.get(quantity), each.differences.get(quantity), ""
         if difference:
@@ -155,12 +158,10 @@ def _algorithms(pairing: Pairing, quantity: str) -> Grid:
             paired = f"{difference.mae:+z.2f}" + (
                 f" ({w.span(difference.ci, '+z.2f')})" * bool(difference.ci)
             )
-        cost = w.joined(
-            None if each.compute_s is None else f"{each.compute_s:.2f} s",
-            f"{each.failures} failed" if each.failures else None,
-        )
-        rows.append([each.name, w.headline(quantity, score), w.extent(score), paired, cost])
-    note = f"Difference: in absolute error, against {', '.join(against)}, paired by epoch (95% interval)."
+        cost = "" if each.compute_s is None else f"{each.compute_s:.2f} s"
+        name = each.name + f" ({each.failures} failed)" * bool(each.failures)
+        rows.append([name, w.headline(quantity, score), w.extent(score), paired, cost])
+    note = f"Difference: absolute error minus that of {', '.join(against)}, by epoch (95% CI)."
     header = ["algorithm", "score", "cover/avail", "difference", "compute"]
     return Grid(f"{w.title(quantity)}, side by side", header, rows, note if against else "")
 
@@ -175,7 +176,7 @@ def _steps(pairing: Pairing, limit: int | None) -> Grid:
     rows = [
         [step.label, w.clock(round(step.end - step.start))]
         + [
-            f"{w.headline(quantity, score)}  {w.extent(score)}" if score else w.MISSING
+            f"{w.headline(quantity, score)} ({w.extent(score)})" if score else w.MISSING
             for quantity in quantities
             for score in [step.scores.get(quantity)]
         ]
@@ -183,7 +184,5 @@ def _steps(pairing: Pairing, limit: int | None) -> Grid:
         if quantities
     ]
     more = len(pairing.steps) - len(rows)
-    note = "Each score with its coverage/availability." + (
-        f" {more} more steps are in the report." * (more > 0)
-    )
+    note = "In brackets: coverage/availability." + (f" {more} more steps are in the report." * (more > 0))
     return Grid("By step", ["step", "length", *map(w.title, quantities)], rows, note)

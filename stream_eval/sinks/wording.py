@@ -105,7 +105,11 @@ def offset(offset_s: float | None, uncertainty_s: float | None, drift_ppm: float
 
 
 def scored(score: Score) -> str:
-    return "the device's output" if score.scored == "device" else score.scored
+    if score.scored == "device":
+        return "the device's output"
+    return (
+        score.scored if score.scored.startswith("built-in") else score.scored and f"output of {score.scored}"
+    )
 
 
 def main_figure(quantity: str, score: Score) -> str:

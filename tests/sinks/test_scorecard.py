@@ -50,8 +50,8 @@ def test_coverage_short_of_all_is_not_rounded_up():
 def test_algorithms_steps_and_caveats():
     text = card(built.full())
     assert text.startswith("SIMULATED DATA")
-    assert "mine MAE 1.00 bpm 98%/100% -1.00 (-1.20 to -0.80) 0.25 s · 2 failed" in text
-    assert "mine 2:30 MAE 2.00 bpm 98%/100%" in text
+    assert "mine (2 failed) MAE 1.00 bpm 98%/100% -1.00 (-1.20 to -0.80) 0.25 s" in text
+    assert "mine 2:30 MAE 2.00 bpm (98%/100%)" in text
     assert "narrow range" in text and text.count("no better than that constant") == 1
 
 
