@@ -97,8 +97,8 @@ def _agreement(subject: str, score: AgreementScore, from_beats: bool) -> Iterato
     aligned = "with the beats aligned, " if score.convention == "beats" else "with no beat delay removed, "
     yield (
         f"{subject} was compared with the reference as time-weighted means over {score.n} epochs of "
-        f"{EPOCH_S:g} s, {aligned * from_beats}each value being held forward for a limited time. Time in which the "
-        "reference was missing or implausible, judged from the reference alone, was excluded."
+        f"{EPOCH_S:g} s, {aligned * from_beats}each value being held forward for a limited time. "
+        "Time in which the reference was missing or implausible, judged from it alone, was excluded."
     )
     if score.latency_s is not None:
         yield f"The output's latency of {score.latency_s:z.2f} s was left in the error."

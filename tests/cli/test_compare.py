@@ -20,7 +20,9 @@ def test_results_and_report_folders_are_pooled_and_plotted(cli, tmp_path):
         0.5,
     )
     assert (tmp_path / "out/comparison_hr.png").read_bytes().startswith(b"\x89PNG")
-    assert "| a.json | x | emotibit vs cyton | 2.00 |" in (tmp_path / "out/comparison.md").read_text("utf-8")
+    assert "| a.json | 1.0.0 | x | emotibit vs cyton | 2.00 |" in (tmp_path / "out/comparison.md").read_text(
+        "utf-8"
+    )
 
 
 def test_the_same_run_twice_is_shown_with_the_reason(cli, tmp_path):
