@@ -28,15 +28,18 @@ def progress_bar() -> Iterator[OnProgress]:
 
 def warn(report: Report) -> None:
     """Each notice and each cause of failure once, on stderr."""
-    failed: defaultdict[str, dict[str, None]] = defaultdict(dict)
+    failed: defaultdict[str, list[Row]] = defaultdict(list)
     for row in report.rows:
         if row["error"]:
-            failed[row["error"]][row["dataset"]] = None
+            failed[row["error"]].append(row)
     console = Console(stderr=True, soft_wrap=True)
     for notice in report.notices:
         console.print(plain(notice.text, "dim" if notice.level == "info" else "yellow"))
-    for error, (first, *others) in failed.items():
-        console.print(plain(f"Failed: {first}{f' and {len(others)} more' if others else ''}: {error}", "red"))
+    for error, rows in failed.items():
+        solvers = ", ".join(dict.fromkeys(row["solver"] for row in rows))
+        first, *others = dict.fromkeys(row["dataset"] for row in rows)
+        more = f" and {len(others)} more" if others else ""
+        console.print(plain(f"Failed: {first}{more} ({solvers}): {error}", "red"))
 
 
 def show(report: Report) -> None:
@@ -47,14 +50,14 @@ def show(report: Report) -> None:
     replays = [item for item in report.summary if item["evaluation"] == REPLAY]
     if folds:
         header = ["solver", "evaluation", "bal. acc.", "SD", "chance (95%)", "folds", "failed"]
-        note = "Mean and SD over folds. A guesser's mean falls within the chance interval."
+        note = "Mean and SD over folds. Chance is where a guesser's mean falls."
         console.print(to_rich(Grid(_heading(report.settings), header, list(map(_fold_cells, folds)), note)))
     if replays:
         header = [
             "solver",
             "quantity",
             "MAE",
-            "Arms",
+            "RMSE",
             "F1",
             "bal. acc.",
             "cover",
@@ -97,7 +100,7 @@ def _replay_cells(item: Row) -> list[str]:
     return [
         item["solver"],
         title(item["quantity"] or "") + convention,
-        *(number(item[name]) for name in ("mae", "arms", "f1", "balanced_accuracy")),
+        *(number(item[name]) for name in ("mae", "rmse", "f1", "balanced_accuracy")),
         share(item["coverage"]),
         *(str(item[name]) for name in ("rows", "withheld", "failed")),
     ]

@@ -129,7 +129,9 @@ def _score(truth: NDArray[np.str_], predicted: Any, labels: NDArray[np.str_]) ->
 
 def train(recordings: Sequence[Trials], solver: Classifier, paradigm: Paradigm, seed: int) -> Trained:
     """On every trial, for use on later recordings."""
-    same, _ = alike(recordings)
+    same, odd = alike(recordings)
+    if odd:
+        raise InputError(f"{odd[0][0].dataset}: {odd[0][1]}")
     pool = Pool(same)
     estimator = solver.build(paradigm.evoked, len(set(pool.y)), seed)
     estimator.fit(pool.x.astype(np.float64), pool.y)

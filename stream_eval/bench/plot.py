@@ -25,10 +25,11 @@ def plot(report: Report, path: Path) -> None:
     heights = [len(solvers) + 2 for solvers in panels.values()] or [1]
     figure = Figure(figsize=(7, 0.45 * sum(heights) + 0.5), layout="constrained")
     grid = figure.add_gridspec(len(heights), height_ratios=heights)
-    first: dict[str, Axes] = {}
+    first: dict[tuple[str | None, str], Axes] = {}
     for place, ((heading, name), solvers) in enumerate(panels.items()):
-        axes = figure.add_subplot(grid[place], sharex=first.get(name))
-        first.setdefault(name, axes)
+        scale = solvers[0][0].get("quantity"), name
+        axes = figure.add_subplot(grid[place], sharex=first.get(scale))
+        first.setdefault(scale, axes)
         for level, (item, rows) in enumerate(solvers):
             values = [row[name] for row in rows if row[name] is not None]
             spread = np.linspace(-0.2, 0.2, len(values) + 2)[1:-1]

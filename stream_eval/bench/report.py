@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     import polars as pl
 
 REPLAY = "replay"  # the evaluation of algorithms, which are run and not trained
-FIGURES = ("balanced_accuracy", "mae", "arms", "mape", "bias", "f1", "coverage")
+FIGURES = ("balanced_accuracy", "mae", "rmse", "arms", "mape", "bias", "f1", "coverage")
 GROUPED_BY = ("solver", "evaluation", "quantity", "convention")
 
 

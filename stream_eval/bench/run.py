@@ -23,6 +23,9 @@ from stream_eval.bench.solvers import DEVICE, Algorithm, Classifier, choose
 from stream_eval.bench.trials import Trials, read_streams, read_trials
 from stream_eval.datasets.dataset import ReadOptions
 from stream_eval.errors import InputError
+from stream_eval.events import Notice
+
+PROBED = 5  # datasets looked into to choose defaults: a few, since this is done on one core
 
 
 def benchmark(
@@ -72,6 +75,8 @@ def benchmark(
     )
     rows = flat(rows)
     notices = [replace(n, text=f"{each.dataset}: {n.text}") for each in recordings for n in each.notices]
+    warned = dict.fromkeys(f"{row['dataset']}: {row['warnings']}" for row in rows if row.get("warnings"))
+    notices += [Notice(text, "warning") for text in warned]
     report = Report(
         rows=rows, summary=summarise(rows), settings=settings, notices=notices, reused=workers.reused
     )
@@ -125,8 +130,8 @@ def _check(
 
 
 def _markers(entries: Sequence[Entry], recordings: Sequence[Trials], options: ReadOptions) -> set[str]:
-    """Those of the first dataset that has EEG and markers."""
-    for entry in entries:
+    """Those of the first dataset with EEG and markers, if one of the first few has both."""
+    for entry in entries[:PROBED]:
         read = attempt(partial(read_streams, entry, options))
         streams = [] if isinstance(read, Failure) else read[1]
         found = {str(value) for each in streams if each.stream.signal == "markers" for value in each.v[:, 0]}

@@ -73,7 +73,7 @@ def _expand(pattern: str) -> list[str]:
 
 def _solver(name: str, spec: Any) -> Classifier | Algorithm:
     if not isinstance(spec, str):
-        return (Classifier if hasattr(spec, "fit") else Algorithm)(name, spec, None)
+        return (Classifier if _is_estimator(name, spec) else Algorithm)(name, spec, None)
     if spec == DEVICE:
         return Algorithm(name, None, "")
     if spec in classifiers.CLASSIFIERS:
@@ -93,10 +93,16 @@ def _solver(name: str, spec: Any) -> Classifier | Algorithm:
             known = ", ".join([*classifiers.CLASSIFIERS, DEVICE])
             raise InputError(f"{error}\nThe built-in solvers are: {known}.") from error
         code = _installed_code(spec, target)
-    if hasattr(target, "fit"):
+    if _is_estimator(name, target):
         return Classifier(name, spec, code)
     loader.load(target, name)
     return Algorithm(name, spec, code)
+
+
+def _is_estimator(name: str, target: Any) -> bool:
+    if hasattr(target, "fit") and not hasattr(target, "get_params"):
+        raise InputError(f"{name} has `fit` but cannot be cloned. Derive it from sklearn.base.BaseEstimator.")
+    return hasattr(target, "fit")
 
 
 @functools.cache

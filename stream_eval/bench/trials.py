@@ -62,6 +62,13 @@ def read_streams(entry: Entry, options: ReadOptions) -> tuple[Dataset, list[Chun
         for stream, intake in intakes.items()
         if (parts := [piece for piece in (*pieces[stream], intake.flush()) if len(piece.t)])
     ]
+    notices += [
+        Notice(
+            f"{dropped} samples of {stream.name} are out of order or unusable, and are left out.", "warning"
+        )
+        for stream, intake in intakes.items()
+        if (dropped := intake.late + intake.unusable)
+    ]
     return dataset, whole, [notice for notice in notices if notice.level != "info"]
 
 
