@@ -2,6 +2,7 @@
 
 import functools
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -22,6 +23,7 @@ SENSOR_LOGGER = {
     "annotation": ("notes", ""),
 }
 _DESCRIBING = frozenset(Description.__struct_fields__)
+_STRING_OR_NAN = re.compile(rb'("(?:[^"\\]|\\.)*+"?)|NaN', re.DOTALL)
 _PLAIN_NUMBERS = frozenset({float, int})
 
 
@@ -76,6 +78,8 @@ class Shapes:
             return [Piece(stream, [arrival], _values(signal, [text]))], False
         if not payload.lstrip().startswith(b"{"):
             raise ValueError("neither EmotiBit packets nor a JSON object. For bare values add ?signal=NAME")
+        if b"NaN" in payload:  # no JSON, but how Python and Arduino senders write a missing sample
+            payload = _STRING_OR_NAN.sub(lambda match: match[1] or b"null", payload)
         document = msgspec.json.decode(payload)
         if self.layout.fields:
             return self._mapped(document, arrival)
@@ -106,7 +110,7 @@ class Shapes:
         t = _seconds(t, "")
         if len(rows) != len(t):
             t = self._ending_at(t[0], len(rows), stream)
-        seq = msgspec.convert(document.get("seq"), int | None)
+        seq = msgspec.convert(document.get("seq"), int | None, strict=False)
         return Piece(stream, t, _values(stream.signal, _flat(rows)), seq)
 
     def _sensor_logger(self, push: "_Push") -> list[Piece]:

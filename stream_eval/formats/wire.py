@@ -25,7 +25,7 @@ Name = Annotated[str, msgspec.Meta(max_length=MAX_NAME_CHARS)]
 class Description(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
     """The fields of `Stream` that travel. The receiver names the device."""
 
-    signal: Name
+    signal: Annotated[str, msgspec.Meta(min_length=1, max_length=MAX_NAME_CHARS)]
     part: Name = ""
     channels: Annotated[tuple[Name, ...], msgspec.Meta(max_length=MAX_CHANNELS)] = ()
     unit: Name = ""
@@ -51,11 +51,11 @@ class Outlet(msgspec.Struct, frozen=True):
 
 def describe(stream: Stream) -> Description:
     fields = {name: getattr(stream, name) for name in Description.__struct_fields__}
-    channels = tuple(name[:MAX_NAME_CHARS] for name in stream.channels)
     cut: dict[str, Any] = {
         name: value[:MAX_NAME_CHARS] for name, value in fields.items() if isinstance(value, str)
     }
-    return Description(**fields | cut | {"channels": channels})
+    cut["channels"] = tuple(name[:MAX_NAME_CHARS] for name in stream.channels)
+    return Description(**fields | cut)
 
 
 def slug(name: str) -> str:

@@ -24,6 +24,10 @@ LAST_RETRY_S = 2.0  # data is being lost meanwhile, so the back-off stays short
 # Their trouble reaches the user as notices and errors; logged, it would tear the dashboard.
 for _library in ("mqtt", "amqtt", "transitions"):
     logging.getLogger(_library).addHandler(logging.NullHandler())
+# aiomqtt leaves the error of a lost link unread in a future, which asyncio then logs.
+logging.getLogger("asyncio").addFilter(
+    lambda record: not (record.exc_info and isinstance(record.exc_info[1], aiomqtt.MqttError))
+)
 
 
 class Broker:

@@ -23,6 +23,7 @@ from stream_eval.sinks.publish import Programme
 BURST_S = 0.103  # an EmotiBit sends a little over every 100 ms, and the Oscilloscope stamps on receipt
 SQUEEZE = 5e-4  # it pushes a sample at a time, so those of one burst are stamped microseconds apart
 CONNECT_S = 5.0  # several rounds of a receiver's search
+WAIT_S = 0.1  # Ctrl-C cannot interrupt liblsl
 LINGER_S = 0.5  # an inlet loses what it has not pulled when its outlet closes
 
 
@@ -72,7 +73,8 @@ class LslWire:
     async def heard(self) -> None:
         deadline = time.monotonic() + CONNECT_S
         for out in (out for outs in self._outs.values() for out in outs):
-            await asyncio.to_thread(out.outlet.wait_for_consumers, max(0.0, deadline - time.monotonic()))
+            while not out.outlet.have_consumers() and time.monotonic() < deadline:
+                await asyncio.to_thread(out.outlet.wait_for_consumers, WAIT_S)
 
     async def send(self, chunks: Sequence[Chunk], now: float) -> None:
         for each in chunks:

@@ -92,6 +92,12 @@ def test_statements_are_one_record_as_text():
     assert [json.loads(text) for text in heard.values("d/statements")] == [record] * 3
 
 
+def test_a_nan_costs_one_sample_and_a_counter_may_be_text():
+    heard = read({"signal": "hr", "seq": "7", "unit": 'a " NaN', "t": [T0, T0 + 1], "v": [np.nan, 60]})
+    np.testing.assert_array_equal(heard.values("d/hr"), [np.nan, 60])
+    assert heard.streams["d/hr"].unit == 'a " NaN'
+
+
 def test_bare_values():
     assert read(b"left\n", "ü".encode(), b"2", query="signal=labels").values("d/labels") == ["left", "ü", "2"]
     assert read(b"\xef\xbb\xbf72.5\r\n", query="signal=hr").values("d/hr") == [72.5]

@@ -1,5 +1,6 @@
 import asyncio
 import contextlib
+import gc
 
 import msgspec
 import pytest
@@ -41,6 +42,24 @@ async def test_over_mqtt(kind, tmp_path):
     async with broker(kind, port, tmp_path), listen(f"{address}?signal=notes") as heard:
         await heard.until(lambda: heard.said("Listening"))
         await check_all_arrive(open_output(address), heard)
+
+
+@brokers
+async def test_a_lost_broker_is_retried_without_a_word_on_the_screen(kind, tmp_path, caplog):
+    address = f"mqtt://127.0.0.1:{(port := free_port())}/scores"
+    sink = open_output(address)
+    task = None
+    for update in UPDATES:
+        async with broker(kind, port, tmp_path), listen(f"{address}?signal=notes") as heard:
+            await heard.until(lambda heard=heard: heard.said("Listening"))
+            task = task or asyncio.create_task(sink.run(None))
+            sink.update(update)
+            text = msgspec.json.encode(update).decode()
+            await heard.until(lambda heard=heard, text=text: text in heard.values("d/notes"))
+    task.cancel()
+    await asyncio.wait([task])
+    gc.collect()
+    assert "never retrieved" not in caplog.text
 
 
 async def test_over_lsl_only_with_consent():

@@ -12,7 +12,7 @@ from tests.transports import PATIENCE_S, listen, outlet, unique
 
 
 async def test_all_of_the_oscilloscopes_outlets_need_no_configuration():
-    source_id = unique()
+    source_id = "MD-V5-0000410"
     outlets = [
         outlet(name, tag.lsl_type, 1, tag.rate_hz, source_id=source_id) for name, tag in LSL_TAGS.items()
     ]
