@@ -27,13 +27,16 @@ def median(values: Floats) -> float:
 
 
 class _Column:
-    def __init__(self, shape: tuple[int, ...], dtype: DTypeLike, spill: Spill | None) -> None:
-        self._buffer: NDArray[Any] = np.empty((64, *shape), dtype)
+    def __init__(self, dtype: DTypeLike, spill: Spill | None) -> None:
+        self._buffer: NDArray[Any] = np.empty(0, dtype)
         self._spill = None if self._buffer.dtype == object else spill
         self._file: IO[bytes] | None = None
         self.rows = self._buffer[:0]
 
     def extend(self, rows: NDArray[Any]) -> None:
+        if not len(self.rows):  # the first rows set the shape
+            self._buffer = np.empty((1, *rows.shape[1:]), self._buffer.dtype)
+            self.rows = self._buffer[:0]
         size = len(self.rows) + len(rows)
         if size > len(self._buffer):
             self._grow(size)
@@ -62,15 +65,15 @@ class _Column:
 class Series:
     """Times in order, each with a value. Nothing more will be added at or before `frontier`."""
 
-    def __init__(
-        self, shape: tuple[int, ...] = (), dtype: DTypeLike = np.float64, spill: Spill | None = None
-    ):
-        self._t, self._v = _Column((), np.float64, spill), _Column(shape, dtype, spill)
+    def __init__(self, dtype: DTypeLike = np.float64, spill: Spill | None = None) -> None:
+        self._t, self._v = _Column(np.float64, spill), _Column(dtype, spill)
         self.t: Floats = self._t.rows
         self.v: NDArray[Any] = self._v.rows
         self.frontier = -math.inf
         self.lookahead_s = 0.0
         """How far past its own time the data behind a value may reach."""
+        self.rebuilt = False
+        """Whether its times were rebuilt from intervals, and so may slip whenever one is lost."""
 
     def extend(self, t: Floats, v: NDArray[Any]) -> None:
         if len(t):

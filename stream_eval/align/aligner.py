@@ -8,9 +8,9 @@ from typing import Literal, Protocol
 
 import numpy as np
 
-from stream_eval.align.clock import DELAY, Belief, Clock, Observation
+from stream_eval.align.clock import DELAY, SWAY_SD_S, Belief, Clock, Observation
 from stream_eval.align.heart import DELAYS_S, HeartTracker
-from stream_eval.align.motion import WINDOW_S, Match, find_motion
+from stream_eval.align.motion import NEAR_S, WINDOW_S, Match, find_motion
 from stream_eval.events import Floats
 from stream_eval.results import Z_95, Alignment, Basis, Interval, State, Tap, TrackEntry
 from stream_eval.series import Series
@@ -56,6 +56,8 @@ class Aligner:
         self._motion_t = -math.inf
         self._taps: list[Tap] = []
         self._conflict_s = 0.0
+        self._tapped = False
+        self._dissent: Match | None = None
         self._belief: Belief | None = None
         self.centres: Sequence[float] = (0.0,)
         """The lags around which to search, until there is a lock."""
@@ -94,7 +96,12 @@ class Aligner:
     def step(self, t: float) -> TrackEntry:
         device, reference, ranges, limit = self._device, self._reference, self.ranges(), self.horizon(t)
         if device.motion and reference.motion:
-            match = find_motion(device.motion, reference.motion, t - device.motion[0].lookahead_s, ranges)
+            offset_s, sd_s = self._belief.lag(motion=True) if self._belief else (0.0, math.inf)
+            # Beats follow drift better than the sway of a body does.
+            tracked = self.heart and t - self.heart.fresh_t < FRESH_S
+            known_s = offset_s if self.by_motion and sd_s < NEAR_S and not tracked else None
+            end = t - device.motion[0].lookahead_s
+            match = find_motion(device.motion, reference.motion, end, ranges, known_s)
             if match:
                 self._take(match)
         ours, theirs, heart = device.heart, reference.heart, self.heart
@@ -122,23 +129,33 @@ class Aligner:
 
     def _read(self, belief: Belief) -> tuple[float, float]:
         offset_s, sd_s = belief.lag(self.by_motion)
-        return offset_s, Z_95 * math.hypot(sd_s, SENSOR_SD_S) + self.conflict_s
+        slip_s = max(self.heart.slips_s, default=0.0) if self.heart and not self.by_motion else 0.0
+        return offset_s, Z_95 * math.hypot(sd_s, SENSOR_SD_S) + self.conflict_s + slip_s
 
     def _take(self, match: Match) -> None:
         known = self._taps[-1].t + 0.2 if self._taps else -math.inf
         self._taps += [Tap(t, t + match.lag_s) for t in match.taps if t > known]
-        if match.t - self._motion_t < WINDOW_S / 3:
+        if match.t - self._motion_t < WINDOW_S / 3 and (self._tapped or not match.taps):
             return  # the same movement again
-        seen = Observation(match.t, match.lag_s, match.sd_s, motion=True)
+        seen = Observation(match.t, match.lag_s, match.sd_s, "taps" if match.taps else "movement")
         belief = self._clock.at(match.t)
         if belief and self.by_motion:
             offset_s, sd_s = belief.lag(motion=True)
-            if abs(match.lag_s - offset_s) > MOTION_GATE_S + 4 * sd_s:
-                if self.heart and self.heart.fresh_t > match.t and not self.heart.lost:
-                    self._conflict_s = abs(match.lag_s - offset_s)
+            miss_s = abs(match.lag_s - offset_s)
+            if miss_s > 3 * math.hypot(sd_s, match.sd_s, SWAY_SD_S / 2) and not match.taps:
+                # Ordinary movement overrules the model only when a second one says the same.
+                before = self._dissent
+                again = before and match.t - before.t > WINDOW_S and abs(match.lag_s - before.lag_s) < NEAR_S
+                if not again or miss_s < 2 * NEAR_S:
+                    self._dissent = before if before and abs(match.lag_s - before.lag_s) < NEAR_S else match
+                    return
+            if miss_s > MOTION_GATE_S + 4 * sd_s:
+                if self.heart and self.heart.fresh_t > match.t - WINDOW_S / 2 and not self.heart.lost:
+                    self._conflict_s = miss_s
                     return
                 seen = replace(seen, step=True)
-        self._conflict_s, self._motion_t = 0.0, match.t
+        self._conflict_s, self._dissent, self._motion_t = 0.0, None, match.t
+        self._tapped = bool(match.taps)
         self._clock.add([seen])
 
     def hindsight(self, start: float, end: float, state: State) -> tuple[Alignment, list[Segment]] | None:
@@ -165,7 +182,7 @@ class Aligner:
             state=state,
             basis=self._basis(),
             offset_s=offset_s,
-            drift_ppm=drift_ppm,
+            drift_ppm=None if self.heart and self.heart.slips_s else drift_ppm,
             uncertainty_s=uncertainty_s,
             includes_beat_delay=not self.by_motion,
             beat_delay_s=float(np.median([b.mean[DELAY] for b in beliefs])) if tracked else None,

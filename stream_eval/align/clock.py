@@ -1,25 +1,30 @@
 """The clock model: a Kalman filter over measured lags, and its smoother for hindsight.
 
-Motion measures the clock offset. Beats measure the offset minus the beat delay, and wander with the
+Taps measure the clock offset, and other movement nearly so. Beats measure the offset minus the beat delay, and wander with the
 pulse's travel time. With beats alone the filter still knows their difference well.
 """
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from stream_eval.events import Floats
 
-OFFSET, DRIFT, DELAY, WANDER = range(4)
+OFFSET, DRIFT, DELAY, WANDER, SWAY = range(5)
 DRIFT_SD = 300e-6  # crystals stay within 100 ppm; this leaves room to learn a software clock's 1,500
 DRIFT_WALK = 0.3e-6  # per root second: temperature, and delays that grow
 DELAY_WALK_S = 0.15e-3  # per root second: posture and blood pressure
 WANDER_SD_S, WANDER_TIME_S = 0.006, 60.0
+SWAY_SD_S = 0.05  # two parts of a body do not move at the same instant, as two devices tapped together do
 UNKNOWN_S = 10.0  # the prior of a delay, and of the offset after a step: wide enough to say nothing
 
-_SEES = {True: np.array([1.0, 0, 0, 0]), False: np.array([1.0, 0, -1, 1])}
+_SEES = {
+    "taps": np.array([1.0, 0, 0, 0, 0]),
+    "movement": np.array([1.0, 0, 0, 0, 1]),
+    "beats": np.array([1.0, 0, -1, 1, 0]),
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,7 +32,7 @@ class Observation:
     t: float
     lag_s: float
     sd_s: float
-    motion: bool
+    kind: Literal["taps", "movement", "beats"]
     step: bool = False
     """The clock stepped since the observation before."""
     slack_s: float = 0.0
@@ -67,7 +72,7 @@ class Belief(NamedTuple):
 
 
 def _transition(span_s: float) -> Floats:
-    move = np.eye(4)
+    move = np.eye(5)
     move[OFFSET, DRIFT], move[WANDER, WANDER] = span_s, math.exp(-abs(span_s) / WANDER_TIME_S)
     return move
 
@@ -75,7 +80,7 @@ def _transition(span_s: float) -> Floats:
 def _expect(before: Belief, seen: Observation) -> Belief:
     prior = before.ahead(seen.t)
     if seen.step:
-        prior.mean[OFFSET] += seen.lag_s - _SEES[seen.motion] @ prior.mean
+        prior.mean[OFFSET] += seen.lag_s - _SEES[seen.kind] @ prior.mean
     prior.covariance[OFFSET, OFFSET] += (UNKNOWN_S if seen.step else seen.slack_s) ** 2
     return prior
 
@@ -95,15 +100,15 @@ class Clock:
         while self.observations and self.observations[-1].t >= start:
             self._beliefs.pop()
             seen = self.observations.pop()
-            if seen.motion or seen.t < replacing_beats_after:
+            if seen.kind != "beats" or seen.t < replacing_beats_after:
                 queue.append(seen)
         for seen in sorted(queue, key=lambda seen: seen.t):
             if self._beliefs:
                 prior = _expect(self._beliefs[-1], seen)
             else:
-                spread = np.diag(np.square([UNKNOWN_S, DRIFT_SD, UNKNOWN_S, WANDER_SD_S]))
-                prior = Belief(seen.t, np.array([seen.lag_s, 0, 0, 0]), spread)
-            sees = _SEES[seen.motion]
+                spread = np.diag(np.square([UNKNOWN_S, DRIFT_SD, UNKNOWN_S, WANDER_SD_S, SWAY_SD_S]))
+                prior = Belief(seen.t, np.array([seen.lag_s, 0, 0, 0, 0]), spread)
+            sees = _SEES[seen.kind]
             shared = prior.covariance @ sees
             gain = shared / (sees @ shared + seen.sd_s**2)
             covariance = prior.covariance - gain[:, None] * shared

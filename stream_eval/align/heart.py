@@ -19,6 +19,7 @@ DELAYS_S = (-0.4, 1.6)  # from a beat in the reference to the same beat in a dev
 BREAK_S = 3.0  # a hole this long in the beats may hide a clock step
 AUDIT_S = 60.0  # a step of a whole number of beats shows only in a full search, so one is made this often
 SUSPECT_S = 90.0  # how long a suspicion is pursued while the beats go on fitting
+MAX_SLIP_S = 2.5  # rebuilt beat times can be out by a few beats; more is the clock
 DOUBT = 0.6  # a rival lag of this strength withholds the offset
 FIRM = 0.5  # and the present lag, at this strength, is confirmed
 
@@ -33,6 +34,9 @@ class HeartTracker:
         """Whether the beats now contradict that lag."""
         self.fresh_t = -math.inf
         self.at_edge = False
+        self.slips_s: list[float] = []
+        """How far rebuilt beat times have jumped, each time that they did."""
+        self._rebuilt = device.rebuilt or reference.rebuilt
         self._since = -math.inf  # beats before this do not count in a search
         self._suspect = False
         self._cursor = self._searched = -math.inf
@@ -81,7 +85,8 @@ class HeartTracker:
         elif finding.decided:
             self._lock(finding)
         elif self.found and finding.strength >= DOUBT:
-            self._suspect = self.lost = True
+            self._suspect = True
+            self.lost = not (self._rebuilt and belief and abs(finding.lag_s - belief.lag(False)[0]) < MAX_SLIP_S)
 
     def _lock(self, finding: Finding) -> None:
         size = GROUP_BEATS + 2
@@ -98,7 +103,13 @@ class HeartTracker:
                 seen.append(group)
         if not seen:
             return
-        seen[-1] = replace(seen[-1], step=self.found)
+        belief = self._clock.at(seen[-1].t) if self.found else None
+        slip_s = abs(seen[-1].lag_s - belief.lag(motion=False)[0]) if belief else math.inf
+        if self._rebuilt and slip_s < MAX_SLIP_S:
+            self.slips_s.append(slip_s)
+            seen[-1] = replace(seen[-1], slack_s=slip_s)
+        else:
+            seen[-1] = replace(seen[-1], step=self.found)
         self._clock.add(seen, replacing_beats_after=min(self._since, seen[-1].t))
         self.found, self.lost, self._suspect, self._stray = True, False, False, []
         self._scatter_s, self._cursor, self.fresh_t = scatter_s, float(finding.t[-1]), float(finding.t[-1])
@@ -123,11 +134,10 @@ class HeartTracker:
         miss_s = seen.lag_s - lag_s if seen else math.inf
         if seen is None or abs(miss_s) > GATE_S or sd_s > GATE_S:
             self._doubt(before)
-            self.lost |= sd_s > GATE_S
+            self.lost |= sd_s > (MAX_SLIP_S if self._rebuilt else GATE_S)
             agrees = seen is not None and all(abs(miss_s - other) < GATE_S / 2 for other in self._stray)
             self._stray = [*self._stray, miss_s] if agrees else [miss_s] if seen else []
-            if len(self._stray) == 3 and not self.lost:
-                self.lost = True
+            self.lost |= len(self._stray) >= 3 and not self._rebuilt
             return
         self._stray = []
         if self.lost:
@@ -154,7 +164,7 @@ def _observe(t: Floats, lags_s: Floats, scatter_s: float) -> Observation | None:
     if count < 0.6 * len(t):
         return None
     return Observation(
-        float(t[len(t) // 2]), float(lags_s[agree].sum()) / count, scatter_s / math.sqrt(count), False
+        float(t[len(t) // 2]), float(lags_s[agree].sum()) / count, scatter_s / math.sqrt(count), "beats"
     )
 
 

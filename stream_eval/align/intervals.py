@@ -29,13 +29,14 @@ FINEST_S = 5e-4  # no beat is timed better than this
 # What a lock must show. The parts per beat allow for the error model being slightly off.
 MIN_SUPPORT, SUPPORT_PER_BEAT = 9.0, 0.02  # over there being no relation at all
 FEW_BEATS = 120.0  # more, divided by the beats: a few breaths look much like any other few
-MIN_MARGIN, MARGIN_PER_BEAT = 6.0, 0.02  # over every other lag
+MIN_MARGIN, MARGIN_PER_BEAT = 5.0, 0.005  # over every other lag
 MIN_MARGIN_Z = 1.3  # so that the margin does not rest on one or two beats
 MIN_RANK_Z = 2.3  # of the rank correlation between the surprises in both series, which assumes no model
 AMPLE_RANK_Z = 5.5  # is support enough by itself, as when both series are noisy
 # Pulse travel time swings with breathing. Where that outweighs the heart's own variation, it can make a
 # neighbouring beat fit better than the true one, by up to this much per beat.
-BREATHING_PER_BEAT = 0.1
+BREATHING_PER_BEAT = 0.08
+BREATHING_S = 0.0045  # and so errors smaller than this tell two lags apart only weakly
 CONTRADICTION = 6.0  # a rival that leads by this much over the latest beats means that the clock has stepped
 
 _KERNEL = hann(9)
@@ -148,12 +149,12 @@ def _surprise(x: Table, valid: Table, order: int) -> Table:
     return np.asarray(x - (np.linalg.solve(gram, past @ now[..., None]).transpose(0, 2, 1) @ past)[:, 0])
 
 
-def _likelihood(error: Table, valid: Table) -> Table:
+def _likelihood(error: Table, valid: Table, finest_s: float = FINEST_S) -> Table:
     """Log density under Student's t with three degrees of freedom, scaled to each row, plus strays."""
     squared = error * error
-    scale2 = _medians(squared, valid) / 0.765**2 + FINEST_S**2
+    scale2 = _medians(squared, valid) / 0.765**2 + finest_s**2
     weighted = np.where(valid, 4 * squared / (3 + squared / scale2), 0).sum(axis=1, keepdims=True)
-    scale2 = weighted / np.maximum(valid.sum(axis=1, keepdims=True), 1) + FINEST_S**2
+    scale2 = weighted / np.maximum(valid.sum(axis=1, keepdims=True), 1) + finest_s**2
     density = 0.3676 / np.sqrt(scale2) / (1 + squared / (3 * scale2)) ** 2
     return np.asarray(np.log((1 - STRAY_SHARE) * density + STRAY_SHARE))
 
@@ -179,13 +180,14 @@ def _weigh(
     surprise = _surprise(own[None] - usual, np.ones((1, len(own)), bool), order)
     unrelated = _likelihood(np.broadcast_to(surprise, paired.shape), valid)
 
-    def evidence(errors: Table) -> Table:
-        gain = _likelihood(errors, valid) - unrelated
+    def evidence(errors: Table, finest_s: float = FINEST_S) -> Table:
+        gain = _likelihood(errors, valid, finest_s) - unrelated
         # Any lag explains the long interval left by a missed beat, so that earns nothing.
         return np.where(single, gain, np.where(valid, np.minimum(gain, 0), 0))
 
     error = own - paired
-    plain, whitened = evidence(error), evidence(_surprise(error, valid, order))
+    unforeseen = _surprise(error, valid, order)
+    plain, whitened = evidence(error), evidence(unforeseen)
     best = int(whitened.sum(axis=1).argmax())
     used = single[best]
     beats = int(used.sum())
@@ -201,7 +203,8 @@ def _weigh(
         tests += [support, rank_z / MIN_RANK_Z]
     rivals = (index == index[best]).mean(axis=1) < 0.5
     if rivals.any():
-        lead = whitened[best] - whitened[rivals]
+        coarse = evidence(unforeseen, BREATHING_S)
+        lead = coarse[best] - coarse[rivals]
         variation = np.median(np.abs(np.diff(paired[best, single[best]]))) + FINEST_S
         masked = min(1.0, float(np.median(np.abs(error[best, single[best]])) / variation) / 2) ** 2
         needed = MIN_MARGIN + (MARGIN_PER_BEAT + BREATHING_PER_BEAT * masked) * beats

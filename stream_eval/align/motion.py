@@ -1,7 +1,9 @@
 """The lag between two devices that were moved together, from the change in their acceleration."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,16 +14,30 @@ from stream_eval.series import Series
 
 RATE_HZ = 25  # of the motion series
 WINDOW_S = 12.0  # holds three unhurried taps whole at one step or another
-STIR_RATIO = 5.0  # sensor noise peaks at about three times its lower quartile
-MIN_CORRELATION = 0.7
-MIN_LEAD = 1.8  # every rival must leave this many times more unexplained; two taps of three leave 0.33
+STIR_RATIO = 3.5  # sensor noise peaks at under three times its lower quartile
+SATURATION = 0.3  # of a window's strongest jolt: two sensors seldom agree on which tap was the hardest
+MIN_CORRELATION = 0.65
+MIN_LEAD = 1.7  # every rival must leave this many times more unexplained; two taps of three leave 0.33
+LEAST_MISFIT = 0.15  # a closer fit than this proves no more: steps of a walk differ by as much
+LEAST_TAP_MISFIT = 0.08
 MIN_JOLTS = 3  # one or two bumps can coincide by chance
-JOLT_SHARE = 0.12  # of the strongest, in the product of the two signals
+JOLT_SHARE = 0.3  # of the strongest, in the geometric mean of the two signals
 MAX_TAPS = 8  # more jolts than this in a window are ordinary movement
+REST_SHARE = 0.25  # between taps, the signal falls below this share of them
+MIN_TAP_LEAD = 0.08
+TAP_APART_S = 0.65  # the first steps of a walk come quicker than this
+SWAY_RADIANS = 0.2  # the slower a movement, the further apart in time two parts of a body make it
+MIN_FIT = 0.4
+MIN_FIT_CHI2 = 30.0  # nine free numbers in the turning make about 9 by chance
+INDEPENDENT_SHARE = 0.4  # of the samples of a series that was smoothed to 8 Hz
 APART = 6  # samples between jolts, and between rival lags
-TAP_SD_S = 0.012  # a tap falls anywhere between two samples at 25 Hz
+CANDIDATES = 4  # in each range, that are looked at closely
+JOLT_SD_S = 0.04  # of one jolt's lag, when half of it is noise
+FINEST_SD_S = 0.004  # a tap falls anywhere between two samples
+NEAR_S = 0.12  # under half of a running step, so a lag known this well cannot slip
 
-_DETAIL, _TREND = hann(3), hann(31)
+_COUNT = round(WINDOW_S * RATE_HZ)
+_JOLT, _TREND = hann(3), hann(31)
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,71 +48,142 @@ class Match:
     taps: tuple[float, ...]
 
 
-def motion(parts: Sequence[Series], first: int, count: int) -> Floats:
-    """The size of the change in acceleration over all axes, at `count` grid points; 0 where there is no data."""
-    total = np.zeros(count)
+class _Peak(NamedTuple):
+    height: float
+    lag_s: float
+    theirs: Floats
+    inside: bool
+
+
+def _axes(parts: Sequence[Series], first: int, count: int) -> Floats:
+    """The change in acceleration along every axis, at `count` grid points; 0 with no data."""
+    parts = [part for part in parts if len(part.t)]
+    axes, row = np.zeros((sum(part.v.shape[1] for part in parts) or 1, count)), 0
     for part in parts:
         t, v = part.between((first - 0.5) / RATE_HZ, (first + count - 0.5) / RATE_HZ)
-        total[np.rint(t * RATE_HZ).astype(np.intp) - first] += v * v
-    return np.sqrt(total)
+        axes[row : row + v.shape[1], np.rint(t * RATE_HZ).astype(np.intp) - first] = v.T
+        row += v.shape[1]
+    return axes
 
 
-def stirred(x: Floats) -> bool:
-    seen = np.sort(x[x > 0])
-    return len(seen) > RATE_HZ and bool(
-        seen[-1] > STIR_RATIO * seen[len(seen) // 4] or len(seen) < len(x) / 4
-    )
+def _size(axes: Floats) -> Floats:
+    """Free of how a sensor is turned."""
+    return smooth(np.sqrt((axes * axes).sum(axis=0)), _JOLT)
 
 
-def texture(x: Floats) -> Floats:
-    """Compressed, so that no one jolt decides, and without the slow swell that any two movements share."""
+def motion(parts: Sequence[Series], first: int, count: int) -> Floats:
+    return _size(_axes(parts, first, count))
+
+
+def _floor(x: Floats) -> float:
+    """The level of a sensor at rest."""
     seen = x[x > 0]
-    if not len(seen):
-        return x
-    level = np.sqrt(np.maximum(x, 2 * np.partition(seen, len(seen) // 4)[len(seen) // 4]))
-    level -= level.min()
-    return smooth(level, _DETAIL) - smooth(level, _TREND)
+    return float(np.partition(seen, len(seen) // 4)[len(seen) // 4]) if len(seen) else 0.0
+
+
+def texture(x: Floats, saturate: bool = False) -> Floats:
+    """Compressed, so that no one jolt decides, and without the slow swell that any two movements share."""
+    floor = 1.5 * _floor(x)
+    if x.max() <= floor:
+        return np.zeros(len(x))
+    above = np.maximum(x - floor, 0)
+    level = np.tanh(above / (SATURATION * above.max())) if saturate else np.sqrt(above + floor) - floor**0.5
+    return np.asarray(level - smooth(level, _TREND))
+
+
+def _candidates(
+    raw: Floats, ours: Floats, reference: Sequence[Series], first: int, low: float, high: float
+) -> list[_Peak]:
+    # A margin outside the range, where a peak may compete but not win.
+    shift, lags = round(low * RATE_HZ) - RATE_HZ, round((high - low + 2) * RATE_HZ) + 1
+    whole = motion(reference, first + shift, _COUNT + lags - 1)
+    theirs = texture(whole)
+    energy = correlate(theirs * theirs, np.ones(_COUNT))
+    if energy.max() <= 0:
+        return []
+    curve = correlate(theirs, texture(raw)) / np.sqrt(np.maximum(energy, 1e-6 * energy.max()))
+    at, fraction = peaks(curve, APART)
+    found = []
+    for k in np.argsort(-curve[at + APART])[:CANDIDATES].tolist():
+        index = int(at[k]) + APART
+        stretch = whole[index : index + _COUNT]
+        close = texture(stretch, saturate=True)
+        height = float(close @ ours / (np.sqrt((close @ close) * (ours @ ours)) + 1e-12))
+        lag_s = (shift + index + float(fraction[k])) / RATE_HZ
+        found.append(_Peak(height, lag_s, stretch, low <= lag_s <= high))
+    return found
 
 
 def find_motion(
-    device: Sequence[Series], reference: Sequence[Series], end: float, ranges: Sequence[Interval]
+    device: Sequence[Series],
+    reference: Sequence[Series],
+    end: float,
+    ranges: Sequence[Interval],
+    known_s: float | None = None,
 ) -> Match | None:
-    """The one lag at which the window that closes at `end` matches the reference, if there is just one."""
-    count = round(WINDOW_S * RATE_HZ)
-    first = int(end * RATE_HZ) - count
-    raw = motion(device, first, count)
-    if not stirred(raw):
+    """The one lag at which the window that closes at `end` matches the reference, if there is just one.
+
+    Where the lag is `known_s` to within `NEAR_S`, a faint movement or a periodic one can refine it.
+    """
+    first = int(end * RATE_HZ) - _COUNT
+    axes = _axes(device, first, _COUNT)
+    raw = _size(axes)
+    if raw.max() <= STIR_RATIO * _floor(raw):
         return None
-    ours = texture(raw)
-    found: list[tuple[float, float, Floats, bool]] = []
-    for low, high in ranges:
-        # A margin outside the range, where a peak may compete but not win.
-        shift, lags = round(low * RATE_HZ) - RATE_HZ, round((high - low + 2) * RATE_HZ) + 1
-        theirs = texture(motion(reference, first + shift, count + lags - 1))
-        energy = correlate(theirs * theirs, np.ones(count))
-        if energy.max() <= 0 or not ours.any():
-            continue
-        curve = correlate(theirs, ours) / np.sqrt(np.maximum(energy, 1e-6 * energy.max()) * (ours @ ours))
-        at, fraction = peaks(curve, APART)
-        for k in np.argsort(-curve[at + APART])[:2].tolist():
-            index = int(at[k]) + APART
-            lag_s = (shift + index + float(fraction[k])) / RATE_HZ
-            found.append((float(curve[index]), lag_s, theirs[index : index + count], low <= lag_s <= high))
-    found.sort(key=lambda peak: -peak[0])
+    match = _search(raw, reference, first, ranges)
+    if match and match.taps:
+        return match
+    near_s = match.lag_s if match else known_s
+    return match if near_s is None else _refine(axes, raw, reference, first, near_s) or match
+
+
+def _search(raw: Floats, reference: Sequence[Series], first: int, ranges: Sequence[Interval]) -> Match | None:
+    ours = texture(raw, saturate=True)
+    found = [peak for span in ranges for peak in _candidates(raw, ours, reference, first, *span)]
+    found.sort(key=lambda peak: -peak.height)
     if not found:
         return None
-    height, lag_s, theirs, inside = found[0]
-    rival = found[1][0] if len(found) > 1 else 0.0
-    if not inside or height < MIN_CORRELATION or 1 - rival < MIN_LEAD * max(1 - height, 0.05):
+    best, *rivals = found
+    if not best.inside or best.height < MIN_CORRELATION:
         return None
-    both = np.maximum(ours, 0) * np.maximum(theirs, 0)
+    both = np.sqrt(raw * best.theirs)
     jolts, _ = peaks(np.pad(both, APART), APART)
-    jolts = jolts[both[jolts] > JOLT_SHARE * both.max()]
+    jolts = jolts[both[jolts] > max(JOLT_SHARE * both.max(), 2 * _floor(both))]
     if len(jolts) < MIN_JOLTS:
         return None
+    rests = np.minimum.reduceat(both, jolts)[:-1] < REST_SHARE * np.minimum(both[jolts[1:]], both[jolts[:-1]])
+    tapped = bool(len(jolts) <= MAX_TAPS and rests.all() and np.diff(jolts).min() >= TAP_APART_S * RATE_HZ)
+    for rival in rivals:
+        beaten = 1 - rival.height >= MIN_LEAD * max(1 - best.height, LEAST_TAP_MISFIT if tapped else LEAST_MISFIT)
+        # Evenly spaced taps also fit one tap along, but that leaves a tap facing nothing.
+        short = tapped and (rival.theirs[jolts] < REST_SHARE * best.theirs[jolts]).any()
+        if not (beaten or (short and rival.height < best.height - MIN_TAP_LEAD)):
+            return None
     times = (first + jolts) / RATE_HZ
-    quiet_between = np.mean(raw > 0.25 * raw.max()) < 0.025 * len(jolts)
-    taps = tuple(times.tolist()) if len(jolts) <= MAX_TAPS and quiet_between else ()
-    return Match(
-        float(times.mean()), lag_s, TAP_SD_S / float(np.sqrt(min(len(jolts), MAX_TAPS))) / height, taps
-    )
+    noise = max(0.0, 1 / best.height**2 - 1) / min(len(jolts), MAX_TAPS)
+    sd_s = math.sqrt(FINEST_SD_S**2 + JOLT_SD_S**2 * noise)
+    return Match(float(times.mean()), best.lag_s, sd_s, tuple(times.tolist()) if tapped else ())
+
+
+def _refine(axes: Floats, raw: Floats, reference: Sequence[Series], first: int, near_s: float) -> Match | None:
+    """Signed axes, turned to fit each other (Procrustes), show a lag through far more noise than sizes do."""
+    reach = round(NEAR_S * RATE_HZ) + 1
+    shift = round(near_s * RATE_HZ) - reach
+    weight = np.maximum(1 - (2 * _floor(raw) / (smooth(raw, _TREND) + _floor(raw) + 1e-30)) ** 2, 0) ** 2
+    ours = axes * weight
+    theirs = np.lib.stride_tricks.sliding_window_view(_axes(reference, first + shift, _COUNT + 2 * reach), _COUNT, 1)
+    fit = np.linalg.svd(ours @ theirs.transpose(1, 2, 0), compute_uv=False).sum(axis=1)
+    energy = (ours * axes).sum(axis=0)
+    fit /= np.sqrt(energy.sum() * ((theirs * theirs).sum(axis=0) @ weight)) + 1e-30
+    k = int(fit.argmax())
+    if not 0 < k < 2 * reach or fit[k] < MIN_FIT:
+        return None
+    bend = 2 * fit[k] - fit[k - 1] - fit[k + 1]
+    independent = axes.any(axis=1).sum() * weight.sum() ** 2 / (weight @ weight) * INDEPENDENT_SHARE
+    if bend <= 0 or fit[k] ** 2 * independent < MIN_FIT_CHI2:
+        return None
+    lag_s = (shift + k + 0.5 * (fit[k + 1] - fit[k - 1]) / bend) / RATE_HZ
+    phase2 = max(0.0, 1 / fit[k] ** 2 - 1) / independent + SWAY_RADIANS**2
+    sd_s = math.sqrt(phase2 * fit[k] / bend) / RATE_HZ
+    t = (first + float(energy @ np.arange(_COUNT) / energy.sum())) / RATE_HZ
+    return Match(t, float(lag_s), math.hypot(sd_s, FINEST_SD_S), ())

@@ -23,7 +23,9 @@ MIN_GAP_S = 0.06  # under one lost EmotiBit packet, over the jitter of the earli
 CREEP = 5e-4  # lets times rise toward later arrivals, which makes up for error in the rate
 RATE_ANCHORS = 120  # blocks over which the true rate is measured
 RATE_EVERY = 16  # blocks between measurements, once the rate has settled
-MAX_RATE_ERROR = 0.05  # further off than this, the declared rate is taken to be wrong
+MAX_RATE_ERROR = 0.04
+# Bluetooth counts intervals in 1/1024 s, and some apps convert that twice or not at all.
+INTERVAL_UNITS_S = (1e-3, 1.024e-3, 1 / 1024)
 
 
 class Retimer:
@@ -110,20 +112,24 @@ class Retimer:
         times = elapsed[:size] + shift
         if times[0] <= self._last:
             times = np.maximum(times, self._last + 1e-4 * np.arange(1, size + 1))
-        if not self._intervals:
-            best = int(origin[:size].argmin())
-            self._follow_rate(self._position + float(x[best]), float(stamps[best]))
+        best = int(origin[: None if self._intervals else size].argmin())
+        self._anchors.append((self._position + float(x[best]), float(stamps[best])))
+        self._blocks += 1
+        if self._blocks >= 4 and (self._blocks <= RATE_EVERY or self._blocks % RATE_EVERY == 0):
+            (self._follow_unit if self._intervals else self._follow_rate)(*np.array(self._anchors).T)
         self._position += float(x[size - 1])
         self._last = float(times[-1])
         return times
 
-    def _follow_rate(self, position: float, stamp: float) -> None:
-        anchors = self._anchors
-        anchors.append((position, stamp))
-        self._blocks += 1
-        if self._blocks < 4 or (self._blocks > RATE_EVERY and self._blocks % RATE_EVERY):
-            return
-        x, t = np.array(anchors).T
+    def _follow_unit(self, x: Floats, t: Floats) -> None:
+        dx, dt = x[RATE_EVERY:] - x[:-RATE_EVERY], t[RATE_EVERY:] - t[:-RATE_EVERY]
+        units = dt[dx > 0] / dx[dx > 0]
+        units = units[np.abs(units * 1e3 - 1) < MAX_RATE_ERROR]  # the others span a lost beat
+        if len(units) >= 2 * RATE_EVERY:
+            seen = float(np.median(units))
+            self._unit_s = min(INTERVAL_UNITS_S, key=lambda unit: abs(unit - seen))
+
+    def _follow_rate(self, x: Floats, t: Floats) -> None:
         dx, dt = np.diff(x), np.diff(t)
         rough = median((dt[dx >= self._size / 2] / dx[dx >= self._size / 2]).tolist() or [self._unit_s])
         # Summed over runs without a gap, the jitter of all but their ends cancels.

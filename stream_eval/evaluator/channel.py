@@ -42,6 +42,8 @@ class Channel:
         kept = not self.intake.waveform and signal not in ("beats", "ibi")
         self.values = Series(dtype=object if self.intake.text else np.float64, spill=spill) if kept else None
         self.envelope = Series(dtype=np.float32, spill=spill) if measure else None
+        if self.beats:
+            self.beats.rebuilt = signal == "ibi" and stream.stamps == "arrival"
         for series, stage in ((self.beats, self._detector), (self.envelope, self._envelope)):
             if series:
                 series.lookahead_s = self.intake.lookahead_s + (stage.lookahead_s if stage else 0)

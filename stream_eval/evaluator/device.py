@@ -116,7 +116,7 @@ class Device:
         if self._lights and (until := min(light.frontier for light in self._lights)) > self._spo2.frontier:
             (red_t, red), (ir_t, ir) = (light.between(self._spo2.frontier, until) for light in self._lights)
             t, in_red, in_ir = np.intersect1d(red_t, ir_t, assume_unique=True, return_indices=True)
-            self._spo2.extend(t, spo2_from_ratio(red[in_red], ir[in_ir]))
+            self._spo2.extend(t, spo2_from_ratio(red[in_red].ravel(), ir[in_ir].ravel()))
             self._spo2.frontier = until
 
     def span(self) -> Interval:

@@ -20,6 +20,7 @@ from stream_eval.series import Series
 MAX_ZONE_S = 26 * 3600.0  # from the first zone to the last
 RESCUE_CAUTION = 5.0  # more support, for lags picked from a whole run and not from one minute
 MIN_STEP_S, MAX_STEPS = 10.0, 100
+MAX_SLIPS = 1
 UNMATCHED_SHARE = 0.2  # of the reference, past the end of the device's data, that is worth a warning
 
 
@@ -44,6 +45,13 @@ def conclude(
     heart = aligner.heart.device if aligner.heart and aligner.heart.found else None
     final = FinalScores(alignment, segments, overlap, heart, reference.heart)
     outcomes = {each: final.score(each) for each in pairing.comparisons}
+    if aligner.heart and len(aligner.heart.slips_s) > MAX_SLIPS:
+        outcomes |= {each: Outcome(None) for each in outcomes if each.quantity == "beats"}
+        pairing.say(
+            f"Beats are not matched against {reference.name}: their times had to be rebuilt from intervals "
+            f"that came in bursts, and slipped {len(aligner.heart.slips_s)} times.",
+            "warning",
+        )
     headline = pairing.headline()
     scores = {quantity: outcomes[each].score for quantity, each in headline.items()}
     live_scores = {quantity: pairing.live.score(each) for quantity, each in headline.items()}
