@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 SIMULATE = Path(__file__).parent.parent / "examples" / "bench" / "simulate_eeg.py"
-REPETITIONS = 15  # about half a minute of work: each process takes seconds to import scikit-learn
+REPETITIONS = 50  # about a minute of work: each new process spends seconds importing scikit-learn
 
 
 def seconds(folder: str, workers: int) -> float:

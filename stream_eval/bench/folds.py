@@ -1,8 +1,9 @@
 """Classifiers on trials: one row for each fold."""
 
+import sys
 import time
 from collections.abc import Iterator, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -89,7 +90,7 @@ def score_fold(
     estimator = solver.build(evoked, len(set(y[fold.train])), seed)
     x_train, x_test = x[fold.train].astype(np.float64), x[fold.test].astype(np.float64)
     # One thread, so that sums come out the same on any number of cores.
-    with import_extra("threadpoolctl", "bench").threadpool_limits(1):
+    with _thread_pools(len(sys.modules)).limit(limits=1):
         started = time.perf_counter()
         estimator.fit(x_train, y[fold.train])
         test = _score(y[fold.test], estimator.predict(x_test), y)
@@ -112,6 +113,12 @@ def score_fold(
             "time_s": time_s,
         }
     ]
+
+
+@lru_cache(1)
+def _thread_pools(modules: int) -> Any:
+    """Finding them takes as long as a small fold, so it is done again only after an import."""
+    return import_extra("threadpoolctl", "bench").ThreadpoolController()
 
 
 def _score(truth: NDArray[np.str_], predicted: Any, labels: NDArray[np.str_]) -> LabelScore:
