@@ -1,6 +1,5 @@
 """Score a dataset from Python. The `replay` command is this, with a scorecard."""
 
-import asyncio
 import dataclasses
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,7 +12,7 @@ from typing import Any, Literal
 from stream_eval.algorithms.loader import Spec, load, names
 from stream_eval.datasets.dataset import Dataset, Feed, ReadOptions
 from stream_eval.datasets.open import open_dataset, read_file
-from stream_eval.engine import Engine
+from stream_eval.engine import Engine, run_loop
 from stream_eval.errors import InputError
 from stream_eval.evaluator import SIGNALS
 from stream_eval.events import Chunk, Cost, End, Event, Gap, Mark, Progress, Settings
@@ -47,7 +46,7 @@ def evaluate(
     engine = replay_engine(dataset, options, choices, algorithms, predictions)
     # On a thread of its own, since a notebook already runs a loop on this one.
     with ThreadPoolExecutor(1) as pool:
-        running = pool.submit(lambda: asyncio.run(engine.run()))
+        running = pool.submit(lambda: run_loop(engine.run()))
         try:
             return scored(running.result())
         finally:
@@ -118,7 +117,7 @@ def replay_engine(
     settings = chosen(dataset.recorded or Settings(dataset.device, notes_reference=notes_reference), choices)
     status = Status(title=dataset.info.dataset)
 
-    def report(elapsed_s: float, progress: float) -> None:
+    def report(elapsed_s: float, progress: float | None) -> None:
         status.elapsed_s, status.progress = elapsed_s, progress
 
     recorder = None

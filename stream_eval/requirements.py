@@ -42,14 +42,15 @@ class Requirement:
         for name in dict.fromkeys(row.name for row in rows):
             mine = [row for row in rows if row.name == name]
             if mine[0].failures or not any(row.scores for row in mine):
-                yield f"{self}: the algorithm {name} {'failed' if mine[0].failures else 'gave nothing to score'}"
+                fault = "failed" if mine[0].failures else "gave nothing to score"
+                yield f"{self}: the algorithm {name} {fault}"
 
 
 def parse_requirement(text: str) -> Requirement:
     found = _FORM.fullmatch(text.lower())
     if not found or found[2] not in _FIGURES:
         raise InputError(
-            f'--require {text}: expected QUANTITY.FIGURE, then <=, <, >= or > and a number, such as "hr.mape<=10" '
-            'or "beats.f1>=0.95". The figures are those in the --json result.'
+            f"--require {text}: expected QUANTITY.FIGURE, then <=, <, >= or > and a number, such as "
+            '"hr.mape<=10" or "beats.f1>=0.95". The figures are those in the --json result.'
         )
     return Requirement(found[1], found[2], found[3], float(found[4]))

@@ -36,7 +36,7 @@ class Rhythm:
         )
 
     def push(self, t: Floats, clear: Floats, stated_s: Floats | None = None) -> tuple[Floats, Floats]:
-        """`stated_s` are the intervals as a device listed them, which its stamps may be too coarse to show."""
+        """`stated_s` are the intervals that a device listed; its stamps may be too coarse to show them."""
         if not len(t):
             return t, t
         elapsed = np.diff(t, prepend=self._t)

@@ -159,7 +159,7 @@ class Aligner:
         self._clock.add([seen])
 
     def hindsight(self, start: float, end: float, state: State) -> tuple[Alignment, list[Segment]] | None:
-        """The best model of the run. Time around a clock step, or after the lock was lost, is in no segment."""
+        """The best model of the run. Time around a clock step, or after a lost lock, is in no segment."""
         beliefs, seen = self._clock.hindsight(), self._clock.observations
         if not beliefs:
             return None

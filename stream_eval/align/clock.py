@@ -1,7 +1,7 @@
 """The clock model: a Kalman filter over measured lags, and its smoother for hindsight.
 
-Taps measure the clock offset, and other movement nearly so. Beats measure the offset minus the beat delay, and wander with the
-pulse's travel time. With beats alone the filter still knows their difference well.
+Taps measure the clock offset, and other movement nearly so. Beats measure the offset minus the beat
+delay, and wander with the pulse's travel time. With beats alone the filter still knows that difference well.
 """
 
 import math

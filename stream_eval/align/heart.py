@@ -86,7 +86,9 @@ class HeartTracker:
             self._lock(finding)
         elif self.found and finding.strength >= DOUBT:
             self._suspect = True
-            self.lost = not (self._rebuilt and belief and abs(finding.lag_s - belief.lag(False)[0]) < MAX_SLIP_S)
+            self.lost = not (
+                self._rebuilt and belief and abs(finding.lag_s - belief.lag(False)[0]) < MAX_SLIP_S
+            )
 
     def _lock(self, finding: Finding) -> None:
         size = GROUP_BEATS + 2
@@ -169,7 +171,7 @@ def _observe(t: Floats, lags_s: Floats, scatter_s: float) -> Observation | None:
 
 
 def beat_delay(device: Floats, reference: Floats) -> tuple[float, float] | None:
-    """How long after the reference's beats the device's come, both being on one clock; and how sure that is."""
+    """How long after the reference's beats the device's come on one clock, and that finding's strength."""
     finding = find_lag(device, reference, [(-DELAYS_S[1], -DELAYS_S[0])], related=True)
     if finding is None or not len(finding.t):
         return None

@@ -134,7 +134,7 @@ def _pair(device: Floats, reference: Floats, lags: Floats) -> tuple[Table, Table
 
 def _medians(x: Table, valid: Table) -> Table:
     ordered = np.sort(np.where(valid, x, 1.0e3), axis=1)
-    return ordered[np.arange(len(x)), valid.sum(axis=1) // 2][:, None]
+    return np.asarray(ordered[np.arange(len(x)), valid.sum(axis=1) // 2][:, None])
 
 
 def _surprise(x: Table, valid: Table, order: int) -> Table:

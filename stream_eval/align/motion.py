@@ -154,7 +154,9 @@ def _search(raw: Floats, reference: Sequence[Series], first: int, ranges: Sequen
     rests = np.minimum.reduceat(both, jolts)[:-1] < REST_SHARE * np.minimum(both[jolts[1:]], both[jolts[:-1]])
     tapped = bool(len(jolts) <= MAX_TAPS and rests.all() and np.diff(jolts).min() >= TAP_APART_S * RATE_HZ)
     for rival in rivals:
-        beaten = 1 - rival.height >= MIN_LEAD * max(1 - best.height, LEAST_TAP_MISFIT if tapped else LEAST_MISFIT)
+        beaten = 1 - rival.height >= MIN_LEAD * max(
+            1 - best.height, LEAST_TAP_MISFIT if tapped else LEAST_MISFIT
+        )
         # Evenly spaced taps also fit one tap along, but that leaves a tap facing nothing.
         short = tapped and (rival.theirs[jolts] < REST_SHARE * best.theirs[jolts]).any()
         if not (beaten or (short and rival.height < best.height - MIN_TAP_LEAD)):
@@ -165,13 +167,17 @@ def _search(raw: Floats, reference: Sequence[Series], first: int, ranges: Sequen
     return Match(float(times.mean()), best.lag_s, sd_s, tuple(times.tolist()) if tapped else ())
 
 
-def _refine(axes: Floats, raw: Floats, reference: Sequence[Series], first: int, near_s: float) -> Match | None:
+def _refine(
+    axes: Floats, raw: Floats, reference: Sequence[Series], first: int, near_s: float
+) -> Match | None:
     """Signed axes, turned to fit each other (Procrustes), show a lag through far more noise than sizes do."""
     reach = round(NEAR_S * RATE_HZ) + 1
     shift = round(near_s * RATE_HZ) - reach
     weight = np.maximum(1 - (2 * _floor(raw) / (smooth(raw, _TREND) + _floor(raw) + 1e-30)) ** 2, 0) ** 2
     ours = axes * weight
-    theirs = np.lib.stride_tricks.sliding_window_view(_axes(reference, first + shift, _COUNT + 2 * reach), _COUNT, 1)
+    theirs = np.lib.stride_tricks.sliding_window_view(
+        _axes(reference, first + shift, _COUNT + 2 * reach), _COUNT, 1
+    )
     fit = np.linalg.svd(ours @ theirs.transpose(1, 2, 0), compute_uv=False).sum(axis=1)
     energy = (ours * axes).sum(axis=0)
     fit /= np.sqrt(energy.sum() * ((theirs * theirs).sum(axis=0) @ weight)) + 1e-30

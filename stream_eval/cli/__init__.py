@@ -3,7 +3,10 @@
 Command modules import what is heavy inside that function, so that `--help` stays quick.
 """
 
+import atexit
+import gc
 import importlib
+import io
 import os
 import sys
 
@@ -12,6 +15,7 @@ import typer
 from stream_eval.cli.common import fail
 from stream_eval.errors import InputError
 
+GC_AFTER_OBJECTS = 100_000  # the default of 700 spends a tenth of the start-up on finding no garbage
 COMMANDS = (
     "demo", "replay", "live", "streams", "publish", "recover", "inspect",
     "score", "compare", "release", "annotations", "bench",
@@ -34,6 +38,12 @@ def build() -> typer.Typer:
 
 
 def main() -> None:
+    # The arrays here are small: a BLAS thread pool costs more to start and to wake than it saves.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(GC_AFTER_OBJECTS)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
+    atexit.register(gc.freeze)  # or Python walks every object once more on its way out
     try:
         build()()
     except (InputError, OSError) as error:
@@ -42,7 +52,5 @@ def main() -> None:
     except Exception as error:
         if os.environ.get("STREAM_EVAL_DEBUG"):
             raise
-        fail(
-            f"This is a fault in stream-eval ({type(error).__name__}: {error}). STREAM_EVAL_DEBUG=1 shows where."
-        )
+        fail(f"A fault in stream-eval ({type(error).__name__}: {error}). STREAM_EVAL_DEBUG=1 shows where.")
         sys.exit(3)

@@ -42,6 +42,7 @@ def command(
         Path | None,
         typer.Option(metavar="run.toml", help="A run file with any of these options, which override it."),
     ] = None,
+    simulated: Annotated[bool, typer.Option("--simulated", help="Label the run as simulated data.")] = False,
     align: running.Align = None,
     offset: running.Offset = None,
     max_lag: running.MaxLag = None,
@@ -71,7 +72,7 @@ def command(
         "device": device, "references": reference and named_sources(reference), "procedure": procedure,
         "subject": subject, "session": session, "duration": duration, "out": out and str(out), "align": align,
         "offset": offset, "max_lag": max_lag, "notes": notes, "timezone": timezone, "algorithms": algorithm,
-        "require": require, "scores_to": scores_to,
+        "require": require, "scores_to": scores_to, "simulated": simulated or None,
     }  # fmt: skip
     setup = replace(
         read_setup(config) if config else Setup(), **{k: v for k, v in given.items() if v is not None}
@@ -150,6 +151,7 @@ def _engine(setup: "Setup", allow_network: bool, json: bool) -> "Engine":
         version=procedure.version if procedure else "",
         subject=setup.subject,
         session=setup.session,
+        simulated=setup.simulated,
         zone=setup.timezone or time.strftime("UTC%z"),
     )
     status = Status(title=" · ".join(filter(None, (info.procedure, info.subject, info.session))))

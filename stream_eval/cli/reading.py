@@ -27,7 +27,8 @@ Read = Annotated[
         "--read",
         metavar="[FILE:]KEY=VALUE",
         help="Settle what a file leaves open: COLUMN=SIGNAL, time=COLUMN, time_unit=ms, date_order=dmy, "
-        "date=2025-01-31, rate=250, ecg=0, decimal=comma, encoding=cp1251, sort=all. Repeatable.",
+        "date=2025-01-31, rate=250, ecg=0, decimal=comma, encoding=cp1251, sort=all, "
+        "damaged=salvage. Repeatable.",
     ),
 ]
 

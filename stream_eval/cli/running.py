@@ -59,7 +59,7 @@ ScoresTo = Annotated[
     list[str] | None,
     typer.Option(
         metavar="WHERE",
-        help="Send running scores to a JSON lines file (- for stdout), mqtt://HOST/TOPIC or lsl://NAME. Repeatable.",
+        help="Running scores: a JSON lines file (- for stdout), mqtt://HOST/TOPIC or lsl://NAME. Repeatable.",
     ),
 ]
 AllowNetwork = Annotated[

@@ -54,13 +54,15 @@ def command(
         raise InputError(f"--frequency is {frequency:g}. Give a rate above 0 Hz, such as 100.")
     require_same_run(path_one, path_two)
     context, hints = Context(zone_named(timezone)), read_options(read=read).hints
-    one, two = (
-        held.Samples(str(path), *read_columns(path, time, value, context.answering(hints, path.as_posix())))
-        for path, time, value in ((path_one, timestamp_one, data_one), (path_two, timestamp_two, data_two))
-    )
+    sources, warnings = [], []
+    for path, time, value in ((path_one, timestamp_one, data_one), (path_two, timestamp_two, data_two)):
+        t, v, skipped = read_columns(path, time, value, context.answering(hints, path.as_posix()))
+        sources.append(held.Samples(str(path), t, v))
+        warnings += skipped
+    one, two = sources
     grid, first, second = held.resample(one, two, frequency)
     score = held.score_held(first, second)
-    warnings = [
+    warnings += [
         f"{each.name} has no samples for {silent_s:.0f} s of the overlap. A held value was scored there."
         for each in (one, two)
         if (silent_s := held.dropout_s(each, grid[0], grid[-1]))

@@ -78,7 +78,7 @@ def open_dataset(path: Path, options: ReadOptions = DEFAULTS, *, any_device: boo
         subject=_folder_value(path, "sub"),
         session=_folder_value(path, "ses"),
         zone=options.timezone or str(contents.zone or ""),
-        simulated=name.lower().startswith("simulated"),
+        simulated=name.lower().startswith("simulated") or any(f.name.endswith("SIMULATED.md") for f in files),
     )
     return Dataset(
         device,

@@ -18,6 +18,7 @@ RESERVED = (OPERATOR, "notes", "markers")
 class Setup(Struct, frozen=True, forbid_unknown_fields=True):
     device: str = ""
     references: dict[str, str] = {}
+    simulated: bool = False
     procedure: str = ""
     subject: str = ""
     session: str = ""

@@ -1,4 +1,4 @@
-"""Joins sources to the evaluator and the evaluator to sinks. Every event is journalled before it is scored."""
+"""Joins sources to the evaluator and that to sinks. Every event is journalled before it is scored."""
 
 import asyncio
 import contextlib

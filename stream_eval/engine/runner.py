@@ -76,7 +76,7 @@ class Runner:
         return not stream.algorithm if signals is None else self._key(stream) in signals
 
     def push(self, events: Iterable[Event], newest_s: float = math.inf) -> list[Event]:
-        """Only windows within `newest_s` of the latest are computed: that is how a slow algorithm keeps up."""
+        """Only windows within `newest_s` of the latest are computed, so that a slow algorithm keeps up."""
         since = (
             -math.inf
             if self._step is None

@@ -1,6 +1,7 @@
 """One stream inside the evaluator, and the low-rate series that are made from it."""
 
 import math
+import re
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from stream_eval.series import Series, Spill
 
 BLOCK_S = 0.5  # waveforms are worked on when their stamps cross this grid
 MAX_PENDING = 2000  # chunks, should the stamps stand still
+RISING_PULSE = re.compile("pleth|bvp", re.IGNORECASE)  # blood volume, which rises where raw light falls
 READINGS = {"hr": (0.0, 400.0), "spo2": (0.0, 100.5)}  # outside these, and at 0, a device means "no reading"
 
 
@@ -34,11 +36,13 @@ class Channel:
         self._detector = (
             BeatDetector(ECG if signal == "ecg" else PPG) if signal in ("ecg", *PPG_SIGNALS) else None
         )
+        self._rises = bool(RISING_PULSE.search(" ".join((stream.origin, *stream.channels[:1]))))
         measure = MOTION if signal == "acc" else PERFUSION if signal in ("ppg_ir", "ppg_red") else None
         self._envelope = measure and Envelope(measure)
         has_beats = self._detector or signal in ("beats", "ibi") or stream.per_beat
         self._rhythm = Rhythm(judged=is_reference and not stream.annotated) if has_beats else None
-        self.beats, self.rate = (Series(spill=spill), Series(spill=spill)) if has_beats else (None, None)
+        self.beats = Series(spill=spill) if has_beats else None
+        self.rate = Series(spill=spill) if has_beats else None
         kept = not self.intake.waveform and signal not in ("beats", "ibi")
         self.values = Series(dtype=object if self.intake.text else np.float64, spill=spill) if kept else None
         self.envelope = Series(dtype=np.float32, spill=spill) if measure else None
@@ -102,7 +106,7 @@ class Channel:
         if not len(t):
             return
         if self._detector:
-            self._add_beats(*self._detector.push(t, v))
+            self._add_beats(*self._detector.push(t, -v if self._rises else v))
         elif self.beats:
             self._add_beats(t, np.ones(len(t)), v[:, 0] / 1e3 if self.stream.signal == "ibi" else None)
         if self._envelope and self.envelope:

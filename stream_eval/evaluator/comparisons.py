@@ -50,7 +50,7 @@ def comparisons(device: Device, reference: Device) -> list[Comparison]:
                 theirs = truth.series.get("markers") or truth.series.get("labels")
                 theirs = truth.series.get(signal, theirs)
             elif signal == "beats":
-                theirs = truth.beats and truth.beats.rate
+                theirs = truth.beats.rate if truth.beats else None
             elif signal in TEXT_SIGNALS:
                 continue
             if theirs is None:

@@ -69,7 +69,7 @@ class Device:
         return channel
 
     def assign(self, silent_too: bool = True) -> None:
-        """Give the streams their roles. A board may announce a sensor that it lacks: leave those out in time."""
+        """Give the streams their roles. A board may announce sensors that it lacks, which stay silent."""
         channels = [c for c in self.channels if silent_too or c.stamp > -math.inf]
         self.version += 1
         own = [c for c in channels if not c.stream.algorithm]
@@ -91,7 +91,7 @@ class Device:
         output = Output()
         if self._is_reference:
             output.beats = _first(channels, REFERENCE_BEATS)
-            output.offer("hr", output.beats and output.beats.rate, name)
+            output.offer("hr", output.beats.rate if output.beats else None, name)
         else:
             output.beats = _first(channels, REPORTED_BEATS)
         for channel in channels:

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_eval.events import Floats
+from stream_eval.filters import correlate
 
 EPOCH_S = 5.0
 MIN_EPOCH_S = EPOCH_S / 2  # an epoch with less usable time than this is not scored
@@ -19,13 +20,13 @@ class Held(NamedTuple):
 
     t: Floats
     v: NDArray[Any]
-    hold_s: float
+    hold_s: float | Floats
 
     def at(self, times: Floats, missing: Any = np.nan) -> NDArray[Any]:
         if not len(self.t):
             return np.full(len(times), missing, self.v.dtype)
         index = self.t.searchsorted(times, "right") - 1
-        return np.where((index >= 0) & (times - self.t[index] < self.hold_s), self.v[index], missing)
+        return np.where((index >= 0) & (times < (self.t + self.hold_s)[index]), self.v[index], missing)
 
 
 def pieces(edges: Floats, *series: Held) -> tuple[Floats, Floats]:
@@ -64,7 +65,7 @@ def latency(device: Floats, reference: Floats) -> float | None:
         return None
     ours, theirs = (np.nan_to_num(x - np.nanmean(x)) for x in (device, reference))
     early, late = -LATENCIES_S[0] * LATENCY_HZ, LATENCIES_S[1] * LATENCY_HZ
-    curve = np.correlate(np.pad(ours, (early, late)), theirs, "valid")
+    curve = correlate(np.pad(ours, (early, late)), theirs)
     best = int(curve.argmax())
     if best in (0, len(curve) - 1) or curve[best] <= MIN_LATENCY_R * np.sqrt(
         (ours @ ours) * (theirs @ theirs)

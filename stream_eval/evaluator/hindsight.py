@@ -136,8 +136,8 @@ def _could_overlap(pairing: Pairing, ours: Interval, theirs: Interval, overlap: 
     searched = "" if pairing.fixed else ", and no searched lag or time zone aligned them"
     pairing.say(
         f"{device} and {reference} do not overlap in time{searched}: {reference} starts "
-        f"{theirs[0] - ours[0]:+,.0f} s from {device}, which lasts {ours[1] - ours[0]:,.0f} s. Check that both "
-        "come from one run, or give --timezone, --offset or a larger --max-lag.",
+        f"{theirs[0] - ours[0]:+,.0f} s from {device}, which lasts {ours[1] - ours[0]:,.0f} s. Check that "
+        "both come from one run, or give --timezone, --offset or a larger --max-lag.",
         "error",
     )
     return False
@@ -156,13 +156,14 @@ def _comment(
         )
     for t, size_s in alignment.clock_steps:
         pairing.say(
-            f"The clocks stepped by {size_s:+.2f} s, {t - overlap[0]:.0f} s in; the time around it is not scored.",
+            f"The clocks stepped by {size_s:+.2f} s, {t - overlap[0]:.0f} s in; "
+            "the time around it is not scored.",
             "warning",
         )
     if aligner.conflict_s:
         pairing.say(
-            f"Motion and beats disagree about the clock of {name} by {aligner.conflict_s:.2f} s, which is added "
-            "to the uncertainty. One stream may be stamped late.",
+            f"Motion and beats disagree about the clock of {name} by {aligner.conflict_s:.2f} s, which is "
+            "added to the uncertainty. One stream may be stamped late.",
             "warning",
         )
     beyond_s = theirs[1] - (alignment.offset_s or pairing.given_s) - overlap[1]

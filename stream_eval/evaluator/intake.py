@@ -52,7 +52,7 @@ class Intake:
 
     def flush(self) -> Chunk:
         held, self._held = self._held, None
-        # With nothing after it to vouch for it, a last sample that jumped is believed only if it is the only one.
+        # Nothing vouches for a last sample that jumped, so it is believed only if it is the only one.
         if held and self.latest == -math.inf:
             return self._finish(held.t, held.v)
         self.unusable += bool(held)

@@ -26,6 +26,7 @@ ToReference: TypeAlias = Callable[[Floats], Floats]
 
 RECENT_EPOCHS = 12  # one minute
 BEAT_S = PLAUSIBLE_S[1]  # the longest that a beat can be waited for
+MISSED_ANSWERS = 5
 DECISION_S = 10.0  # a trial that has no answer by then has none
 
 
@@ -142,9 +143,12 @@ class LabelLedger(Ledger[Confusion]):
         self._reference = reference
 
     def _book(self, part: Confusion, start: float, end: float, to_reference: ToReference) -> None:
-        t, v = self.device.between(start, end, before=1)
+        t, v = self.device.between(start, end, before=2)
         edges = to_reference(np.array([start, end]))
-        ours = Held(to_reference(t), v, math.inf)
+        # A classifier that repeats itself answers at a steady pace, so a long pause is silence.
+        hold_s = np.full(len(t), math.inf)
+        hold_s[1:] = np.where(v[1:] == v[:-1], np.maximum(DECISION_S, MISSED_ANSWERS * np.diff(t)), math.inf)
+        ours = Held(to_reference(t), v, hold_s)
         theirs = Held(*self._reference.between(edges[0], edges[1], before=1), math.inf)
         middles, lengths = pieces(edges, ours, theirs)
         truth, said = theirs.at(middles, ""), ours.at(middles, "")

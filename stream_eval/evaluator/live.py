@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from stream_eval.align.aligner import Aligner
 from stream_eval.align.heart import beat_delay
 from stream_eval.evaluator.comparisons import Comparison
+from stream_eval.evaluator.epochs import EPOCH_S
 from stream_eval.evaluator.ledgers import Ledger, TrialLedger
 from stream_eval.evaluator.verdicts import judged
 from stream_eval.results import AgreementScore, Convention, Score, TrackEntry
@@ -16,6 +17,7 @@ from stream_eval.series import Series
 
 Mode: TypeAlias = Literal["given", "clock", "beats"]
 
+CATCH_UP_S = 120.0  # a new account goes back this far, over which drift is still negligible
 DELAY_WINDOW_S = 120.0
 DELAY_EVERY_S = 120.0  # once a delay is settled, it is measured again this often
 DELAY_PATIENCE_BEATS = 40  # after this many, the likeliest delay serves although it is not settled
@@ -48,20 +50,24 @@ class LiveScores:
     def book(
         self, comparison: Comparison, start: float, end: float, mode: Mode, lag_s: float | None, last: bool
     ) -> None:
-        """`lag_s` takes device times to the reference's clock; None while the lock is lost."""
+        """Book up to `end`, of a run that began at `start`. `lag_s` is None while the lock is lost."""
         account = self.accounts.get(comparison)
         if account is None or (account.mode != mode and lag_s is not None):
             ledger = comparison.ledger()
             early_s = ledger.trails_s if isinstance(ledger, TrialLedger) else 0
-            account = self.accounts[comparison] = Account(ledger, mode, start - early_s)
+            account = self.accounts[comparison] = Account(
+                ledger, mode, max(start, end - CATCH_UP_S) - early_s
+            )
         ledger = account.ledger
         end -= 0 if last else ledger.trails_s
-        if end > account.cursor:
+        while account.cursor < end:
+            until = (account.cursor + ledger.trails_s) // EPOCH_S * EPOCH_S + EPOCH_S - ledger.trails_s
+            span = account.cursor, min(end, until)
             if lag_s is None:
-                ledger.skip(account.cursor, end)
+                ledger.skip(*span)
             else:
-                ledger.book(account.cursor, end, lambda t: t + lag_s)
-            account.cursor = end
+                ledger.book(*span, lambda t: t + lag_s)
+            account.cursor = span[1]
 
     def delay(self, beats: Series, truth: Series, aligner: Aligner | None, clock: TrackEntry) -> float | None:
         """Of these device beats, on top of the offset."""

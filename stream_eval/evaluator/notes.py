@@ -55,7 +55,8 @@ class NoteReader:
             shown = ", ".join(f"{value:g}" for value in values)
             return [
                 Notice(
-                    f"The notes hold numbers ({shown}, ...) that could be SpO2 or heart rate. Score them with --notes spo2 or --notes hr.",
+                    f"The notes hold numbers ({shown}, ...) that could be SpO2 or heart rate. "
+                    "Score them with --notes spo2 or --notes hr.",
                     "warning",
                 )
             ]

@@ -56,7 +56,7 @@ class Pairing:
         """The offset that stands in until there is a lock."""
         self._versions = (0, 0)
         self._needs: list[_Need] = []
-        self._start = self._reference_start = self._t = self._booked = math.nan
+        self._start = self._reference_start = self._t = math.nan
         self._ever_aligned = False
         self._update: Update | None = None
         self._statements_read = [0, 0]
@@ -129,7 +129,7 @@ class Pairing:
         if math.inf in starts or (unsure and not now):
             return False
         self._start, self._reference_start = starts
-        self._t = self._booked = self._start
+        self._t = self._start
         apart_s = self._reference_start - self._start
         clocks = {self.device.clock(), self.reference.clock()}
         self.aligner.centres = [0.0, round(apart_s / ZONE_S) * ZONE_S if clocks == {"unix"} else apart_s]
@@ -201,10 +201,9 @@ class Pairing:
             self._t = float(min(resumes)) // EPOCH_S * EPOCH_S - EPOCH_S
 
     def _book(self, entry: TrackEntry, last: bool) -> None:
-        start, self._booked = self._booked, entry.t
         lost = entry.state == "searching" and self._ever_aligned
         offset_s = self.given_s if entry.state == "searching" else entry.offset_s or 0.0
-        start = max(start, (self._reference_start - offset_s) // EPOCH_S * EPOCH_S)
+        start = max(self._start, self._reference_start - offset_s)
         for comparison in self.comparisons if start <= entry.t else ():
             delay_s = self._delay(comparison, entry)
             mode: Mode = "given" if not self._ever_aligned else "clock" if delay_s is None else "beats"
@@ -257,15 +256,14 @@ class Pairing:
 
     def _tell(self, entry: TrackEntry) -> None:
         before, name = self.track[-1] if self.track else None, self.reference.name
+        when = f"{entry.t - self._start:.0f} s in"
         if entry.offset_s is not None and not (
             before and before.offset_s is not None and before.basis == entry.basis
         ):
-            self.say(
-                f"Locked on to {name} by {entry.basis}, {entry.t - self._start:.0f} s in: offset {entry.offset_s:+.3f} s."
-            )
+            self.say(f"Locked on to {name} by {entry.basis}, {when}: offset {entry.offset_s:+.3f} s.")
         elif entry.offset_s is None and before and before.offset_s is not None:
             self.say(
-                f"Lost the lock on {name}, {entry.t - self._start:.0f} s in: a clock may have stepped.",
+                f"Lost the lock on {name}, {when}: a clock may have stepped.",
                 "warning",
             )
 

@@ -45,7 +45,8 @@ _MOTION = {
 _MOTION_UNITS = {"g": "acc", "mg": "acc", "m/s^2": "acc", "deg/s": "gyro", "rad/s": "gyro", "uT": "mag"}
 _ELECTRODE = re.compile(r"(fp|af|f|ft|fc|c|t|tp|cp|p|po|o)(z|\d\d?)")  # the 10-20 system
 _TIME = re.compile(
-    r"(local|unix|epoch|utc|system|phone|host|sample|elapsed|lsl|device|sensor|rpeak|beat|iso|relative)*"
+    r"(local|unix|epoch|utc|system|phone|host|sample|elapsed|lsl|device|sensor|rpeak|beat|iso|relative"
+    r"|received)*"
     r"(date|time|stamps?|epoch|unix|utc|elapsed|seconds|secs?|millis|zeit|datum|sincestart)+(local|formatted|iso)?"
     r"|t|ts|s|ms|tunix"
 )

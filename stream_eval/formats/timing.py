@@ -64,6 +64,8 @@ def find_timing(table: Table, context: Context, signals: Collection[str]) -> Tim
         return None
     chosen = [i for i, name in enumerate(names) if told and squash(told) in (name.key, squash(name.text))]
     free = [i for i, name in enumerate(names) if not context.named(name.text, name.label)]
+    # Our own zips keep the stamps as received beside the true times.
+    free = [i for i in free if names[i].key != "receivedtimestamp"] or free
     named = chosen or [i for i in free if names[i].is_time] or [i for i in free if names[i].may_be_time]
     found, doubts = [], []
     for i in named or free:

@@ -179,14 +179,14 @@ def _is_large(event: Event) -> bool:
 
 
 class Replay:
-    """`speed` 1 is real time, and None as fast as possible. `report` is told the seconds and the share done."""
+    """`speed` 1 is real time, and None is flat out. `report` is told the seconds and the share done."""
 
     def __init__(
         self,
         dataset: Dataset,
         speed: float | None = None,
         lead_s: float = 0.0,
-        report: Callable[[float, float], None] = lambda *_: None,
+        report: Callable[[float, float | None], None] = lambda *_: None,
     ) -> None:
         self._dataset, self._speed, self._lead_s, self._report = dataset, speed, lead_s, report
 
@@ -204,5 +204,6 @@ class Replay:
             async for elapsed_s, events in slices:
                 if speed:
                     await asyncio.sleep(began + elapsed_s / speed - time())
-                self._report(elapsed_s, dataset.progress())
+                # Reading runs ahead of a paced replay, so the share read would mislead.
+                self._report(elapsed_s, None if speed else dataset.progress())
                 yield events

@@ -173,7 +173,7 @@ def test_a_long_file_streams_and_reports_rows_far_out_of_place(tmp_path, monkeyp
 
 def test_two_columns_by_name(tmp_path):
     path = saved(tmp_path, ",Timestamp,HR (bpm)\n0,2.5,61\n1,1.5,60\n2,3.5,\n")
-    assert np.array(read_columns(path, "timestamp", "HR")).tolist() == [[1.5, 2.5], [60, 61]]
+    assert np.array(read_columns(path, "timestamp", "HR")[:2]).tolist() == [[1.5, 2.5], [60, 61]]
     with pytest.raises(InputError, match=r"no column 'SpO2'.*'Timestamp'"):
         read_columns(path, "Timestamp", "SpO2")
 

@@ -1,0 +1,162 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import stream_eval
+from stream_eval.events import Chunk
+from tests.pieces import HEART_ONLY, as_live, only, run, said, score, simulated
+
+MOTION_ONLY = {"pulse": False, "beats": False, "labels": False}
+
+
+def errors(alignment, truth):
+    """Of every offset that was claimed on the way, by the time into the run."""
+    delays = {"motion": 0, "pulse": truth.pulse_delay_s, "beats": truth.reported_delay_s}
+    return {
+        entry.t - truth.scenario.start: entry.offset_s - truth.offset_s(entry.t) + delays[entry.basis]
+        for entry in alignment.track
+        if entry.offset_s is not None
+    }
+
+
+def aligned(**knobs):
+    wholes, truth = simulated(**knobs)
+    result = score(wholes)
+    return result, result.pairings[0].alignment, truth
+
+
+def worst(alignment, truth):
+    return max(map(abs, errors(alignment, truth).values()))
+
+
+@pytest.mark.parametrize("even", [False, True])
+def test_three_taps_in_ten_seconds_lock(even):
+    _, found, truth = aligned(duration_s=10, taps="start", even_taps=even, offset_s=-17.3, **MOTION_ONLY)
+    assert (found.basis, found.drift_ppm) == ("motion", None)
+    assert worst(found, truth) < 0.015
+    assert [tap.t for tap in found.taps] == pytest.approx(truth.taps, abs=0.15)
+
+
+def test_taps_at_both_ends_give_the_drift():
+    _, found, _ = aligned(duration_s=400, drift_ppm=250, posture_s=None, **MOTION_ONLY)
+    assert len(found.taps) == 6
+    assert found.drift_ppm == pytest.approx(250, abs=25)
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("taps", ["none", "start"])
+def test_walking_never_slips(seed, taps):
+    _, found, truth = aligned(seed=seed, duration_s=120, walking=(20, 90), taps=taps, **MOTION_ONLY)
+    assert worst(found, truth) < 0.12 and not found.clock_steps
+
+
+def test_after_taps_beats_follow_the_drift_and_the_delays_stay_apart():
+    result, found, truth = aligned(duration_s=400, taps="start", drift_ppm=400)
+    assert found.basis == "motion" and not found.includes_beat_delay
+    assert worst(found, truth) < 0.03
+    assert found.beat_delay_s == pytest.approx(truth.pulse_delay_s, abs=0.02)
+    assert result.pairings[0].scores["beats"].delay_s == pytest.approx(truth.reported_delay_s, abs=0.02)
+
+
+def test_skipping_the_taps_does_not_change_the_score():
+    wholes, _ = simulated()
+    tapped, untapped = (score(w).pairings[0].scores["hr"] for w in (wholes, only(wholes, "ecg", "hr")))
+    assert tapped.convention == untapped.convention == "beats"
+    assert tapped.mae == pytest.approx(untapped.mae, abs=0.03)
+    assert tapped.clock_mae > tapped.mae and untapped.clock_mae is None
+
+
+@pytest.mark.parametrize(
+    "knobs",
+    [
+        {"offset_s": -28.0},
+        {"pulse": False},
+        {"drift_ppm": 1500},
+        {"dropout": (60, 100)},
+        {"burst": 140, "jitter_s": 0.02, "device_loss": 0.02},
+        {"offset_s": 7220.5},
+        {"offset_s": -19_791.0},
+    ],
+)
+def test_the_heart_alone_is_followed(knobs):
+    _, found, truth = aligned(**HEART_ONLY, **knobs)
+    assert found.state == "locked" and found.includes_beat_delay and not found.clock_steps
+    assert min(errors(found, truth)) < 45 and worst(found, truth) < 0.05
+    assert found.zone_s == 1800 * round(truth.scenario.offset_s / 1800)
+
+
+@pytest.mark.parametrize("size_s", [1.7, -0.88, 0.3, 12.0])
+def test_a_clock_step_opens_a_new_segment(size_s):
+    result, found, truth = aligned(duration_s=300, step=(150, size_s), **HEART_ONLY)
+    assert [size for _, size in found.clock_steps] == pytest.approx([size_s], abs=0.04)
+    assert all(abs(error) < 0.05 for t, error in errors(found, truth).items() if not 150 <= t < 190)
+    assert result.pairings[0].scores["beats"].f1 > 0.98 and said(result, "stepped")
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_very_steady_heart_is_right_or_unknown(seed):
+    result, found, truth = aligned(seed=seed, variability=0.08, posture_s=None, **HEART_ONLY)
+    assert all(abs(error) < 0.05 for error in errors(found, truth).values())
+    assert (found.offset_s is None) == said(result, "Never locked")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_another_persons_heart_never_locks_and_gets_no_verdict(seed):
+    ours, theirs = (simulated(seed=seed + k, **HEART_ONLY)[0] for k in (0, 50))
+    (pairing,) = score(only(ours, "ppg_ir", "hr") + only(theirs, "ecg")).pairings
+    assert all(entry.offset_s is None for entry in [pairing.alignment, *pairing.alignment.track])
+    assert (
+        pairing.scores["beats"] is None and pairing.scores["hr"].withheld and not pairing.scores["hr"].verdict
+    )
+
+
+@pytest.mark.parametrize("offset_s", [30.5, -34.0])
+def test_a_lag_past_the_range_is_no_lock_until_the_range_is_widened(offset_s):
+    wholes, truth = simulated(offset_s=offset_s, **HEART_ONLY)
+    assert score(wholes).pairings[0].alignment.offset_s is None
+    assert worst(score(wholes, max_lag_s=60).pairings[0].alignment, truth) < 0.05
+
+
+def from_zero(wholes, skip_s):
+    (ecg,) = only(wholes, "ecg")
+    ecg = ecg[ecg.t > ecg.t[0] + skip_s]
+    return Chunk(replace(ecg.stream, clock="own"), ecg.t - ecg.t[0], ecg.v), ecg.t[0]
+
+
+def test_clocks_with_no_common_origin_are_found_in_hindsight():
+    wholes, truth = simulated(duration_s=400, **HEART_ONLY)
+    ecg, origin = from_zero(wholes, 130)
+    found = score([*only(wholes, "ppg_ir"), ecg]).pairings[0].alignment
+    assert found.offset_s == pytest.approx(truth.scenario.offset_s - origin - truth.pulse_delay_s, abs=0.03)
+
+
+def test_live_they_are_anchored_by_arrival():
+    wholes, truth = simulated(duration_s=120, **HEART_ONLY)
+    ecg, origin = from_zero(wholes, 70)
+    _, updates = run(as_live([*only(wholes, "ppg_ir"), ecg], {"cyton": 3.2 - origin}))
+    assert updates[-1].clock.offset_s == pytest.approx(3.2 - origin - truth.pulse_delay_s, abs=0.03)
+
+
+def test_evidence_that_conflicts_is_reported_and_lowers_the_confidence():
+    wholes, _ = simulated()
+    result = score([Chunk(w.stream, w.t + 4 * (w.stream.signal == "ecg"), w.v) for w in wholes])
+    found = result.pairings[0].alignment
+    assert found.state == "holding" and found.uncertainty_s > 3 and said(result, "disagree")
+
+
+def test_the_stated_interval_mostly_holds_the_truth():
+    """benchmarks/uncertainty.py does this with enough runs to bound it from both sides."""
+    inside = []
+    for seed in range(20):
+        _, found, truth = aligned(seed=seed, duration_s=80, **HEART_ONLY)
+        inside.append(abs(found.offset_s - 3.2 + truth.pulse_delay_s) < found.uncertainty_s < 0.03)
+    assert np.mean(inside) >= 0.85
+
+
+def test_real_taps_and_real_wearables(data):
+    taps = stream_eval.evaluate(data / "emotibit/tap-shifted_v0.0.0_cyton.zip").pairings[0].alignment
+    assert taps.offset_s == pytest.approx(17.29, abs=0.06) and len(taps.taps) == 3
+    result = stream_eval.evaluate(data / "devices/wearablehrv", device="rhythm")
+    (against_ecg,) = (pairing for pairing in result.pairings if "vu" in pairing.reference)
+    assert against_ecg.alignment.zone_s == 7200 and against_ecg.scores["hr"].mae < 4

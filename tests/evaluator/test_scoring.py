@@ -1,0 +1,181 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from stream_eval.evaluator import Evaluator
+from stream_eval.evaluator.epochs import Held, paired_means
+from stream_eval.events import OPERATOR, Chunk, Mark, Stream, chunk
+from tests.pieces import HEART_ONLY, as_live, only, run, said, score, simulated
+
+T = np.arange(0.0, 300.0)
+
+
+def ours(signal, t, v=None, **more):
+    return chunk(Stream("emotibit", signal, **more), t, v)
+
+
+def theirs(signal, t, v=None, **more):
+    return chunk(Stream("truth", signal, **more), t, v)
+
+
+def scores(*wholes, **settings):
+    return score(list(wholes), **{"align": "none"} | settings).pairings[0].scores
+
+
+@given(st.integers(0, 10_000))
+def test_epoch_means_equal_a_fine_grid(seed):
+    rng = np.random.default_rng(seed)
+    held = [Held(np.sort(rng.integers(0, 3000, 40)) / 100, rng.normal(70, 9, 40), 1.5) for _ in range(2)]
+    means = paired_means(np.arange(0.0, 31, 5), *held)
+    fine = np.full((2, 3200), np.nan)
+    for row, series in zip(fine, held, strict=True):
+        for t, v in zip(series.t, series.v, strict=True):
+            row[round(t * 100) : round(t * 100) + 150] = v
+    for k in range(6):
+        epoch = fine[:, 500 * k : 500 * k + 500]
+        both = epoch[:, np.isfinite(epoch).all(axis=0)]
+        if both.shape[1] != 250:
+            expected = both[0].mean() if both.shape[1] > 250 else np.nan
+            assert means.device[k] == pytest.approx(expected, nan_ok=True)
+
+
+def test_latency_is_reported_and_left_in_the_error():
+    curve = 80 + 15 * np.sin(T / 9)
+    got = scores(ours("hr", T + 3, curve), theirs("hr", T, curve))["hr"]
+    assert got.latency_s == pytest.approx(3, abs=0.3) and got.mae > 2 and got.convention == "clock"
+
+
+def test_rate_curves_alone_never_set_the_clock():
+    curve = 80 + 15 * np.sin(T / 9)
+    wholes = [ours("hr", T, curve), theirs("hr", T + 7, curve)]
+    assert scores(*wholes, align="auto")["hr"].withheld
+    assert scores(*wholes, align="auto", offset_s=7.0)["hr"].mae == pytest.approx(0, abs=1e-9)
+
+
+def test_a_device_cannot_pass_by_going_silent():
+    awake = (T < 100) | (T > 280)
+    got = scores(ours("hr", T[awake], np.full(awake.sum(), 70)), theirs("hr", T, np.full(300, 70)))["hr"]
+    assert (
+        got.mae == 0
+        and got.availability == pytest.approx(0.41, abs=0.02)
+        and got.withheld
+        and not got.verdict
+    )
+
+
+def test_nor_by_dying_in_a_live_run():
+    wholes, truth = simulated(duration_s=200, **HEART_ONLY)
+    dead = [w[w.t < truth.scenario.start + 90] if w.stream.device == "emotibit" else w for w in wholes]
+    result, _ = run(as_live(dead))
+    got = result.pairings[0].scores
+    assert got["hr"].availability < 0.5 and got["hr"].withheld and got["beats"].recall < 0.5
+    assert said(result, "gone silent")
+
+
+def test_a_bad_reference_is_left_out_and_not_blamed_on_the_device():
+    wholes, _ = simulated(duration_s=200, **HEART_ONLY)
+    (ecg,) = only(wholes, "ecg")
+    noisy = ecg.v.copy()
+    noisy[20_000:30_000] += np.random.default_rng(0).normal(0, 3000, (10_000, 1))
+    clean, spoiled = (score([*only(wholes, "ppg_ir"), Chunk(ecg.stream, ecg.t, v)]) for v in (ecg.v, noisy))
+    got = spoiled.pairings[0].scores
+    assert got["hr"].scored == "built-in PPG detector"
+    assert got["hr"].mae < clean.pairings[0].scores["hr"].mae + 0.3 and got["beats"].f1 > 0.97
+    assert 0.7 < got["hr"].coverage < 0.85 and got["hr"].availability > 0.97
+
+
+@pytest.mark.parametrize("wild", [np.nan, np.inf, 0.0, 1e18, 1_750_000_900.0])
+@pytest.mark.parametrize("signal", ["ecg", "ppg_ir", "hr"])
+def test_one_wild_stamp_or_value_spoils_nothing(signal, wild):
+    wholes = only(simulated(duration_s=70, **HEART_ONLY)[0], "ecg", "ppg_ir", "hr")
+    expected = score(wholes).pairings[0].scores["hr"]
+    (whole,) = only(wholes, signal)
+    whole.t[len(whole.t) // 2] = wild
+    whole.v[len(whole.t) // 3] = np.nan
+    result = score(wholes)
+    assert result.pairings[0].scores["hr"].mae == pytest.approx(expected.mae, abs=0.1)
+    assert said(result, "left out")
+
+
+def test_late_samples_are_counted_and_marked():
+    evaluator = Evaluator()
+    evaluator.push(ours("hr", T[:9], T[:9] + 60))
+    assert Mark(Stream("emotibit", "hr"), "late", 2) in evaluator.push(ours("hr", [3, 4, 9], [1, 1, 69]))
+    assert (evaluator.finish().streams[0].late, evaluator.finish().streams[0].samples) == (2, 10)
+
+
+def test_beats_of_a_pulse_and_an_ecg_are_not_matched_as_given():
+    assert scores(*only(simulated(duration_s=60)[0], "ecg", "hr"))["beats"] is None
+
+
+def test_labels_count_by_duration_whatever_their_case():
+    truth = theirs("labels", [0, 60, 80, 100], ["Sit", "", "stand", ""])
+    got = scores(ours("labels", [0, 45, 90, 120], ["sit", "STAND", "sit", ""]), truth)["labels"]
+    assert got.confusion == [[45, 15], [10, 10]] and got.balanced_accuracy == 0.625
+
+
+def test_a_steady_classifier_that_falls_silent_is_not_held_for_ever():
+    t = np.append(T[:50], 299)
+    assert (
+        scores(ours("labels", t, ["sit"] * 51), theirs("labels", [0], ["sit"]))["labels"].availability < 0.25
+    )
+
+
+def test_trials_count_once_each_and_no_answer_is_wrong():
+    asked, truth = np.arange(40) * 4.0, np.array(["left", "right"] * 20)
+    answered = np.arange(40) < 30
+    t = np.sort([*(asked[answered] + 1.5), *(asked[answered] + 3)])  # and each time, a second thought
+    said = np.ravel([truth[answered], np.full(30, "left")], "F")
+    result = score([ours("labels", t, said), theirs("markers", asked, truth)], align="none")
+    got = result.pairings[0].scores["labels"]
+    assert (got.trials, got.balanced_accuracy, got.decision_latency_s, got.chance) == (40, 0.75, 1.5, 0.5)
+    assert result.pairings[0].live_scores["labels"].balanced_accuracy == 1
+
+
+@pytest.mark.parametrize(
+    ("typed", "choice", "quantity"),
+    [
+        ("97", "auto", "spo2"),
+        ("64", "auto", "hr"),
+        ("88 bpm", "auto", "hr"),
+        ("88", "hr", "hr"),
+        ("88", "auto", None),
+    ],
+)
+def test_numbers_typed_as_notes_are_a_reference(typed, choice, quantity):
+    wholes = [w for w in simulated(duration_s=90)[0] if w.stream.device == "emotibit"]
+    t = wholes[0].t[0] + np.arange(0, 90, 2)
+    notes = chunk(Stream(OPERATOR, "notes", clock="shared"), t, ["sat down", *[typed] * 44])
+    result = score([*wholes, notes], notes=choice)
+    assert [list(pairing.scores) for pairing in result.pairings] == ([[quantity]] if quantity else [])
+    assert said(result, "Read the numbers" if quantity else "--notes")
+
+
+def test_the_spo2_baseline_follows_a_desaturation():
+    wholes, _ = simulated(duration_s=200, oximeter=True, desaturation=8, taps="none", posture_s=None)
+    got = score([w for w in wholes if w.stream.device == "emotibit"]).pairings[0].scores["spo2"]
+    assert got.arms < 1.5 < got.constant_rmse and got.pearson > 0.9 and "uncalibrated" in got.scored
+
+
+def test_each_reference_is_scored_by_itself_and_each_step_too():
+    wholes, truth = simulated()
+    strap = theirs("ibi", truth.beats[1:] - 9, np.diff(truth.beats) * 1e3)
+    both, alone = score([*wholes, strap]), score(wholes)
+    assert both.pairings[0] == alone.pairings[0]
+    assert both.pairings[1].alignment.offset_s == pytest.approx(-9 - truth.pulse_delay_s, abs=0.02)
+    assert [step.label for step in both.pairings[0].steps] == ["sit", "stand", "sit", "stand"]
+
+
+@pytest.mark.parametrize(
+    ("wholes", "words"),
+    [
+        ([ours("hr", T, T + 60)], "no reference"),
+        ([ours("hr", T, T + 60), theirs("hr", T + 1e6, T + 60)], "do not overlap"),
+        ([ours("hr", T, T + 60), theirs("speed", T, T)], "Nothing can be scored"),
+    ],
+)
+def test_with_nothing_to_score_an_error_says_why(wholes, words):
+    result = score(wholes)
+    assert not result.pairings
+    assert [words in notice.text for notice in result.notices if notice.level == "error"] == [True]

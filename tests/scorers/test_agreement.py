@@ -1,0 +1,76 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import signal, stats
+from sklearn import metrics
+
+from stream_eval.scorers.agreement import QUANTITIES, Agreement
+from stream_eval.scorers.base import Windowed
+from stream_eval.scorers.stats import mean_interval, regression, t_quantile
+from tests.pieces import cuts
+
+
+@given(st.integers(0, 10_000), st.sampled_from(["whole", "singly", 1, 2]))
+def test_every_figure_equals_scipy_and_scikit_learn(seed, how):
+    rng = np.random.default_rng(seed)
+    truth = rng.normal(80, 10, rng.integers(5, 200)).round()  # with ties
+    device = (0.9 * truth + rng.normal(9, 5, len(truth))).round()
+    scorer, edges = Agreement(QUANTITIES["hr"]), cuts(len(truth), how)
+    for k in range(len(edges) - 1):
+        part = Agreement()
+        part.update(device[edges[k] : edges[k + 1]], truth[edges[k] : edges[k + 1]])
+        scorer.merge(part)
+    got, line, error = scorer.result(), stats.linregress(truth, device), device - truth
+    shift, ratio = error.mean() / np.sqrt(device.std() * truth.std()), device.std() / truth.std()
+    expected = {
+        "mae": metrics.mean_absolute_error(truth, device),
+        "rmse": metrics.root_mean_squared_error(truth, device),
+        "mape": 100 * metrics.mean_absolute_percentage_error(truth, device),
+        "bias": error.mean(),
+        "limits": stats.norm.interval(0.95, error.mean(), error.std(ddof=1)),
+        "slope": line.slope,
+        "intercept": line.intercept,
+        "pearson": line.rvalue,
+        "spearman": stats.spearmanr(truth, device).statistic,
+        "kendall": stats.kendalltau(truth, device).statistic,
+        "concordance": line.rvalue * 2 / (ratio + 1 / ratio + shift**2),  # Lin's own form
+        "constant_rmse": metrics.root_mean_squared_error(truth, np.full(len(truth), truth.mean())),
+        "constant_mae": min(np.abs(truth - constant).mean() for constant in truth),
+        "within_tolerance": np.mean(
+            [abs(e) <= 5 or abs(e) <= 0.1 * t for e, t in zip(error, truth, strict=True)]
+        ),
+    }
+    for name, value in expected.items():
+        assert getattr(got, name) == pytest.approx(value, abs=1e-9), name
+    assert regression(truth, device).std_err == pytest.approx(line.stderr)
+
+
+def test_what_cannot_be_computed_is_none():
+    scorer = Agreement()
+    scorer.update([np.nan, 1.0], [1.0, np.inf])
+    assert scorer.result() is None and scorer.running() == {}
+    scorer.update([1.0, 2.0], [0.0, 0.0])
+    got = scorer.result()
+    assert (got.mae, got.mape, got.slope, got.pearson, got.kendall, got.mae_ci) == (1.5, *[None] * 5)
+    assert got.narrow_range
+
+
+def test_the_recent_view_forgets():
+    windowed = Windowed(Agreement, size=2)
+    for error in (9, 1, 3):
+        part = Agreement()
+        part.update([60 + error], [60])
+        windowed.add(part)
+    assert windowed.recent().result().mae == 2
+    assert windowed.total.result().mae == pytest.approx(13 / 3)
+
+
+def test_intervals_allow_for_autocorrelation():
+    errors = signal.lfilter([1], [1, -0.9], np.random.default_rng(0).normal(size=(600, 820)))[:, 100:]
+    assert 0.91 <= np.mean([low < 0 < high for low, high in map(mean_interval, errors)]) <= 0.98
+
+
+def test_t_quantiles():
+    for dof in (1, 2, 3, 5, 19, 400):
+        assert t_quantile(dof) == pytest.approx(stats.t.ppf(0.975, dof), rel=2e-3)
