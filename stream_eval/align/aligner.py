@@ -149,7 +149,7 @@ class Aligner:
                 if not again or miss_s < 2 * NEAR_S:
                     self._dissent = before if before and abs(match.lag_s - before.lag_s) < NEAR_S else match
                     return
-            if miss_s > MOTION_GATE_S + 4 * sd_s:
+            if miss_s > MOTION_GATE_S + 4 * math.hypot(sd_s, match.sd_s):
                 if self.heart and self.heart.fresh_t > match.t - WINDOW_S / 2 and not self.heart.lost:
                     self._conflict_s = miss_s
                     return

@@ -37,6 +37,7 @@ AMPLE_RANK_Z = 5.5  # is support enough by itself, as when both series are noisy
 # neighbouring beat fit better than the true one, by up to this much per beat.
 BREATHING_PER_BEAT = 0.08
 BREATHING_S = 0.0045  # and so errors smaller than this tell two lags apart only weakly
+SMOOTH_ERROR_S, SMOOTH_ERROR_FACTOR = 0.012, 3.0  # larger swings than a pulse makes ask for more support
 CONTRADICTION = 6.0  # a rival that leads by this much over the latest beats means that the clock has stepped
 
 _KERNEL = hann(9)
@@ -159,6 +160,17 @@ def _likelihood(error: Table, valid: Table, finest_s: float = FINEST_S) -> Table
     return np.asarray(np.log((1 - STRAY_SHARE) * density + STRAY_SHARE))
 
 
+def _level_and_change(intervals: Floats) -> Table:
+    return np.array([intervals - np.median(intervals), np.diff(intervals, prepend=intervals[0])])
+
+
+def _is_timing_noise(error: Floats) -> bool:
+    """A beat timed late lengthens one interval and shortens the next. Two hearts differ smoothly instead."""
+    bound = 4 * np.median(np.abs(error))
+    x = error.clip(-bound, bound)
+    return bool((0.3 * (x @ x) + 2 * (x[1:] @ x[:-1])) / len(x) < SMOOTH_ERROR_S**2)
+
+
 def _rank_z(x: Floats, y: Floats) -> float:
     """Rank correlation with logistic scores, in standard errors."""
     share = (np.array([x, y]).argsort(axis=1).argsort(axis=1) + 0.5) / len(x)
@@ -176,8 +188,11 @@ def _weigh(
     single = valid & (np.diff(index, axis=1) == 1)
     order = min(max(len(own) // BEATS_PER_ORDER, 1), MAX_ORDER)
 
-    usual = float(np.median(own))
-    surprise = _surprise(own[None] - usual, np.ones((1, len(own)), bool), order)
+    # A rate that is climbing is foreseen better from its changes. Two people who stand up together both climb.
+    everywhere = np.ones((2, len(own)), bool)
+    views = _surprise(_level_and_change(own), everywhere, order)
+    view = int(_likelihood(views, everywhere).sum(axis=1).argmax())
+    surprise = views[view : view + 1]
     unrelated = _likelihood(np.broadcast_to(surprise, paired.shape), valid)
 
     def evidence(errors: Table, finest_s: float = FINEST_S) -> Table:
@@ -196,11 +211,11 @@ def _weigh(
 
     tests = []
     if not related:
-        theirs = _surprise(paired[best : best + 1] - np.median(paired[best, used]), used[None], order)
+        theirs = _surprise(_level_and_change(paired[best])[view : view + 1], used[None], order)
         rank_z = _rank_z(theirs[0, used], surprise[0, used])
         needed = MIN_SUPPORT + caution + SUPPORT_PER_BEAT * beats + FEW_BEATS / (beats * valid[best].mean())
         support = max(whitened[best].sum() / needed, rank_z / np.sqrt(AMPLE_RANK_Z**2 + 2 * caution))
-        tests += [support, rank_z / MIN_RANK_Z]
+        tests += [support / (1 if _is_timing_noise(error[best, used]) else SMOOTH_ERROR_FACTOR), rank_z / MIN_RANK_Z]
     rivals = (index == index[best]).mean(axis=1) < 0.5
     if rivals.any():
         coarse = evidence(unforeseen, BREATHING_S)

@@ -21,6 +21,7 @@ INTERVAL_BLOCK, INTERVAL_AHEAD_BLOCKS = 1, 4  # straps deliver up to four interv
 PROBE_S = 3.0  # how much is watched to learn the rate of a stream
 MIN_GAP_S = 0.06  # under one lost EmotiBit packet, over the jitter of the earliest arrivals
 CREEP = 5e-4  # lets times rise toward later arrivals, which makes up for error in the rate
+SETTLING_BLOCKS = 30  # until the rate is known this long, they may rise faster
 RATE_ANCHORS = 120  # blocks over which the true rate is measured
 RATE_EVERY = 16  # blocks between measurements, once the rate has settled
 MAX_RATE_ERROR = 0.04
@@ -101,7 +102,10 @@ class Retimer:
         latest = np.minimum.accumulate(origin[::-1])[::-1][:size]
         # An interval list loses whole beats, and its arrivals scatter over most of one.
         gap_s = 0.7 * float(elapsed[0]) if self._intervals else max(MIN_GAP_S, 1.5 * self._unit_s)
-        carried = self._last + CREEP * float(elapsed[size - 1])
+        if len(stamps) <= size * self._ahead:
+            gap_s += BLOCK_S  # at the very end, a late burst has no later one to correct it
+        creep = CREEP * (1 if self._intervals else max(1, SETTLING_BLOCKS / (self._blocks + 1)) ** 2)
+        carried = self._last + min(creep, MAX_RATE_ERROR) * float(elapsed[size - 1])
         shift: Floats | float = (
             min(float(latest[0]), carried) if latest[0] - carried < gap_s else float(latest[0])
         )

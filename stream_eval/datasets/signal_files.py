@@ -103,6 +103,7 @@ class _Table:
         self._member, self._stream, self._tag, self._clock = member, stream, tag, clock
         self._retiming = _Retiming(stream) if clock and Retimer(stream).active else None
         titles = stream.channels if len(stream.channels) == width > 1 else (stream.signal,) * width
+        titles = tuple(f"{stream.signal}_{title}" if title in ("x", "y", "z") else title for title in titles)
         names = Names(*TIME_COLUMNS)
         self._titles = [tag] if tag else [names.new(_plain(title or stream.signal)) for title in titles]
 

@@ -48,7 +48,8 @@ def test_taps_at_both_ends_give_the_drift():
 @pytest.mark.parametrize("taps", ["none", "start"])
 def test_walking_never_slips(seed, taps):
     _, found, truth = aligned(seed=seed, duration_s=120, walking=(20, 90), taps=taps, **MOTION_ONLY)
-    assert worst(found, truth) < 0.12 and not found.clock_steps
+    assert all(abs(error) < 0.12 for error in errors(found, truth).values()) and not found.clock_steps
+    assert found.offset_s is not None or taps == "none"
 
 
 def test_after_taps_beats_follow_the_drift_and_the_delays_stay_apart():
