@@ -23,6 +23,8 @@ def peaks(x: Floats, reach: int) -> tuple[NDArray[np.intp], Floats]:
     """Maxima within `reach` samples of a signal that has that much context, and their sub-sample shifts."""
     inner = x[reach:-reach]
     at = np.flatnonzero((inner > x[reach - 1 : -reach - 1]) & (inner >= x[reach + 1 : len(x) - reach + 1]))
+    for step in (-reach // 2, reach // 2, -reach, reach):  # cheap tests first, which most fail
+        at = at[inner[at] >= x[at + reach + step]]
     at = at[inner[at] >= np.lib.stride_tricks.sliding_window_view(x, 2 * reach + 1)[at].max(axis=1)]
     before, top, after = x[at + reach - 1], x[at + reach], x[at + reach + 1]
     return at, 0.5 * (before - after) / ((before - top) + (after - top))

@@ -4,6 +4,7 @@ import math
 from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -119,15 +120,13 @@ class BeatDetector:
             or (since_s < shape.echo_s and hump.height < shape.echo_share * last.height)
         ):
             return False
-        ahead = []
-        for other in self._pending:
-            if other.t > hump.t + LOOK_S:
-                break
-            ahead.append(other)
+        bar = shape.threshold * level
+        if hump.height >= bar and 1.2 * usual_s - shape.apart_s <= since_s <= FORGET_S:
+            return True  # no room for another beat to keep the rhythm instead
+        ahead = list(takewhile(lambda other: other.t <= hump.t + LOOK_S, self._pending))
         if since_s > FORGET_S:
             self._heights.clear()
             return all(hump.height >= 0.6 * other.height for other in ahead)
-        bar = shape.threshold * level
         following = next((other for other in ahead if other.height >= bar), None)
         if hump.height >= bar:
             if not (usual_s and following and abs(following.t - last.t - usual_s) < 0.2 * usual_s):

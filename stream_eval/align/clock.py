@@ -20,6 +20,7 @@ WANDER_SD_S, WANDER_TIME_S = 0.006, 60.0
 SWAY_SD_S = 0.05  # two parts of a body do not move at the same instant, as two devices tapped together do
 UNKNOWN_S = 10.0  # the prior of a delay, and of the offset after a step: wide enough to say nothing
 
+_STILL = np.eye(5)
 _SEES = {
     "taps": np.array([1.0, 0, 0, 0, 0]),
     "movement": np.array([1.0, 0, 0, 0, 1]),
@@ -46,16 +47,8 @@ class Belief(NamedTuple):
 
     def ahead(self, t: float) -> "Belief":
         """The belief carried to another time, earlier or later, with no new evidence."""
-        move, span = _transition(t - self.t), abs(t - self.t)
-        covariance = move @ self.covariance @ move.T
-        walk = DRIFT_WALK**2 * span
-        covariance[OFFSET, OFFSET] += walk * span**2 / 3
-        covariance[OFFSET, DRIFT] += walk * (t - self.t) / 2
-        covariance[DRIFT, OFFSET] += walk * (t - self.t) / 2
-        covariance[DRIFT, DRIFT] += walk
-        covariance[DELAY, DELAY] += DELAY_WALK_S**2 * span
-        covariance[WANDER, WANDER] += WANDER_SD_S**2 * (1 - move[WANDER, WANDER] ** 2)
-        return Belief(t, move @ self.mean, covariance)
+        move, noise = _transition(t - self.t)
+        return Belief(t, move @ self.mean, move @ self.covariance @ move.T + noise)
 
     def lag(self, motion: bool) -> tuple[float, float]:
         """The clock offset, or else the lag of the beats, and its standard deviation."""
@@ -71,10 +64,15 @@ class Belief(NamedTuple):
         return float(self.mean[DRIFT]) * 1e6 if known else None
 
 
-def _transition(span_s: float) -> Floats:
-    move = np.eye(5)
-    move[OFFSET, DRIFT], move[WANDER, WANDER] = span_s, math.exp(-abs(span_s) / WANDER_TIME_S)
-    return move
+def _transition(span_s: float) -> tuple[Floats, Floats]:
+    """How the state moves over a span, and the uncertainty that the span adds."""
+    move, noise = _STILL.copy(), np.zeros(_STILL.shape)
+    kept, walk = math.exp(-abs(span_s) / WANDER_TIME_S), DRIFT_WALK**2 * abs(span_s)
+    move[OFFSET, DRIFT], move[WANDER, WANDER] = span_s, kept
+    noise[OFFSET, OFFSET], noise[DRIFT, DRIFT] = walk * span_s**2 / 3, walk
+    noise[OFFSET, DRIFT] = noise[DRIFT, OFFSET] = walk * span_s / 2
+    noise[DELAY, DELAY], noise[WANDER, WANDER] = DELAY_WALK_S**2 * abs(span_s), WANDER_SD_S**2 * (1 - kept**2)
+    return move, noise
 
 
 def _expect(before: Belief, seen: Observation) -> Belief:
@@ -121,7 +119,7 @@ class Clock:
         smoothed = self._beliefs[-1:]
         for belief, seen in zip(self._beliefs[-2::-1], self.observations[:0:-1], strict=True):
             prior, later = _expect(belief, seen), smoothed[-1]
-            gain = np.linalg.solve(prior.covariance, _transition(seen.t - belief.t) @ belief.covariance).T
+            gain = np.linalg.solve(prior.covariance, _transition(seen.t - belief.t)[0] @ belief.covariance).T
             covariance = belief.covariance + gain @ (later.covariance - prior.covariance) @ gain.T
             smoothed.append(Belief(belief.t, belief.mean + gain @ (later.mean - prior.mean), covariance))
         return smoothed[::-1]

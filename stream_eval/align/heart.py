@@ -17,7 +17,9 @@ GATE_S = 0.09  # posture moves the pulse by less than this; a lag further off is
 MIN_SCATTER_S = 0.004
 DELAYS_S = (-0.4, 1.6)  # from a beat in the reference to the same beat in a device, at the outside
 BREAK_S = 3.0  # a hole this long in the beats may hide a clock step
-AUDIT_S = 60.0  # a step of a whole number of beats shows only in a full search, so one is made this often
+# A step of a whole number of beats shows only in a full search of the last minute. One is made whenever
+# the beats scatter more than they used to, and now and then in any case.
+AUDIT_S, ROUTINE_AUDIT_S, RISEN = 60.0, 300.0, 1.3
 SUSPECT_S = 90.0  # how long a suspicion is pursued while the beats go on fitting
 MAX_SLIP_S = 2.5  # rebuilt beat times can be out by a few beats; more is the clock
 DOUBT = 0.6  # a rival lag of this strength withholds the offset
@@ -40,7 +42,7 @@ class HeartTracker:
         self._since = -math.inf  # beats before this do not count in a search
         self._suspect = False
         self._cursor = self._searched = -math.inf
-        self._scatter_s = MIN_SCATTER_S
+        self._scatter_s = self._recent_scatter_s = MIN_SCATTER_S
         self._stray: list[float] = []  # the last groups' errors, while they agree on missing the lag
         self._lean = 0.0
 
@@ -55,7 +57,8 @@ class HeartTracker:
         if self._suspect and not self.lost and self.fresh_t - self._since > SUSPECT_S and not self._stray:
             self._suspect = False
         if self.found and not self._suspect:
-            self._since, pause_s = end - AUDIT_S, AUDIT_S
+            risen = self._recent_scatter_s > RISEN * self._scatter_s
+            self._since, pause_s = end - AUDIT_S, AUDIT_S / 3 if risen else ROUTINE_AUDIT_S
         else:
             # One more second of beats changes little once there are many.
             pause_s = min(
@@ -93,8 +96,7 @@ class HeartTracker:
     def _lock(self, finding: Finding) -> None:
         size = GROUP_BEATS + 2
         starts = range(len(finding.t) % size, len(finding.t), size)
-        changes = np.abs(np.diff(finding.lags_s))
-        scatter_s = max(MIN_SCATTER_S, 1.05 * median(changes))
+        scatter_s = _scatter(finding.lags_s)
         groups = [_observe(finding.t[k : k + size], finding.lags_s[k : k + size], scatter_s) for k in starts]
         seen: list[Observation] = []
         for group in reversed(groups):
@@ -114,7 +116,8 @@ class HeartTracker:
             seen[-1] = replace(seen[-1], step=self.found)
         self._clock.add(seen, replacing_beats_after=min(self._since, seen[-1].t))
         self.found, self.lost, self._suspect, self._stray = True, False, False, []
-        self._scatter_s, self._cursor, self.fresh_t = scatter_s, float(finding.t[-1]), float(finding.t[-1])
+        self._scatter_s = self._recent_scatter_s = scatter_s
+        self._cursor = self.fresh_t = float(finding.t[-1])
 
     def _follow(self, end: float, limit: float) -> None:
         belief = self._clock.at(end)
@@ -149,14 +152,19 @@ class HeartTracker:
         if abs(self._lean) > 3 * math.hypot(WANDER_SD_S, sd_s, seen.sd_s / 2):
             seen, self._lean = replace(seen, slack_s=abs(self._lean)), 0.0
         self._clock.add([seen])
-        self._scatter_s += 0.05 * (
-            max(MIN_SCATTER_S, 1.05 * median(abs(lags_s[1:] - lags_s[:-1]))) - self._scatter_s
-        )
+        scatter_s = _scatter(lags_s)
+        self._scatter_s += 0.03 * (scatter_s - self._scatter_s)
+        self._recent_scatter_s += 0.25 * (scatter_s - self._recent_scatter_s)
         self.fresh_t = self._cursor
 
     def _doubt(self, since: float) -> None:
         if not self._suspect:
             self._suspect, self._since = True, since
+
+
+def _scatter(lags_s: Floats) -> float:
+    """A standard deviation that neither drift nor a stray beat disturbs."""
+    return max(MIN_SCATTER_S, 1.05 * median(np.abs(lags_s[1:] - lags_s[:-1])))
 
 
 def _observe(t: Floats, lags_s: Floats, scatter_s: float) -> Observation | None:

@@ -37,7 +37,7 @@ AMPLE_RANK_Z = 5.5  # is support enough by itself, as when both series are noisy
 # neighbouring beat fit better than the true one, by up to this much per beat.
 BREATHING_PER_BEAT = 0.08
 BREATHING_S = 0.0045  # and so errors smaller than this tell two lags apart only weakly
-SMOOTH_ERROR_S, SMOOTH_ERROR_FACTOR = 0.012, 3.0  # larger swings than a pulse makes ask for more support
+SMOOTH_ERROR_S, SMOOTH_ERROR_FACTOR = 0.012, 2.5  # larger swings than a pulse makes ask for more support
 CONTRADICTION = 6.0  # a rival that leads by this much over the latest beats means that the clock has stepped
 
 _KERNEL = hann(9)
@@ -215,7 +215,10 @@ def _weigh(
         rank_z = _rank_z(theirs[0, used], surprise[0, used])
         needed = MIN_SUPPORT + caution + SUPPORT_PER_BEAT * beats + FEW_BEATS / (beats * valid[best].mean())
         support = max(whitened[best].sum() / needed, rank_z / np.sqrt(AMPLE_RANK_Z**2 + 2 * caution))
-        tests += [support / (1 if _is_timing_noise(error[best, used]) else SMOOTH_ERROR_FACTOR), rank_z / MIN_RANK_Z]
+        tests += [
+            support / (1 if _is_timing_noise(error[best, used]) else SMOOTH_ERROR_FACTOR),
+            rank_z / MIN_RANK_Z,
+        ]
     rivals = (index == index[best]).mean(axis=1) < 0.5
     if rivals.any():
         coarse = evidence(unforeseen, BREATHING_S)

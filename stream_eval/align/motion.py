@@ -61,7 +61,8 @@ def _axes(parts: Sequence[Series], first: int, count: int) -> Floats:
     axes, row = np.zeros((sum(part.v.shape[1] for part in parts) or 1, count)), 0
     for part in parts:
         t, v = part.between((first - 0.5) / RATE_HZ, (first + count - 0.5) / RATE_HZ)
-        axes[row : row + v.shape[1], np.rint(t * RATE_HZ).astype(np.intp) - first] = v.T
+        places = slice(None) if len(t) == count else np.rint(t * RATE_HZ).astype(np.intp) - first
+        axes[row : row + v.shape[1], places] = v.T
         row += v.shape[1]
     return axes
 

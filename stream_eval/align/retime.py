@@ -80,49 +80,57 @@ class Retimer:
     def _release(self, final: bool) -> tuple[Floats, NDArray[Any]]:
         if not self._unit_s and len(self._t):
             self._learn_rate(final)
-        size, reach = self._size, self._size * (self._ahead + 1)
-        count = (
-            len(self._t) if final else max(0, len(self._t) - reach + size) // size * size * bool(self._unit_s)
-        )
-        times = np.empty(count)
-        counting = np.arange(1.0, reach + 1)
-        for first in range(0, count, size):
-            stamps = self._t[first : first + reach]
-            x = np.cumsum(self._v[first : first + reach, 0]) if self._intervals else counting[: len(stamps)]
-            times[first : first + size] = self._block(stamps, x)
+        size, ahead = self._size, self._size * self._ahead
+        count = len(self._t) if final else max(0, len(self._t) - ahead) // size * size * bool(self._unit_s)
+        times, first = np.empty(count), 0
+        while first < count:
+            # As many blocks as share one estimate of the rate.
+            blocks = 1 if self._blocks < RATE_EVERY else RATE_EVERY - self._blocks % RATE_EVERY
+            end = min(count, first + blocks * size)
+            stamps = self._t[first : end + ahead]
+            x = np.arange(len(stamps) + 1.0) + self._position
+            if self._intervals:
+                x = np.cumsum([self._position, *self._v[first : end + ahead, 0]])
+            times[first:end], first = self._place(stamps, x, end - first), end
+            if self._blocks >= 4 and (self._blocks <= RATE_EVERY or self._blocks % RATE_EVERY == 0):
+                (self._follow_unit if self._intervals else self._follow_rate)(*np.array(self._anchors).T)
         v = self._v[:count]
         self._t, self._v = self._t[count:], self._v[count:]
         return times, v
 
-    def _block(self, stamps: Floats, x: Floats) -> Floats:
-        """Times of one block. `x` counts from the last sample released; the stamps run on past the block."""
-        size = min(self._size, len(stamps))
+    def _place(self, stamps: Floats, x: Floats, count: int) -> Floats:
+        """Times of the first `count` samples. `x` counts along the stream, from the last sample released."""
+        size, ahead = self._size, self._ahead
         elapsed = x * self._unit_s
-        origin = stamps - elapsed  # where each arrival would put the last sample released
-        latest = np.minimum.accumulate(origin[::-1])[::-1][:size]
-        # An interval list loses whole beats, and its arrivals scatter over most of one.
-        gap_s = 0.7 * float(elapsed[0]) if self._intervals else max(MIN_GAP_S, 1.5 * self._unit_s)
-        if len(stamps) <= size * self._ahead:
-            gap_s += BLOCK_S  # at the very end, a late burst has no later one to correct it
-        creep = CREEP * (1 if self._intervals else max(1, SETTLING_BLOCKS / (self._blocks + 1)) ** 2)
-        carried = self._last + min(creep, MAX_RATE_ERROR) * float(elapsed[size - 1])
-        shift: Floats | float = (
-            min(float(latest[0]), carried) if latest[0] - carried < gap_s else float(latest[0])
-        )
-        if latest[-1] - shift >= gap_s:
-            shift = np.full(size, shift)
-            while (late := np.flatnonzero(latest - shift >= gap_s)).size:
-                shift[late[0] :] = latest[late[0]]
-        times = elapsed[:size] + shift
-        if times[0] <= self._last:
-            times = np.maximum(times, self._last + 1e-4 * np.arange(1, size + 1))
-        best = int(origin[: None if self._intervals else size].argmin())
-        self._anchors.append((self._position + float(x[best]), float(stamps[best])))
-        self._blocks += 1
-        if self._blocks >= 4 and (self._blocks <= RATE_EVERY or self._blocks % RATE_EVERY == 0):
-            (self._follow_unit if self._intervals else self._follow_rate)(*np.array(self._anchors).T)
-        self._position += float(x[size - 1])
-        self._last = float(times[-1])
+        origins = np.full((-(-count // size) + ahead) * size, np.inf)  # the stream's start, by each arrival
+        origins[: len(stamps)] = stamps - elapsed[1:]
+        earliest = origins.reshape(-1, size).argmin(axis=1) + np.arange(0, len(origins), size)
+        lows, times = origins[earliest].tolist(), elapsed[1 : count + 1].copy()
+        for block, start in enumerate(range(0, count, size)):
+            end = min(start + size, count)
+            span_s, later = elapsed.item(end) - elapsed.item(start), min(lows[block + 1 : block + ahead + 1])
+            # An interval list loses whole beats, and its arrivals scatter over most of one.
+            gap_s = 0.7 * span_s if self._intervals else max(MIN_GAP_S, 1.5 * self._unit_s)
+            if lows[block + ahead] == math.inf:
+                gap_s += BLOCK_S  # at the very end, a late burst has no later one to correct it
+            creep = CREEP * (1 if self._intervals else max(1, SETTLING_BLOCKS / (self._blocks + 1)) ** 2)
+            carried = self._last - elapsed.item(start) + min(creep, MAX_RATE_ERROR) * span_s
+            bound = min(lows[block], later)
+            origin: Floats | float = min(bound, carried) if bound - carried < gap_s else bound
+            if min(origins.item(end - 1), later) - origin >= gap_s:
+                bounds = np.minimum(np.minimum.accumulate(origins[start:end][::-1])[::-1], later)
+                origin = np.full(end - start, origin)
+                while (late := np.flatnonzero(bounds - origin >= gap_s)).size:
+                    origin[late[0] :] = bounds[late[0]]
+            times[start:end] += origin
+            if times.item(start) <= self._last:
+                times[start:end] = np.maximum(
+                    times[start:end], self._last + 1e-4 * np.arange(1, end - start + 1)
+                )
+            best = earliest.item(lows.index(bound, block) if self._intervals else block)
+            self._anchors.append((x.item(best + 1), stamps.item(best)))
+            self._blocks, self._last = self._blocks + 1, times.item(end - 1)
+        self._position = x.item(count)
         return times
 
     def _follow_unit(self, x: Floats, t: Floats) -> None:

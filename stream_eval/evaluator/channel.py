@@ -68,6 +68,10 @@ class Channel:
         self._work()
         return True
 
+    def spare(self) -> None:
+        """Find no beats here: a better stream of the device has them."""
+        self._detector = self._rhythm = self.beats = self.rate = None
+
     def latest(self) -> float:
         """Its latest stamp that can be believed."""
         checked = self.intake.latest

@@ -116,6 +116,8 @@ class Evaluator:
         if not len(chunk.t):
             return False
         first, late = channel.stamp == -math.inf, channel.intake.late
+        if first:
+            device.spare_if_outdone(channel, announced_too=self._wall is None)
         channel.heard = self._wall
         moved = channel.push(chunk)
         if first and self._wall is not None:

@@ -68,6 +68,15 @@ class Device:
         }
         return channel
 
+    def spare_if_outdone(self, channel: Channel, announced_too: bool) -> None:
+        """At a light's first data: pulses are found in the best light only."""
+        if channel.stream.signal in PPG_SIGNALS:
+            better = PPG_SIGNALS[: PPG_SIGNALS.index(channel.stream.signal)]
+            if any(
+                c.stream.signal in better and (announced_too or c.stamp > -math.inf) for c in self.channels
+            ):
+                channel.spare()
+
     def assign(self, silent_too: bool = True) -> None:
         """Give the streams their roles. A board may announce sensors that it lacks, which stay silent."""
         channels = [c for c in self.channels if silent_too or c.stamp > -math.inf]

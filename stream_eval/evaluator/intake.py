@@ -48,7 +48,12 @@ class Intake:
             return Chunk(self.stream, t, v)
         if self._held:
             t, v = np.concatenate([self._held.t, t]), np.concatenate([self._held.v, v])
-        return self._finish(*self._retimer.push(*self._in_order(*self._without_wild(t, v))))
+        steps = np.diff(t, prepend=self.latest)
+        if steps.min() > 0 and steps.max() <= self._jump_s and not self._held and self.stream.signal != "ibi":
+            self.latest = float(t[-1])  # as nearly always, there is nothing to sort out
+        else:
+            t, v = self._in_order(*self._without_wild(t, v))
+        return self._finish(*self._retimer.push(t, v))
 
     def flush(self) -> Chunk:
         held, self._held = self._held, None
@@ -85,8 +90,6 @@ class Intake:
     def _without_wild(self, t: Floats, v: NDArray[Any]) -> tuple[Floats, NDArray[Any]]:
         """One wild stamp must not move the watermark, or everything after it would be late."""
         self._held = None
-        if self.latest > -math.inf and t.max() - self.latest <= self._jump_s:
-            return t, v
         usable, latest, seen = np.ones(len(t), bool), self.latest, 0
         origin = self.start if self.samples else math.inf
         for k in np.flatnonzero(np.diff(t, prepend=latest) > self._jump_s).tolist():

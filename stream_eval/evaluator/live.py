@@ -19,7 +19,7 @@ Mode: TypeAlias = Literal["given", "clock", "beats"]
 
 CATCH_UP_S = 120.0  # a new account goes back this far, over which drift is still negligible
 DELAY_WINDOW_S = 120.0
-DELAY_EVERY_S = 120.0  # once a delay is settled, it is measured again this often
+DELAY_EVERY_S = 300.0  # once a delay is settled, it is measured again this often
 DELAY_PATIENCE_BEATS = 40  # after this many, the likeliest delay serves although it is not settled
 
 
@@ -80,7 +80,7 @@ class LiveScores:
             if found and (found[1] >= 1 or (len(ours) >= DELAY_PATIENCE_BEATS and not delay.settled)):
                 delay.value_s, delay.settled = found[0], found[1] >= 1
             delay.due = t + (
-                DELAY_EVERY_S if delay.settled else 0 if delay.value_s is None else DELAY_EVERY_S / 4
+                DELAY_EVERY_S if delay.settled else 0 if delay.value_s is None else DELAY_WINDOW_S / 4
             )
         return delay.value_s
 

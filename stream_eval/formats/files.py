@@ -14,7 +14,7 @@ from typing import IO
 from stream_eval.errors import InputError
 from stream_eval.formats.limits import MAX_LINE_BYTES
 
-BLOCK_BYTES = 2**21  # large enough to hide the cost of a call, small enough to stay in the cache
+BLOCK_BYTES = 2**22  # large enough to hide the cost of a call, small enough to stay in the cache
 HEAD_BYTES = 2**18  # what a format is recognised from
 _NOT_ASCII = bytes(range(128, 256))
 

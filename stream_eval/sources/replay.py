@@ -15,9 +15,9 @@ from stream_eval.align.aligner import ZONE_S
 from stream_eval.datasets.dataset import Dataset, Feed
 from stream_eval.events import Chunk, End, Event, Floats, Gap, Notice, Packets, Progress, Stream, Tick, chunk
 
-FLAT_OUT_SLICE_S = 120.0
+FLAT_OUT_SLICE_S = 300.0
 PACED_SLICE_S = 0.1  # of wall time
-AHEAD = 8  # events read ahead for each feed
+AHEAD = 16  # events read ahead for each feed
 IDLE_S = 60.0  # a longer time with no data at all is skipped
 JOURNAL_BATCH = 2000
 
@@ -115,8 +115,10 @@ async def merged(
     zero: list[float] = []
 
     def due(fresh: Chunk) -> Floats:
-        # From the end, so that one wild stamp cannot hold back all that follows it.
-        t = np.nan_to_num(np.fmin.accumulate(fresh.t[::-1])[::-1], nan=0.0, posinf=0.0, neginf=0.0)
+        t = fresh.t
+        if not ((t[1:] >= t[:-1]).all() and math.isfinite(t[0] + t[-1])):
+            # From the end, so that one wild stamp cannot hold back all that follows it.
+            t = np.nan_to_num(np.fmin.accumulate(t[::-1])[::-1], nan=0.0, posinf=0.0, neginf=0.0)
         stream, first = fresh.stream, float(t[0])
         if stream.device not in origins:
             zero.append(first)

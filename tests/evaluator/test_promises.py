@@ -9,7 +9,7 @@ from tests.pieces import HEART_ONLY, as_live, only, run, shuffled, simulated
 SCENARIOS = [
     {"oximeter": True},
     HEART_ONLY | {"burst": 25, "jitter_s": 0.01, "device_loss": 0.02, "dropout": (30, 36)},
-    HEART_ONLY | {"pulse": False, "step": (40, 2.0), "offset_s": -12.0},
+    HEART_ONLY | {"pulse": False, "step": (40, 2.0), "offset_s": 12.0},
 ]
 
 
