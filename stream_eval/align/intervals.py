@@ -188,7 +188,7 @@ def _weigh(
     single = valid & (np.diff(index, axis=1) == 1)
     order = min(max(len(own) // BEATS_PER_ORDER, 1), MAX_ORDER)
 
-    # A rate that is climbing is foreseen better from its changes. Two people who stand up together both climb.
+    # A climbing rate is foreseen better from its changes, and two people who stand up together both climb.
     everywhere = np.ones((2, len(own)), bool)
     views = _surprise(_level_and_change(own), everywhere, order)
     view = int(_likelihood(views, everywhere).sum(axis=1).argmax())
