@@ -1,6 +1,6 @@
 """Kills a recording process at random moments, recovers each run and checks what came back.
 
-    python benchmarks/kills.py [KILLS]
+    python benchmarks/run.py kills [KILLS]
 
 A third of the kills hit the recording, a third the packing, and a third both the recording and the
 packing inside `recover`. The data is simulated: noise, with each sample's number in its first channel.

@@ -1,6 +1,6 @@
 """What recording and packing cost, on simulated data in chunks as small as live ones.
 
-    python benchmarks/recording.py [SCALE]
+    python benchmarks/run.py recording [SCALE]
 
 Each load is written as fast as the recorder takes it. SCALE shortens the runs, for example 0.1.
 """

@@ -2,40 +2,33 @@
 
 import json
 import random
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
-THESAURUS = Path(__file__).parent.parent / "examples" / "statements" / "thesaurus.json"
-RUNS = 3
+from benchmarks.measure import EXAMPLES, STREAM_EVAL, side_by_side
+
+THESAURUS = EXAMPLES / "statements" / "thesaurus.json"
+RUNS = 5
 
 
-def seconds(records: int) -> float:
+def annotations(records, scratch):
     thesaurus = json.loads(THESAURUS.read_text())
     codes = [statement["id"] for group in thesaurus["groups"] for statement in group["reports"]]
     chance = random.Random(0)
+    sides = [Path(scratch, str(records), side) for side in ("reference", "tested")]
+    for side in sides:
+        side.mkdir(parents=True)
+        for k in range(records):
+            record = {"database": "Simulated", "record": str(k), "conclusions": chance.sample(codes, 4)}
+            record["conclusionThesaurus"] = thesaurus["thesaurus"]
+            (side / f"{k}.json").write_text(json.dumps(record))
+    return [*STREAM_EVAL, "annotations", *sides, "-t", THESAURUS, "-fsg"]
+
+
+def main():
     with tempfile.TemporaryDirectory() as scratch:
-        sides = [Path(scratch, side) for side in ("reference", "tested")]
-        for side in sides:
-            side.mkdir()
-            for k in range(records):
-                record = {"database": "Simulated", "record": str(k), "conclusions": chance.sample(codes, 4)}
-                record["conclusionThesaurus"] = thesaurus["thesaurus"]
-                (side / f"{k}.json").write_text(json.dumps(record))
-        command = [sys.executable, "-m", "stream_eval", "annotations", *sides, "-t", THESAURUS, "-fsg"]
-        times = []
-        for _ in range(RUNS):
-            started = time.perf_counter()
-            subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-            times.append(time.perf_counter() - started)
-    return min(times)
-
-
-def main() -> None:
-    small, large = seconds(1_000), seconds(10_000)
-    print(f"annotations, 10,000 records beside 1,000: {large / small:.1f}× ({large:.2f} s, {small:.2f} s)")
+        small, large = side_by_side(annotations(1_000, scratch), annotations(10_000, scratch), runs=RUNS)
+    print(f"annotations, 10,000 records beside 1,000: {large.wall_s / small.wall_s:.1f}× ({large}; {small})")
 
 
 if __name__ == "__main__":

@@ -1,0 +1,86 @@
+"""`replay`, `evaluate`, `score` and `--help` as whole processes, each beside its peer."""
+
+import argparse
+import math
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmarks.measure import STREAM_EVAL, side_by_side, usage
+
+HERE = Path(__file__).parent
+SAMPLE = HERE.parent / "recordings" / "simulated-sit-stand_v1.0.0_cyton.zip"
+SIMULATE = """import sys
+from stream_eval.sources.simulated import Scenario, simulate
+simulate(Scenario(duration_s=3600 * int(sys.argv[1]), labels=False)).write(sys.argv[2])"""
+EVALUATE = "import sys, stream_eval; stream_eval.evaluate(sys.argv[1])"
+SCORE_IMPORTS = "import pandas, scipy.stats, matplotlib.pyplot"  # before a script like it reads a row
+QUICK_RUNS = 4  # times as many, for what takes a tenth of a second
+
+
+def python(code, *arguments):
+    return [sys.executable, "-c", code, *arguments]
+
+
+def replay(path):
+    return [*STREAM_EVAL, "replay", path]
+
+
+def simulated(hours, folder):
+    path = folder / f"simulated-{hours}h_v1.0.0_cyton.zip"
+    usage(python(SIMULATE, str(hours), path))
+    return path
+
+
+def score(folder):
+    """An hour of heart rates, one a second, on a grid of 100 Hz and with the three figures."""
+    command = [*STREAM_EVAL, "score", "-f", "100", "-o", folder / "hr"]
+    for side in (1, 2):
+        rows = (f"{t},{70 + 9 * math.sin(t / 50) + math.sin(side * t):.1f}\n" for t in range(3600))
+        (path := folder / f"{side}.csv").write_text("time,HR\n" + "".join(rows))
+        command += [f"-p{side}", path, f"-t{side}", "time", f"-d{side}", "HR"]
+    return command
+
+
+def report(what, ours, peer):
+    print(
+        f"{what}: {ours.wall_s / peer.wall_s:.2f}× the time ({peer.wall_s / ours.wall_s:.2f}× as fast), "
+        f"{ours.peak_mb / peer.peak_mb:.2f}× the memory ({ours}; {peer})"
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--hour", metavar="ZIP", help="default: simulated")
+    parser.add_argument("--ten-hours", metavar="ZIP", help="default: simulated, which takes minutes and 8 GB")
+    parser.add_argument("--small", metavar="ZIP", default=SAMPLE, help="default: the sample recording")
+    parser.add_argument(
+        "--peer", metavar="SCRIPT", default=HERE / "batch_script.py", help="is given the hour"
+    )
+    parser.add_argument("--runs", type=int, default=5)
+    given = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        hour = given.hour or simulated(1, Path(scratch))
+        ten_hours = given.ten_hours or simulated(10, Path(scratch))
+        one, api, batch, ten = side_by_side(
+            replay(hour),
+            python(EVALUATE, hour),
+            [sys.executable, given.peer, hour],
+            replay(ten_hours),
+            runs=given.runs,
+        )
+        report("replay of an hour beside the batch script", one, batch)
+        report("evaluate() of an hour beside the batch script", api, batch)
+        report("replay of ten hours beside one", ten, one)
+        for what, command, imports, runs in (
+            ("replay of a small dataset", replay(given.small), "import pandas, scipy.signal, scipy.stats", 1),
+            ("score", score(Path(scratch)), SCORE_IMPORTS, 1),
+            ("--help", [*STREAM_EVAL, "--help"], "import typer, rich", QUICK_RUNS),
+        ):
+            report(
+                f"{what} beside `{imports}`", *side_by_side(command, python(imports), runs=runs * given.runs)
+            )
+
+
+if __name__ == "__main__":
+    main()
