@@ -125,7 +125,9 @@ def replay_engine(
         from stream_eval.sinks.recorder import Recorder
 
         recorder = Recorder(record_to, settings, dataset.info)
-    replay = Replay(dataset, speed, settings.max_lag_s + LEAD_S, report)
+    # Predictions are announced as algorithms are, which ranks them in the order given.
+    announced = [Cost(name, 0.0, 0, 0) for name in labels[len(loaded) :]]
+    replay = Replay(dataset, speed, settings.max_lag_s + LEAD_S, report, announced)
     return Engine(settings, [replay], sinks, recorder, algorithms=loaded, info=dataset.info, status=status)
 
 

@@ -37,6 +37,9 @@ class Requirement:
                 yield f"{self}: no verdict against {pairing.reference}, as {score.withheld}"
             elif not _TESTS[self.test](value, self.limit):
                 yield f"{self}: {score.scored} has {value:.4g} against {pairing.reference}"
+        for notice in result.notices:
+            if notice.level == "error":
+                yield f"{self}: the run had an error: {notice.text.rstrip('.')}"
         # Or the device's own score would pass in the place of an algorithm that gave nothing.
         rows = [row for pairing in result.pairings for row in pairing.algorithms]
         for name in dict.fromkeys(row.name for row in rows):

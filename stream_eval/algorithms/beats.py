@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import takewhile
+from statistics import median_high
 from typing import NamedTuple
 
 import numpy as np
@@ -60,11 +61,6 @@ class _Hump(NamedTuple):
     t: float
     height: float
     clear: bool
-
-
-def _middle(values: Iterable[float]) -> float:
-    ordered = sorted(values)
-    return ordered[len(ordered) // 2]
 
 
 class BeatDetector:
@@ -141,9 +137,9 @@ class BeatDetector:
     def _accept(self, hump: _Hump) -> None:
         if hump.t - self._last.t <= FORGET_S:
             self._intervals.append(hump.t - self._last.t)
-            self._interval_s = _middle(self._intervals) if len(self._intervals) >= 3 else 0.0
+            self._interval_s = median_high(self._intervals) if len(self._intervals) >= 3 else 0.0
         self._heights.append(hump.height)
-        self._level, self._last = _middle(self._heights), hump
+        self._level, self._last = median_high(self._heights), hump
 
 
 def detect_beats(shape: Shape, t: ArrayLike, v: ArrayLike) -> Floats:

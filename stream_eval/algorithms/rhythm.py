@@ -2,6 +2,7 @@
 
 import math
 from collections import deque
+from statistics import median_high
 
 import numpy as np
 
@@ -63,7 +64,7 @@ class Rhythm:
         good = sound and PLAUSIBLE_S[0] <= interval_s <= PLAUSIBLE_S[1]
         if good:
             self._recent.append(interval_s)
-            usual_s = sorted(self._recent)[len(self._recent) // 2]
+            usual_s = median_high(self._recent)
             whole = interval_s + min(self._before_s, after_s) > SPLIT * usual_s
             good = whole and SHORT * usual_s < interval_s < LONG * usual_s
         self._before_s = interval_s

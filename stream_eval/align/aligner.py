@@ -43,6 +43,10 @@ class Segment:
         return t + np.interp(t, self.t, self.offset_s)
 
 
+def nearest_zone(offset_s: float) -> float:
+    return round(offset_s / ZONE_S) * ZONE_S
+
+
 def constant(start: float, end: float, offset_s: float) -> Segment:
     return Segment(np.array([start, end]), np.array([offset_s, offset_s]))
 
@@ -80,6 +84,12 @@ class Aligner:
         if self._belief is None or not (self.heart and self.heart.found):
             return None
         return float(self._belief.mean[DELAY]) if self.by_motion else 0.0
+
+    @property
+    def tracked(self) -> Series | None:
+        """The device beats whose lag to the reference's best beats is in the model."""
+        heart = self.heart
+        return heart.device if heart and heart.found and heart.reference is self._reference.heart else None
 
     def ranges(self) -> list[Interval]:
         centres = [self._belief.lag(self.by_motion)[0]] if self._belief else self.centres
@@ -177,7 +187,6 @@ class Aligner:
         ]
         offset_s, uncertainty_s = self._read(first)
         tracked = self.by_motion and self.delay_s is not None
-        zone_s = round(offset_s / ZONE_S) * ZONE_S
         alignment = Alignment(
             state=state,
             basis=self._basis(),
@@ -186,7 +195,7 @@ class Aligner:
             uncertainty_s=uncertainty_s,
             includes_beat_delay=not self.by_motion,
             beat_delay_s=float(np.median([b.mean[DELAY] for b in beliefs])) if tracked else None,
-            zone_s=zone_s,
+            zone_s=nearest_zone(offset_s),
             clock_steps=[
                 (float(b.t[0]), float(b.offset_s[0] - a.offset_s[-1])) for a, b in pairwise(segments)
             ],

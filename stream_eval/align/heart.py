@@ -22,6 +22,7 @@ BREAK_S = 3.0  # a hole this long in the beats may hide a clock step
 AUDIT_S, ROUTINE_AUDIT_S, RISEN = 60.0, 300.0, 1.3
 SUSPECT_S = 90.0  # how long a suspicion is pursued while the beats go on fitting
 MAX_SLIP_S = 2.5  # rebuilt beat times can be out by a few beats; more is the clock
+MIN_FIT = 0.4  # of the recent groups of beats: when fewer fit, those that do may be chance
 DOUBT = 0.6  # a rival lag of this strength withholds the offset
 FIRM = 0.5  # and the present lag, at this strength, is confirmed
 
@@ -34,7 +35,9 @@ class HeartTracker:
         """Whether the clock model has this heart's lag."""
         self.lost = False
         """Whether the beats now contradict that lag."""
-        self.fresh_t = -math.inf
+        self.first_t, self.fresh_t = math.inf, -math.inf
+        """The first and the latest beat that fitted."""
+        self._fit = 1.0
         self.at_edge = False
         self.slips_s: list[float] = []
         """How far rebuilt beat times have jumped, each time that they did."""
@@ -82,16 +85,14 @@ class HeartTracker:
             return
         self.at_edge = finding.at_edge and finding.strength >= 1
         belief = self._clock.at(end) if self.found else None
-        if belief and abs(finding.lag_s - belief.lag(motion=False)[0]) < GATE_S:
-            if finding.strength >= (1 if self.lost else FIRM):
-                self._suspect = self.lost = False
+        miss_s = abs(finding.lag_s - belief.lag(motion=False)[0]) if belief else math.inf
+        if miss_s < GATE_S and not self.lost:
+            self._suspect &= finding.strength < FIRM
         elif finding.decided:
             self._lock(finding)
         elif self.found and finding.strength >= DOUBT:
             self._suspect = True
-            self.lost = not (
-                self._rebuilt and belief and abs(finding.lag_s - belief.lag(False)[0]) < MAX_SLIP_S
-            )
+            self.lost |= not (self._rebuilt and miss_s < MAX_SLIP_S)
 
     def _lock(self, finding: Finding) -> None:
         size = GROUP_BEATS + 2
@@ -108,15 +109,16 @@ class HeartTracker:
         if not seen:
             return
         belief = self._clock.at(seen[-1].t) if self.found else None
-        slip_s = abs(seen[-1].lag_s - belief.lag(motion=False)[0]) if belief else math.inf
-        if self._rebuilt and slip_s < MAX_SLIP_S:
-            self.slips_s.append(slip_s)
-            seen[-1] = replace(seen[-1], slack_s=slip_s)
-        else:
-            seen[-1] = replace(seen[-1], step=self.found)
+        lag_s, sd_s = belief.lag(motion=False) if belief else (seen[-1].lag_s, 0.0)
+        slip_s = abs(seen[-1].lag_s - lag_s)
+        if slip_s > GATE_S / 2 + 3 * sd_s:  # more than a long silence explains
+            slipped = self._rebuilt and slip_s < MAX_SLIP_S
+            self.slips_s += [slip_s] * slipped
+            seen[-1] = replace(seen[-1], slack_s=slip_s, step=not slipped)
         self._clock.add(seen, replacing_beats_after=min(self._since, seen[-1].t))
         self.found, self.lost, self._suspect, self._stray = True, False, False, []
         self._scatter_s = self._recent_scatter_s = scatter_s
+        self.first_t, self._fit = min(self.first_t, seen[-1].t), 1.0
         self._cursor = self.fresh_t = float(finding.t[-1])
 
     def _follow(self, end: float, limit: float) -> None:
@@ -137,6 +139,7 @@ class HeartTracker:
         lags_s = theirs[nearest(theirs, beats + lag_s)] - beats
         seen = _observe(beats, lags_s, self._scatter_s)
         miss_s = seen.lag_s - lag_s if seen else math.inf
+        self._fit += 0.15 * ((abs(miss_s) <= GATE_S) - self._fit)
         if seen is None or abs(miss_s) > GATE_S or sd_s > GATE_S:
             self._doubt(before)
             self.lost |= sd_s > (MAX_SLIP_S if self._rebuilt else GATE_S)
@@ -145,7 +148,7 @@ class HeartTracker:
             self.lost |= len(self._stray) >= 3 and not self._rebuilt
             return
         self._stray = []
-        if self.lost:
+        if self.lost or self._fit < MIN_FIT:
             return
         # Misses that keep to one side mean that the lag has slid, as it does when someone stands up.
         self._lean += 0.25 * (miss_s - self._lean)

@@ -16,11 +16,16 @@ from stream_eval.algorithms.loader import Algorithm
 from stream_eval.algorithms.rhythm import PLAUSIBLE_S
 from stream_eval.algorithms.window import Signal, Window
 from stream_eval.evaluator.intake import Intake
-from stream_eval.events import Chunk, Cost, End, Event, Notice, Progress, Stream, chunk
+from stream_eval.events import Chunk, Cost, End, Event, Floats, Notice, Progress, Stream, chunk
 
 STRAGGLER_S = 10.0  # a stream this far behind the others is not waited for
 GIVE_UP_AFTER = 100  # failures in a row
 COST_EVERY_S = 5.0
+
+
+def _known(samples: Chunk) -> Floats:
+    """When each sample became known. An algorithm may report something that lies further back."""
+    return samples.t if samples.raw_t is None else samples.raw_t
 
 
 class _Input:
@@ -31,15 +36,18 @@ class _Input:
     def add(self, clean: Chunk, since: float) -> None:
         if len(clean.t):
             old = self.kept[int(self.kept.t.searchsorted(since)) :] if self.kept else clean[:0]
+            known = np.concatenate([_known(old), _known(clean)])
             self.kept = Chunk(
-                clean.stream, np.concatenate([old.t, clean.t]), np.concatenate([old.v, clean.v])
+                clean.stream, np.concatenate([old.t, clean.t]), np.concatenate([old.v, clean.v]), known
             )
-            self.reach = max(self.reach, float(clean.t[-1]))
+            self.reach = max(self.reach, float(known[-1]))
 
 
 def _signal(parts: list[Chunk], start: float, end: float) -> Signal:
     """Axes that came as separate streams are joined, on the times of the first."""
-    first, *others = (part[slice(*part.t.searchsorted([start, end], "right"))] for part in parts)
+    first, *others = (
+        p[p.t.searchsorted(start, "right") : _known(p).searchsorted(end, "right")] for p in parts
+    )
     joined = (np.interp(first.t, o.t, o.v[:, 0]) if len(o.t) else first.t * np.nan for o in others)
     v = np.column_stack([first.v, *joined]) if first.v.dtype != object else first.v.copy()
     if first.stream.signal == "markers" and not first.stream.algorithm:
@@ -77,6 +85,8 @@ class Runner:
 
     def push(self, events: Iterable[Event], newest_s: float = math.inf) -> list[Event]:
         """Only windows within `newest_s` of the latest are computed, so that a slow algorithm keeps up."""
+        if self._in_a_row >= GIVE_UP_AFTER:
+            return []
         since = (
             -math.inf
             if self._step is None
@@ -88,7 +98,7 @@ class Runner:
                     self._inputs[event.stream.name] = _Input(event.stream)
                 source = self._inputs[event.stream.name]
                 if isinstance(event, Chunk):
-                    source.add(source.intake.push(event), since)
+                    source.add(event if event.stream.algorithm else source.intake.push(event), since)
                 elif event.stream.algorithm:
                     source.reach = max(source.reach, event.t)
         steady = [s.reach for s in self._inputs.values() if s.intake.waveform or s.intake.stream.algorithm]
@@ -123,7 +133,7 @@ class Runner:
             out.append(self._cost())
         if not parts or until == -math.inf:
             return out
-        times = [part.t for each in parts.values() for part in each]
+        times = [_known(part) for each in parts.values() for part in each]
         if self._step is None:
             self._step = math.ceil((min(t[0] for t in times) + algorithm.window_s) / algorithm.step_s)
         self._step = max(self._step, math.ceil(max(until - newest_s, -1e15) / algorithm.step_s))
@@ -179,7 +189,7 @@ class Runner:
         # Windows overlap, so the same beat is found again, a little moved.
         made = made[made.t > last + (PLAUSIBLE_S[0] if signal == "beats" else 0)]
         self._outputs[signal] = stream, float(made.t.max(initial=last)), self._algorithm.window_s * timed
-        return made
+        return Chunk(stream, made.t, made.v, np.full(len(made.t), window.end))
 
     def _clock(self) -> Any:
         return next(iter(self._inputs.values())).intake.stream.clock

@@ -1,5 +1,6 @@
 """What can be scored between a device and a reference, and the ledger for each."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +9,7 @@ from stream_eval.evaluator.channel import Channel
 from stream_eval.evaluator.device import Device
 from stream_eval.evaluator.ledgers import BeatLedger, LabelLedger, Ledger, QuantityLedger, TrialLedger
 from stream_eval.events import TEXT_SIGNALS
+from stream_eval.results import Alignment, TrackEntry
 from stream_eval.scorers.agreement import OTHER, QUANTITIES
 from stream_eval.series import Series
 
@@ -26,6 +28,14 @@ class Comparison:
     """For `hr` and `beats`: the device beats whose delay is to be removed."""
     alike: bool = False
     """Both sides' beats are of one kind, R peaks or pulses, so one clock is enough to match them."""
+
+    def delay(self, clock: Alignment | TrackEntry, measure: Callable[[Series], float | None]) -> float | None:
+        """What to remove from the device's times, on top of the offset; None if beats cannot be aligned."""
+        if self.beats is None:
+            return None
+        if clock.state == "off" and clock.basis != "manual" and self.alike:
+            return 0.0
+        return None if clock.basis is None else measure(self.beats)
 
     def ledger(self) -> Ledger[Any]:
         if self.quantity == "beats":

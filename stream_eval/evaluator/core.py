@@ -117,7 +117,7 @@ class Evaluator:
             return False
         first, late = channel.stamp == -math.inf, channel.intake.late
         if first:
-            device.spare_if_outdone(channel, announced_too=self._wall is None)
+            device.spare_if_outdone(channel)
         channel.heard = self._wall
         moved = channel.push(chunk)
         if first and self._wall is not None:
@@ -150,8 +150,9 @@ class Evaluator:
         elif isinstance(event, Chunk):
             for derived in self._notes.push(event):
                 self._take(derived, out)
-        elif isinstance(event, Progress) and self._notes.stream:
-            self._take(Progress(self._notes.stream, event.t), out)
+        elif isinstance(event, Progress):
+            for stream in self._notes.streams.values():
+                self._take(Progress(stream, event.t), out)
 
     def _tick(self, wall: float, out: list[Output]) -> None:
         self._wall = wall

@@ -8,6 +8,7 @@ import numpy as np
 
 from stream_eval.algorithms.envelopes import spo2_from_ratio
 from stream_eval.evaluator.channel import Channel
+from stream_eval.evaluator.intake import Intake
 from stream_eval.events import PPG_SIGNALS, Stream
 from stream_eval.results import Interval
 from stream_eval.series import Series, Spill
@@ -68,13 +69,11 @@ class Device:
         }
         return channel
 
-    def spare_if_outdone(self, channel: Channel, announced_too: bool) -> None:
+    def spare_if_outdone(self, channel: Channel) -> None:
         """At a light's first data: pulses are found in the best light only."""
         if channel.stream.signal in PPG_SIGNALS:
             better = PPG_SIGNALS[: PPG_SIGNALS.index(channel.stream.signal)]
-            if any(
-                c.stream.signal in better and (announced_too or c.stamp > -math.inf) for c in self.channels
-            ):
+            if any(c.stream.signal in better and c.stamp > -math.inf for c in self.channels):
                 channel.spare()
 
     def assign(self, silent_too: bool = True) -> None:
@@ -115,7 +114,9 @@ class Device:
         return output
 
     def tick(self, wall: float) -> None:
-        sensors = (c for c in self.channels if not c.stream.algorithm and c.stream.signal != "notes")
+        heard = [c for c in self.channels if not c.stream.algorithm and c.stamp > -math.inf]
+        # Text is stamped by whoever sent it, so it tells the time only if nothing else does.
+        sensors = [c for c in heard if not c.intake.text] or [c for c in heard if c.stream.signal != "notes"]
         latest = max((channel.latest() for channel in sensors), default=-math.inf)
         if latest > self._latest:
             self._latest, self.skew_s = latest, latest - wall
@@ -128,13 +129,19 @@ class Device:
             self._spo2.extend(t, spo2_from_ratio(red[in_red].ravel(), ir[in_ir].ravel()))
             self._spo2.frontier = until
 
+    def _intakes(self) -> list[Intake]:
+        return [channel.intake for channel in self.owners.values() if channel.stream.signal != "notes"]
+
+    def only_text(self) -> bool:
+        return all(intake.text for intake in self._intakes())
+
+    def last_sample(self) -> float:
+        return max((intake.end for intake in self._intakes()), default=-math.inf)
+
     def span(self) -> Interval:
-        """From the first sample of any stream that is kept to the last."""
-        intakes = [channel.intake for channel in self.owners.values() if channel.stream.signal != "notes"]
-        start = min((intake.start for intake in intakes), default=math.inf)
-        if self._is_reference and all(intake.text for intake in intakes):
-            return start, math.inf  # a label holds until the next
-        return start, max((intake.end for intake in intakes), default=-math.inf)
+        """From the first sample of any stream that is kept to the last. A true label holds until the next."""
+        start = min((intake.start for intake in self._intakes()), default=math.inf)
+        return start, math.inf if self._is_reference and self.only_text() else self.last_sample()
 
     def clock(self) -> str:
         clocks = {channel.stream.clock for channel in self.owners.values()}

@@ -15,8 +15,8 @@ from stream_eval.align.heart import beat_delay
 from stream_eval.align.intervals import MAX_BEATS
 from stream_eval.evaluator.comparisons import Comparison
 from stream_eval.evaluator.epochs import LATENCY_HZ, latency
-from stream_eval.evaluator.ledgers import DECISION_S, Ledger, QuantityLedger, TrialLedger
-from stream_eval.evaluator.verdicts import judged
+from stream_eval.evaluator.ledgers import Ledger, QuantityLedger, TrialLedger
+from stream_eval.evaluator.verdicts import NEVER_ALIGNED, judged
 from stream_eval.events import Floats
 from stream_eval.results import AgreementScore, Alignment, CountScore, Difference, Epochs, Interval, Score
 from stream_eval.scorers.stats import mean_interval
@@ -41,11 +41,17 @@ class FinalScores:
         overlap: Interval,
         heart: Series | None,
         truth: Series | None,
+        doubt: str | None,
+        match_beats: bool,
     ) -> None:
-        """`heart` are the device beats that the alignment tracked, if any, and `truth` the reference's."""
+        """`heart` are the device beats that the alignment tracked, if any, and `truth` the reference's.
+
+        `doubt` is a reason to give no verdict on any score.
+        """
         self._alignment, self._segments, self._overlap = alignment, segments, overlap
         self._heart, self._truth = heart, truth
         self._aligned = alignment.offset_s is not None or alignment.state == "off"
+        self._doubt, self._match_beats = doubt if self._aligned else NEVER_ALIGNED, match_beats
         self._delay = cache(self._measure_delay)
         self.unsettled = False
         """Whether some beat delay might be a whole beat out."""
@@ -53,7 +59,7 @@ class FinalScores:
     def score(self, comparison: Comparison, span: Interval | None = None) -> Outcome:
         """Over the whole overlap, or in less detail over one span of it."""
         delay_s = self.delay(comparison)
-        if comparison.quantity == "beats" and delay_s is None:
+        if comparison.quantity == "beats" and (delay_s is None or not self._match_beats):
             return Outcome(None)
         ledger = self._book(comparison, span, delay_s or 0.0)
         score = ledger.result()
@@ -67,23 +73,17 @@ class FinalScores:
                 plain = self._book(comparison, None, 0.0).scorer.total.running()
                 score = replace(score, clock_mae=plain.get("mae"))
         return Outcome(
-            score and judged(score, comparison.quantity, comparison.name, self._aligned),
+            score and judged(score, comparison.quantity, comparison.name, self._doubt),
             ledger.epochs() if isinstance(ledger, QuantityLedger) and not span else None,
         )
 
     def delay(self, comparison: Comparison) -> float | None:
-        """What to remove from the device's times, on top of the offset; None if beats cannot be aligned."""
-        alignment, beats = self._alignment, comparison.beats
-        if beats is None or self._truth is None or not self._aligned:
-            return None
-        if alignment.state == "off" and alignment.basis != "manual" and comparison.alike:
-            return 0.0
-        if alignment.basis is None:
-            return None
-        return alignment.beat_delay_s or 0.0 if beats is self._heart else self._delay(beats)
+        return comparison.delay(self._alignment, self._delay) if self._truth else None
 
     def _measure_delay(self, beats: Series) -> float | None:
         assert self._truth is not None
+        if beats is self._heart:
+            return self._alignment.beat_delay_s or 0.0
         found = []
         for segment in self._segments:
             t = beats.between(float(segment.t[0]), float(segment.t[-1]))[0]
@@ -116,8 +116,8 @@ class FinalScores:
         if span:
             start, end = max(start, span[0]), min(end, span[1])
         elif isinstance(ledger, TrialLedger) and len(comparison.theirs.t):
-            # Trials that a classifier slept through, after its last answer, count against it.
-            start -= DECISION_S
+            # Trials that a classifier slept through, before its first answer or after its last, count too.
+            start = min(start, float(comparison.theirs.t[0] - self._segments[0].offset_s[0]) - 1e-3)
             end = max(end, float(comparison.theirs.t[-1] - self._segments[-1].offset_s[-1]) + 1e-3)
         for low, high, segment in self._pieces(start, end):
             if high > low and segment:

@@ -7,8 +7,9 @@ import numpy as np
 from msgspec.structs import replace
 
 from stream_eval import results
-from stream_eval.align.aligner import ZONE_S, Aligner, Segment, constant
+from stream_eval.align.aligner import ZONE_S, Aligner, Segment, constant, nearest_zone
 from stream_eval.align.coarse import motion_lags, rhythm_lags
+from stream_eval.evaluator import doubts
 from stream_eval.evaluator.comparisons import Comparison
 from stream_eval.evaluator.device import DEVICE
 from stream_eval.evaluator.final import FinalScores, Outcome, difference
@@ -21,7 +22,6 @@ MAX_ZONE_S = 26 * 3600.0  # from the first zone to the last
 RESCUE_CAUTION = 5.0  # more support, for lags picked from a whole run and not from one minute
 MIN_STEP_S, MAX_STEPS = 10.0, 100
 MAX_SLIPS = 1
-UNMATCHED_SHARE = 0.2  # of the reference, past the end of the device's data, that is worth a warning
 
 
 def conclude(
@@ -33,28 +33,37 @@ def conclude(
     if not (pairing.comparisons or pairing.has_evidence or statements):
         return None
     alignment, segments, aligner = _align(pairing, span)
-    theirs = reference.span()
-    overlap = (
-        max(span[0], theirs[0] - float(segments[0].offset_s[0])),
-        min(span[1], theirs[1] - float(segments[-1].offset_s[-1])),
-    )
-    if not (statements or _could_overlap(pairing, span, theirs, overlap)):
+    start, end = reference.span()
+    theirs = start - float(segments[0].offset_s[0]), end - float(segments[-1].offset_s[-1])
+    if device.only_text():  # its last label stands for as long as the truth goes on
+        span = span[0], max(span[1], reference.last_sample() - float(segments[-1].offset_s[-1]))
+    overlap = max(span[0], theirs[0]), min(span[1], theirs[1])
+    if not (statements or doubts.could_overlap(pairing, span, (start, end), overlap)):
         return None
-    _comment(pairing, alignment, aligner, overlap, theirs)
-
-    heart = aligner.heart.device if aligner.heart and aligner.heart.found else None
-    final = FinalScores(alignment, segments, overlap, heart, reference.heart)
-    outcomes = {each: final.score(each) for each in pairing.comparisons}
-    if aligner.heart and len(aligner.heart.slips_s) > MAX_SLIPS:
-        outcomes |= {each: Outcome(None) for each in outcomes if each.quantity == "beats"}
+    doubts.comment(pairing, alignment, aligner, overlap)
+    reasons = doubts.absence(pairing, overlap, theirs), doubts.misfit(pairing, aligner, segments, overlap)
+    slips = len(aligner.heart.slips_s) if aligner.heart else 0
+    if slips > MAX_SLIPS:
         pairing.say(
             f"Beats are not matched against {reference.name}: their times had to be rebuilt from intervals "
-            f"that came in bursts, and slipped {len(aligner.heart.slips_s)} times.",
+            f"that came in bursts, and slipped {slips} times.",
             "warning",
         )
+    final = FinalScores(
+        alignment,
+        segments,
+        overlap,
+        aligner.tracked,
+        reference.heart,
+        reasons[0] or reasons[1],
+        slips <= MAX_SLIPS,
+    )
+    outcomes = {each: final.score(each) for each in pairing.comparisons}
     headline = pairing.headline()
     scores = {quantity: outcomes[each].score for quantity, each in headline.items()}
     live_scores = {quantity: pairing.live.score(each) for quantity, each in headline.items()}
+    if slips > MAX_SLIPS and "beats" in live_scores:
+        live_scores["beats"] = None
     if statements:
         scores["statements"] = live_scores["statements"] = replace(statements, scored=DEVICE)
         if unpaired := pairing.statements.unpaired:
@@ -120,58 +129,7 @@ def _coarse_centres(pairing: Pairing) -> list[float]:
     lags = motion_lags(device.motion, reference.motion, allowed)
     if device.heart and reference.heart:
         lags += rhythm_lags(device.heart.t, reference.heart.t, allowed)
-    return [round(lag / ZONE_S) * ZONE_S if common else lag for lag in lags]
-
-
-def _could_overlap(pairing: Pairing, ours: Interval, theirs: Interval, overlap: Interval) -> bool:
-    device, reference = pairing.device.name, pairing.reference.name
-    if overlap[1] > overlap[0]:
-        return True
-    if math.inf in (ours[0], theirs[0]):
-        silent = device if ours[0] == math.inf else reference
-        pairing.say(
-            f"{silent} gave no usable samples, so {device} cannot be scored against {reference}.", "error"
-        )
-        return False
-    searched = "" if pairing.fixed else ", and no searched lag or time zone aligned them"
-    pairing.say(
-        f"{device} and {reference} do not overlap in time{searched}: {reference} starts "
-        f"{theirs[0] - ours[0]:+,.0f} s from {device}, which lasts {ours[1] - ours[0]:,.0f} s. Check that "
-        "both come from one run, or give --timezone, --offset or a larger --max-lag.",
-        "error",
-    )
-    return False
-
-
-def _comment(
-    pairing: Pairing, alignment: Alignment, aligner: Aligner, overlap: Interval, theirs: Interval
-) -> None:
-    name, common = pairing.reference.name, pairing.device.clock() == pairing.reference.clock() == "unix"
-    if alignment.state != "off" and alignment.offset_s is None:
-        taken = "matched by arrival" if pairing.given_s else "taken as given"
-        pairing.say(f"Never locked on to {name}, so timestamps are {taken}. {pairing.advice()}", "warning")
-    if alignment.zone_s and common:
-        pairing.say(
-            f"The clock of {name} is {alignment.zone_s / 3600:+g} h away: a time zone, which was removed."
-        )
-    for t, size_s in alignment.clock_steps:
-        pairing.say(
-            f"The clocks stepped by {size_s:+.2f} s, {t - overlap[0]:.0f} s in; "
-            "the time around it is not scored.",
-            "warning",
-        )
-    if aligner.conflict_s:
-        pairing.say(
-            f"Motion and beats disagree about the clock of {name} by {aligner.conflict_s:.2f} s, which is "
-            "added to the uncertainty. One stream may be stamped late.",
-            "warning",
-        )
-    beyond_s = theirs[1] - (alignment.offset_s or pairing.given_s) - overlap[1]
-    if max(60.0, UNMATCHED_SHARE * (overlap[1] - overlap[0])) < beyond_s < math.inf:
-        pairing.say(
-            f"{name} goes on for {beyond_s:.0f} s after the device's data ends; that time is not scored.",
-            "warning",
-        )
+    return [nearest_zone(lag) if common else lag for lag in lags]
 
 
 def _side_by_side(outcomes: dict[Comparison, Outcome], costs: Mapping[str, Cost]) -> list[AlgorithmResult]:
@@ -196,7 +154,7 @@ def _side_by_side(outcomes: dict[Comparison, Outcome], costs: Mapping[str, Cost]
                     epochs={
                         each.quantity: outcome.epochs for each, outcome in mine.items() if outcome.epochs
                     },
-                    compute_s=cost.compute_s if cost else None,
+                    compute_s=cost.compute_s if cost and cost.calls else None,
                     failures=cost.failures if cost else 0,
                 )
             )

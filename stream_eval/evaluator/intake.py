@@ -14,8 +14,9 @@ WAVEFORMS = frozenset({*PPG_SIGNALS, "ecg", "eeg", "acc", "gyro", "mag", "eda", 
 QUANTITY_SIGNALS = ("hr", "ibi", "beats", "spo2")
 MAX_QUANTITY_HZ = 10  # an unknown signal faster than this is recorded, but not kept for scoring
 MAX_SPAN_S = 32 * 86400.0
-# A stamp this far ahead of the one before counts only if the next one follows it there.
+# A stamp this far ahead of the one before counts only if the next ones follow it there.
 JUMP_S, SPARSE_JUMP_S, TEXT_JUMP_S = 1.0, 60.0, 86400.0
+MAX_HELD = 2000  # samples, while a jump is in doubt
 FIRST_JUMP_S = 86400.0  # a first stamp this far before the second is a clock that was not yet set
 DISORDER_S = 0.25  # arrival stamps are back-filled from each burst, so they overlap a little
 MAX_VALUE = 1e15  # beyond any sensor, and small enough to square
@@ -60,7 +61,7 @@ class Intake:
         # Nothing vouches for a last sample that jumped, so it is believed only if it is the only one.
         if held and self.latest == -math.inf:
             return self._finish(held.t, held.v)
-        self.unusable += bool(held)
+        self.unusable += len(held.t) if held else 0
         return self._finish(*self._retimer.flush())
 
     def summary(self) -> StreamSummary:
@@ -94,12 +95,18 @@ class Intake:
         origin = self.start if self.samples else math.inf
         for k in np.flatnonzero(np.diff(t, prepend=latest) > self._jump_s).tolist():
             latest, seen = max(latest, t[seen:k].max(initial=latest, where=usable[seen:k])), k
-            if t[k] - latest <= self._jump_s or (self.text and latest == -math.inf):
+            if not usable[k] or t[k] - latest <= self._jump_s or (self.text and latest == -math.inf):
                 continue
-            if k == len(t) - 1:
+            # One damaged packet holds several samples, so a waveform must stay there for a while.
+            witnesses = MAX_HELD if self.waveform and latest > -math.inf else 1
+            after = t[k + 1 : k + 1 + witnesses]
+            back = (after < t[k] - self._jump_s) | ((latest == -math.inf) & (after > t[k] + FIRST_JUMP_S))
+            settled = np.flatnonzero(back | (after >= t[k] + JUMP_S))
+            if len(settled) and back[settled[0]]:
+                usable[k : k + 1 + settled[0]] = False
+            elif not len(settled) and len(after) < witnesses:
                 self._held, t, v, usable = Chunk(self.stream, t[k:], v[k:]), t[:k], v[:k], usable[:k]
-            elif t[k + 1] < t[k] - self._jump_s or (latest == -math.inf and t[k + 1] > t[k] + FIRST_JUMP_S):
-                usable[k] = False
+                break
         origin = min(origin, t[usable][0]) if usable.any() and origin == math.inf else origin
         return self._keep(t, v, usable & (t < origin + MAX_SPAN_S))
 

@@ -5,6 +5,7 @@ A live run books one epoch at a time with the clock as then known; the final pas
 
 import math
 from array import array
+from collections import defaultdict
 from collections.abc import Callable
 from typing import Generic, TypeAlias
 
@@ -26,7 +27,7 @@ ToReference: TypeAlias = Callable[[Floats], Floats]
 
 RECENT_EPOCHS = 12  # one minute
 BEAT_S = PLAUSIBLE_S[1]  # the longest that a beat can be waited for
-MISSED_ANSWERS = 5
+MISSED_ANSWERS, PACE_ANSWERS = 5, 20
 DECISION_S = 10.0  # a trial that has no answer by then has none
 
 
@@ -141,21 +142,34 @@ class LabelLedger(Ledger[Confusion]):
     def __init__(self, device: Series, reference: Series) -> None:
         super().__init__(device, Confusion)
         self._reference = reference
+        self._labelled_s: defaultdict[str, float] = defaultdict(float)
+        self._answered_s: defaultdict[str, float] = defaultdict(float)
 
     def _book(self, part: Confusion, start: float, end: float, to_reference: ToReference) -> None:
-        t, v = self.device.between(start, end, before=2)
+        t, v = self.device.between(start, end, before=PACE_ANSWERS)
         edges = to_reference(np.array([start, end]))
         # A classifier that repeats itself answers at a steady pace, so a long pause is silence.
-        hold_s = np.full(len(t), math.inf)
-        hold_s[1:] = np.where(v[1:] == v[:-1], np.maximum(DECISION_S, MISSED_ANSWERS * np.diff(t)), math.inf)
+        pace_s = np.concatenate([[math.inf], np.where(v[1:] == v[:-1], np.diff(t), math.inf)])[: len(t)]
+        pace_s = pace_s[np.maximum.accumulate(np.arange(len(t)) * np.isfinite(pace_s))]
+        hold_s = np.maximum(DECISION_S, MISSED_ANSWERS * pace_s)
         ours = Held(to_reference(t), v, hold_s)
         theirs = Held(*self._reference.between(edges[0], edges[1], before=1), math.inf)
         middles, lengths = pieces(edges, ours, theirs)
         truth, said = theirs.at(middles, ""), ours.at(middles, "")
         both = (truth != "") & (said != "")
         part.update(truth[both], said[both], lengths[both])
-        self.scored_s = self.answered_s = self.scored_s + float(lengths[both].sum())
-        self.good_s += float(lengths[truth != ""].sum())
+        self.scored_s += float(lengths[both].sum())
+        for label, answered, seconds in zip(truth, both.tolist(), lengths.tolist(), strict=True):
+            self._labelled_s[label] += seconds
+            self._answered_s[label] += seconds * answered
+        # Availability is that of the class answered least, or silence could hide a hard one.
+        known = [label for label, seconds in self._labelled_s.items() if label and seconds > 0]
+        if known:
+            worst = min(
+                known,
+                key=lambda label: (self._answered_s[label] + EPOCH_S) / (self._labelled_s[label] + EPOCH_S),
+            )
+            self.answered_s, self.good_s = self._answered_s[worst], self._labelled_s[worst]
 
 
 class TrialLedger(Ledger[Confusion]):

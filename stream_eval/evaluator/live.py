@@ -11,7 +11,7 @@ from stream_eval.align.heart import beat_delay
 from stream_eval.evaluator.comparisons import Comparison
 from stream_eval.evaluator.epochs import EPOCH_S
 from stream_eval.evaluator.ledgers import Ledger, TrialLedger
-from stream_eval.evaluator.verdicts import judged
+from stream_eval.evaluator.verdicts import NEVER_ALIGNED, judged
 from stream_eval.results import AgreementScore, Convention, Score, TrackEntry
 from stream_eval.series import Series
 
@@ -62,16 +62,17 @@ class LiveScores:
         end -= 0 if last else ledger.trails_s
         while account.cursor < end:
             until = (account.cursor + ledger.trails_s) // EPOCH_S * EPOCH_S + EPOCH_S - ledger.trails_s
-            span = account.cursor, min(end, until)
+            # After a long hole in the data, all of the hole at once.
+            span = account.cursor, end if end > until + 2 * CATCH_UP_S else min(end, until)
             if lag_s is None:
                 ledger.skip(*span)
             else:
                 ledger.book(*span, lambda t: t + lag_s)
             account.cursor = span[1]
 
-    def delay(self, beats: Series, truth: Series, aligner: Aligner | None, clock: TrackEntry) -> float | None:
+    def delay(self, beats: Series, truth: Series, aligner: Aligner, clock: TrackEntry) -> float | None:
         """Of these device beats, on top of the offset."""
-        if aligner and aligner.heart and aligner.heart.device is beats and aligner.delay_s is not None:
+        if aligner.tracked is beats:
             return aligner.delay_s
         delay, t, offset_s = self._delays.setdefault(beats, _Delay()), clock.t, clock.offset_s or 0.0
         if t >= delay.due:
@@ -91,4 +92,6 @@ class LiveScores:
             return None
         if isinstance(score, AgreementScore):
             score = replace(score, convention=account.convention)
-        return judged(score, comparison.quantity, comparison.name, account.mode != "given")
+        return judged(
+            score, comparison.quantity, comparison.name, NEVER_ALIGNED if account.mode == "given" else None
+        )

@@ -5,59 +5,51 @@ from statistics import median
 
 from stream_eval.events import Chunk, Notice, Settings, Stream, chunk
 
-ENOUGH = 5  # readings, before their values are taken to show what they are
+ENOUGH = 5  # readings with no unit, before their values are taken to show what they are
 SPO2_AT_REST = (93, 100)
 SPO2_LOWEST_START = 80  # nobody starts a test below this, so lower numbers are a heart rate
 HR_RANGE = (25, 250)
-_READING = re.compile(r"\s*(\d{2,3}(?:[.,]\d+)?)\s*(%|bpm)?\s*", re.IGNORECASE)
+_READING = re.compile(r"\s*(\d{2,3}(?:[.,]\d+)?)\s*(%|bpm|)\s*")
+_UNITS = {"%": "spo2", "bpm": "hr"}
 _NAMES = {"spo2": "SpO2", "hr": "heart rate"}
 
 
 class NoteReader:
     def __init__(self, settings: Settings) -> None:
-        self._reference = settings.notes_reference
-        self._signal = None if settings.notes == "auto" else settings.notes
+        self._reference, self._off = settings.notes_reference, settings.notes == "text"
+        self._bare: str = settings.notes  # what a number with no unit is
         self._waiting: list[tuple[float, float]] = []
-        self._units: set[str] = set()
-        self.stream: Stream | None = None
+        self.streams: dict[str, Stream] = {}
 
     def push(self, notes: Chunk) -> list[Chunk | Notice]:
         events: list[Chunk | Notice] = []
         for t, text in zip(notes.t.tolist(), notes.v[:, 0], strict=True):
-            if self._signal != "text" and (reading := _READING.fullmatch(str(text))):
-                self._waiting.append((t, float(reading[1].replace(",", "."))))
-                self._units.add((reading[2] or "").lower())
-                if self._signal is None and len(self._waiting) == ENOUGH:
-                    events += self._decide()
-        if self._waiting and self._signal in _NAMES:
-            if self.stream is None:
-                self.stream = Stream(self._reference, self._signal, clock="shared")
-                events.append(
-                    Notice(
-                        f"Read the numbers in the notes as {_NAMES[self._signal]}, from {self._reference}."
-                    )
-                )
-            events.append(chunk(self.stream, *zip(*self._waiting, strict=True)))
-            self._waiting = []
+            if self._off or not (found := _READING.fullmatch(str(text).lower())):
+                continue
+            reading = t, float(found[1].replace(",", "."))
+            if signal := _UNITS.get(found[2], self._bare if self._bare in _NAMES else None):
+                events += self._readings(signal, [reading])
+            elif self._bare == "auto":
+                self._waiting.append(reading)
+                events += self._decide() if len(self._waiting) == ENOUGH else []
         return events
 
-    def _decide(self) -> list[Notice]:
+    def _readings(self, signal: str, readings: list[tuple[float, float]]) -> list[Chunk | Notice]:
+        news = []
+        if signal not in self.streams:
+            self.streams[signal] = Stream(self._reference, signal, "notes", clock="shared")
+            news.append(Notice(f"Read the numbers in the notes as {_NAMES[signal]}, from {self._reference}."))
+        return [*news, chunk(self.streams[signal], *zip(*readings, strict=True))]
+
+    def _decide(self) -> list[Chunk | Notice]:
         values = [value for _, value in self._waiting]
-        could_be_hr = HR_RANGE[0] <= median(values) <= HR_RANGE[1]
-        if "bpm" in self._units or (
-            could_be_hr and not SPO2_LOWEST_START <= median(values) <= SPO2_AT_REST[1]
-        ):
-            self._signal = "hr"
-        elif "%" in self._units or (median(values) >= SPO2_AT_REST[0] and max(values) <= SPO2_AT_REST[1]):
-            self._signal = "spo2"
+        usual = median(values)
+        if HR_RANGE[0] <= usual <= HR_RANGE[1] and not SPO2_LOWEST_START <= usual <= SPO2_AT_REST[1]:
+            self._bare = "hr"
+        elif usual >= SPO2_AT_REST[0] and max(values) <= SPO2_AT_REST[1]:
+            self._bare = "spo2"
         else:
-            self._signal = "text"
-            shown = ", ".join(f"{value:g}" for value in values)
-            return [
-                Notice(
-                    f"The notes hold numbers ({shown}, ...) that could be SpO2 or heart rate. "
-                    "Score them with --notes spo2 or --notes hr.",
-                    "warning",
-                )
-            ]
-        return []
+            self._bare, shown = "text", ", ".join(f"{value:g}" for value in values)
+            doubt = f"The notes hold numbers ({shown}, ...) that could be SpO2 or heart rate."
+            return [Notice(f"{doubt} Score them with --notes spo2 or --notes hr.", "warning")]
+        return self._readings(self._bare, self._waiting)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from stream_eval.align.aligner import ZONE_S, Aligner
+from stream_eval.align.aligner import ZONE_S, Aligner, nearest_zone
 from stream_eval.evaluator.channel import Channel
 from stream_eval.evaluator.comparisons import Comparison, comparisons
 from stream_eval.evaluator.device import Device
@@ -20,8 +20,9 @@ from stream_eval.series import Series
 WAIT_S = 6.0  # for late data in a live run: covers retiming (3 s) and beat detection (2 s)
 SILENCE_S = 3.0  # a stream that has sent nothing for this long is not waited for any further
 EAGER_S = 60.0  # for this long, a search is made every second and not every epoch
-IDLE_S = 120.0  # a longer hole in a replayed recording is stepped over
+IDLE_S = 120.0  # a longer hole in the device's data is stepped over
 CURVE_EPOCHS = 60
+SHOWN_CLASSES = 50
 
 
 class _Need(NamedTuple):
@@ -132,7 +133,7 @@ class Pairing:
         self._t = self._start
         apart_s = self._reference_start - self._start
         clocks = {self.device.clock(), self.reference.clock()}
-        self.aligner.centres = [0.0, round(apart_s / ZONE_S) * ZONE_S if clocks == {"unix"} else apart_s]
+        self.aligner.centres = [0.0, nearest_zone(apart_s) if clocks == {"unix"} else apart_s]
         if len(clocks) > 1:
             self.aligner.centres = [apart_s]
         return True
@@ -188,16 +189,17 @@ class Pairing:
             self._book(entry, last)
             self._update = self._report(entry)
             yield self._update
-            if not now:
-                self._skip_idle(t)
+            if not now or now.device_t > t + IDLE_S:
+                self._skip_idle(t, live=bool(now))
 
-    def _skip_idle(self, t: float) -> None:
+    def _skip_idle(self, t: float, live: bool) -> None:
         ours = [need.series for need in self._needs if not need.of_reference]
         if any(len(series.between(t - IDLE_S, t)[0]) for series in ours):
             return
         # Every series is complete up to its frontier, so the earliest entry to come is no earlier than this.
         resumes = [s.t[k] if (k := s.t.searchsorted(t)) < len(s.t) else math.inf for s in ours]
-        if min(resumes) <= min(series.frontier for series in ours) and t + IDLE_S < min(resumes) < math.inf:
+        certain = live or min(resumes) <= min(series.frontier for series in ours)
+        if certain and t + IDLE_S < min(resumes) < math.inf:
             self._t = float(min(resumes)) // EPOCH_S * EPOCH_S - EPOCH_S
 
     def _book(self, entry: TrackEntry, last: bool) -> None:
@@ -214,13 +216,10 @@ class Pairing:
                 )
 
     def _delay(self, comparison: Comparison, entry: TrackEntry) -> float | None:
-        if comparison.beats is None or self.reference.heart is None:
+        truth = self.reference.heart
+        if truth is None:
             return None
-        if entry.state == "off" and entry.basis != "manual" and comparison.alike:
-            return 0.0
-        if entry.basis is None:
-            return None
-        return self.live.delay(comparison.beats, self.reference.heart, self.aligner, entry)
+        return comparison.delay(entry, lambda beats: self.live.delay(beats, truth, self.aligner, entry))
 
     def _report(self, entry: TrackEntry) -> Update:
         accounts = self.live.accounts
@@ -286,7 +285,8 @@ class Pairing:
         ledgers: dict[str, Ledger[Any]] = {
             q: accounts[c].ledger for q, c in self.headline().items() if c in accounts
         }
-        labels = ledgers["labels"].result() if "labels" in ledgers else None
+        few = "labels" in ledgers and len(ledgers["labels"].scorer.total.classes) <= SHOWN_CLASSES
+        labels = ledgers["labels"].result() if few else None
         clock = self.track[-1] if self.track else None
         update = self._update
         if not self._needs and self.statements.result():

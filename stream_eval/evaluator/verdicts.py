@@ -9,11 +9,10 @@ MIN_TRIALS = 20
 MIN_COVERAGE = 0.7
 MIN_AVAILABILITY = 0.8  # a device cannot pass by answering only when it is sure
 CTA_MAPE = 10.0
+NEVER_ALIGNED = "the clocks were never aligned"
 
 
-def _doubt(score: Score, aligned: bool) -> str | None:
-    if not aligned:
-        return "the clocks were never aligned"
+def _doubt(score: Score) -> str | None:
     if isinstance(score, LabelScore) and score.trials is not None:
         return f"fewer than {MIN_TRIALS} trials" if score.trials < MIN_TRIALS else None
     if (score.duration_s or 0) < MIN_DURATION_S:
@@ -26,8 +25,8 @@ def _doubt(score: Score, aligned: bool) -> str | None:
     return None
 
 
-def judged(score: Score, quantity: str, name: str, aligned: bool) -> Score:
-    score = replace(score, scored=name, withheld=_doubt(score, aligned))
+def judged(score: Score, quantity: str, name: str, doubt: str | None) -> Score:
+    score = replace(score, scored=name, withheld=doubt or _doubt(score))
     if (
         quantity == "hr"
         and isinstance(score, AgreementScore)

@@ -5,6 +5,7 @@ from collections import defaultdict
 from typing import Self
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import ArrayLike
 
 from stream_eval.results import Z_95, LabelScore
@@ -45,17 +46,32 @@ class Confusion:
         for cell, weight in other._cells.items():
             self._cells[cell] += weight
 
+    @property
+    def classes(self) -> list[str]:
+        return sorted({name for cell in self._cells for name in cell}, key=lambda c: (c == NO_ANSWER, c))
+
     def running(self) -> dict[str, float | None]:
-        score = self.result()
+        score = self._score()
         return {"balanced_accuracy": score.balanced_accuracy, "macro_f1": score.macro_f1} if score else {}
 
     def result(self) -> LabelScore | None:
+        score, cells = self._score(), self._cells
+        return score and replace(
+            score,
+            confusion=[[cells.get((truth, said), 0.0) for said in score.classes] for truth in score.classes],
+        )
+
+    def _score(self) -> LabelScore | None:
+        """All but the matrix, whose size is the square of the number of classes."""
         if not self._cells:
             return None
-        classes = sorted({name for cell in self._cells for name in cell}, key=lambda c: (c == NO_ANSWER, c))
-        matrix = [[self._cells.get((truth, said), 0.0) for said in classes] for truth in classes]
-        hits = [row[k] for k, row in enumerate(matrix)]
-        actual, said = [sum(row) for row in matrix], [sum(column) for column in zip(*matrix, strict=True)]
+        classes = self.classes
+        rows, columns = dict.fromkeys(classes, 0.0), dict.fromkeys(classes, 0.0)
+        for (truth, answer), weight in sorted(self._cells.items()):
+            rows[truth] += weight
+            columns[answer] += weight
+        hits = [self._cells.get((name, name), 0.0) for name in classes]
+        actual, said = list(rows.values()), list(columns.values())
         total = sum(actual)
         recalls = [hit / size for hit, size in zip(hits, actual, strict=True) if size]
         per_class = {
@@ -70,7 +86,7 @@ class Confusion:
         half = Z_95 * chance * math.sqrt(sum(chance * (1 - chance) / size for size in actual if size))
         return LabelScore(
             classes=classes,
-            confusion=matrix,
+            confusion=[],
             accuracy=accuracy,
             balanced_accuracy=sum(recalls) / len(recalls),
             macro_f1=sum(per_class.values()) / len(per_class),

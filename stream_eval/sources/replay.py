@@ -11,7 +11,7 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from stream_eval.align.aligner import ZONE_S
+from stream_eval.align.aligner import nearest_zone
 from stream_eval.datasets.dataset import Dataset, Feed
 from stream_eval.events import Chunk, End, Event, Floats, Gap, Notice, Packets, Progress, Stream, Tick, chunk
 
@@ -122,7 +122,7 @@ async def merged(
         stream, first = fresh.stream, float(t[0])
         if stream.device not in origins:
             zero.append(first)
-            apart_s = round((first - zero[0]) / ZONE_S) * ZONE_S
+            apart_s = nearest_zone(first - zero[0])
             origin = (
                 zero[0]
                 if stream.clock == "shared"
@@ -189,8 +189,10 @@ class Replay:
         speed: float | None = None,
         lead_s: float = 0.0,
         report: Callable[[float, float | None], None] = lambda *_: None,
+        preamble: Sequence[Event] = (),
     ) -> None:
-        self._dataset, self._speed, self._lead_s, self._report = dataset, speed, lead_s, report
+        self._dataset, self._speed, self._lead_s = dataset, speed, lead_s
+        self._report, self._preamble = report, preamble
 
     async def events(self) -> AsyncGenerator[Sequence[Event], None]:
         dataset, speed, time = self._dataset, self._speed, asyncio.get_running_loop().time
@@ -200,7 +202,7 @@ class Replay:
             slices = merged(
                 dataset, PACED_SLICE_S * speed if speed else FLAT_OUT_SLICE_S, lead_s=self._lead_s
             )
-        yield dataset.notices
+        yield [*self._preamble, *dataset.notices]
         began = time()
         async with contextlib.aclosing(slices):
             async for elapsed_s, events in slices:

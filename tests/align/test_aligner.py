@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import stream_eval
-from stream_eval.events import Chunk
+from stream_eval.events import Chunk, Stream, chunk
 from tests.pieces import HEART_ONLY, as_live, only, run, said, score, simulated
 
 MOTION_ONLY = {"pulse": False, "beats": False, "labels": False}
@@ -161,3 +161,22 @@ def test_real_taps_and_real_wearables(data):
     result = stream_eval.evaluate(data / "devices/wearablehrv", device="rhythm")
     (against_ecg,) = (pairing for pairing in result.pairings if "vu" in pairing.reference)
     assert against_ecg.alignment.zone_s == 7200 and against_ecg.scores["hr"].mae < 4
+
+
+def test_a_step_beyond_the_range_forbids_a_verdict():
+    result, _, _ = aligned(duration_s=400, step=(100, 45.0), **HEART_ONLY)
+    assert said(result, "do not fit") and all(s.withheld for s in result.pairings[0].scores.values())
+
+
+def test_a_long_silence_is_no_step():
+    wholes, truth = simulated(duration_s=2400, **HEART_ONLY)
+    found = score([w[np.abs(w.t - truth.scenario.start - 1180) > 1130] for w in wholes]).pairings[0].alignment
+    assert found.state == "locked" and not found.clock_steps and worst(found, truth) < 0.25
+
+
+def test_a_better_reference_that_starts_after_the_lock_gets_its_own_delay():
+    wholes, truth = simulated(duration_s=150, offset_s=0, **HEART_ONLY)
+    strap = chunk(Stream("cyton", "ibi"), truth.beats[1:] + 0.4, np.diff(truth.beats) * 1e3)
+    (ecg,) = only(wholes, "ecg")
+    result, _ = run(as_live([*only(wholes, "ppg_ir"), strap, ecg[10_000:]]))
+    assert result.pairings[0].scores["beats"].f1 > 0.98

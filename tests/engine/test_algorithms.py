@@ -115,3 +115,26 @@ async def test_live_a_crashing_algorithm_sink_and_scorer_cost_no_recording(tmp_p
     assert said(result, "Scoring failed")
     kept = stream_eval.evaluate(*recorder.pack(result)).streams
     assert sum(stream.samples for stream in kept) == sum(len(whole.t) for whole in wholes)
+
+
+def test_a_chained_algorithm_sees_an_output_only_once_it_was_made():
+    ages = []
+
+    def slow(window):
+        return {"beats": [window.end - 3]}
+
+    @algorithm(signals=["slow.beats"])
+    def after(window):
+        ages.append(window.end - window["slow.beats"].t.max())
+
+    evaluate(slow, after, duration_s=40)
+    assert len(ages) > 10 and min(ages) == 3
+
+
+def test_predictions_rank_as_given_and_cannot_pass_unscored(tmp_path):
+    for name, column in (("z", "hr"), ("a", "hr"), ("typo", "pulse_guess")):
+        (tmp_path / f"{name}.csv").write_text(f"time,{column}\n" + "".join(f"{t},73\n" for t in range(90)))
+    dataset, gate = simulate(Scenario(duration_s=90)).dataset(), parse_requirement("hr.mape<=50")
+    result = stream_eval.evaluate(dataset, predictions=[tmp_path / "z.csv", tmp_path / "a.csv"])
+    assert result.pairings[0].scores["hr"].scored == "z" and not list(gate.misses(result))
+    assert list(gate.misses(stream_eval.evaluate(dataset, predictions=[tmp_path / "typo.csv"])))

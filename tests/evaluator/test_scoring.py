@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from stream_eval.evaluator import Evaluator
 from stream_eval.evaluator.epochs import Held, paired_means
 from stream_eval.events import OPERATOR, Chunk, Mark, Stream, chunk
-from tests.pieces import HEART_ONLY, as_live, only, run, said, score, simulated
+from tests.pieces import HEART_ONLY, as_live, only, pieces, run, said, score, simulated
 
 T = np.arange(0.0, 300.0)
 
@@ -179,3 +179,42 @@ def test_with_nothing_to_score_an_error_says_why(wholes, words):
     result = score(wholes)
     assert not result.pairings
     assert [words in notice.text for notice in result.notices if notice.level == "error"] == [True]
+
+
+def test_a_device_that_stops_early_gets_no_verdict():
+    assert "halfway" in scores(ours("hr", T[:70], T[:70] + 60), theirs("hr", T, T + 60))["hr"].withheld
+
+
+def test_silence_cannot_hide_a_hard_class():
+    truth = theirs("labels", [0, 200, 240, 299], ["sit", "fall", "sit", ""])
+    t = T[(T < 190) | (T >= 240)]
+    assert scores(ours("labels", t, ["sit"] * len(t)), truth)["labels"].withheld
+
+
+def test_a_classifier_that_sticks_or_wakes_late_is_scored_on_all_of_it():
+    truth = theirs("labels", [0, 100, 300], ["sit", "stand", ""])
+    assert scores(ours("labels", [0], ["sit"]), truth)["labels"].balanced_accuracy == 0.5
+    asked, classes = T[::3], ["left", "right"] * 50
+    late = ours("labels", asked[75:] + 1, classes[75:])
+    assert scores(late, theirs("markers", asked, classes))["labels"].accuracy == 0.25
+
+
+def test_readings_with_units_go_their_own_ways():
+    notes = ours("notes", T[::2], ["78%", "72 BPM"] * 75)
+    got = scores(ours("hr", T, np.full(300, 72)), ours("spo2", T, np.full(300, 78)), notes)
+    assert got["hr"].mae == got["spo2"].mae == 0
+
+
+def test_a_packet_of_wild_stamps_costs_only_itself():
+    (ecg,) = only(simulated(duration_s=30)[0], "ecg")
+    ecg.t[4000:4010] += 3600
+    for how in ("whole", "singly"):
+        (stream,) = run(pieces(ecg, how))[0].streams
+        assert (stream.samples, stream.late) == (len(ecg.t) - 10, 0)
+
+
+def test_a_marker_on_a_wrong_clock_does_not_move_a_live_run():
+    wholes, _ = simulated(duration_s=60, **HEART_ONLY)
+    events = as_live(wholes)
+    marker = ours("markers", [wholes[0].t[0] + 3600], ["go"])
+    assert run([*events[:200], marker, *events[200:]])[1] == run(events)[1]
