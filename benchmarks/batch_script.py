@@ -21,7 +21,8 @@ def emotibit_rate(file):
     columns = {0: "ms", 3: "tag", 6: "value"}
     packets = pd.read_csv(file, header=None, usecols=list(columns), dtype={3: "category", 6: str})
     packets = packets.rename(columns=columns)
-    syncs, beats = packets[packets.tag == "TL"], packets[packets.tag == "HR"]
+    prompt = packets.tag.shift() == "RD"  # other answers to a time request have lain unread for seconds
+    syncs, beats = packets[prompt & (packets.tag == "TL")], packets[packets.tag == "HR"]
     host = pd.to_datetime(syncs.value, format="%Y-%m-%d_%H-%M-%S-%f") - pd.Timestamp(0)
     clock = stats.linregress(syncs.ms, host.dt.total_seconds())
     return pd.Series(beats.value.to_numpy(float), clock.intercept + clock.slope * beats.ms.to_numpy())
