@@ -15,7 +15,7 @@ from stream_eval.datasets.open import open_dataset, read_file
 from stream_eval.engine import Engine, run_loop
 from stream_eval.errors import InputError
 from stream_eval.evaluator import SIGNALS
-from stream_eval.events import Chunk, Cost, End, Event, Gap, Mark, Progress, Settings
+from stream_eval.events import OPERATOR, Chunk, Cost, End, Event, Gap, Mark, Progress, Settings
 from stream_eval.results import Result
 from stream_eval.sinks.base import Sink, Status
 from stream_eval.sources.replay import Replay
@@ -30,7 +30,7 @@ def evaluate(
     algorithms: Sequence[Spec] = (),
     predictions: Sequence[str | PathLike[str]] = (),
     align: Literal["auto", "none"] | None = None,
-    offset_s: float | None = None,
+    offset_s: float | Mapping[str, float] | None = None,
     max_lag_s: float | None = None,
     notes: Literal["auto", "spo2", "hr", "text"] | None = None,
     device: str | None = None,
@@ -63,22 +63,28 @@ def scored(result: Result) -> Result:
     return result
 
 
-def chosen(base: Settings, choices: Mapping[str, Any]) -> Settings:
-    """`base` with every choice that is not None."""
-    settings = dataclasses.replace(
-        base, **{key: value for key, value in choices.items() if value is not None}
-    )
-    if choices.get("align") == "none" and choices.get("offset_s") is not None:
-        raise InputError(
-            "--align none takes the timestamps as given, so it cannot go with --offset. Drop one."
-        )
-    if choices.get("align") and choices.get("offset_s") is None:
-        settings = dataclasses.replace(settings, offset_s=None)
+def chosen(base: Settings, choices: Mapping[str, Any], references: Sequence[str]) -> Settings:
+    """`base` with every choice that is not None. `offset_s` may be a mapping, by reference."""
+    given = {key: value for key, value in choices.items() if value is not None}
+    if given.get("align") == "none" and "offset_s" in given:
+        raise InputError("--align none takes the timestamps as given, so it cannot go with --offset.")
+    offset = given.get("offset_s")
+    if isinstance(offset, Mapping):
+        given |= {"offset_s": None, "offsets_s": tuple(offset.items())}
+    elif "align" in given or offset is not None:
+        given = {"offset_s": None, "offsets_s": ()} | given
+    if (
+        not offset.keys() <= set(references)
+        if isinstance(offset, Mapping)
+        else offset is not None and references[1:]
+    ):
+        raise InputError(f"Say which reference --offset is for, as NAME=SECONDS: {', '.join(references)}.")
+    settings = dataclasses.replace(base, **given)
     if settings.align not in ("auto", "none") or settings.notes not in ("auto", "spo2", "hr", "text"):
         raise InputError("align is auto or none, and notes is auto, spo2, hr or text.")
     if not MAX_LAG_LIMITS_S[0] <= settings.max_lag_s <= MAX_LAG_LIMITS_S[1]:
         raise InputError("--max-lag is in seconds, from {:g} to {:g}.".format(*MAX_LAG_LIMITS_S))
-    if not math.isfinite(settings.offset_s or 0):
+    if not math.isfinite((settings.offset_s or 0) + sum(value for _, value in settings.offsets_s)):
         raise InputError("--offset is a number of seconds: the reference's timestamp minus the device's.")
     return settings
 
@@ -114,7 +120,8 @@ def replay_engine(
 
     named = dataset.named_reference
     notes_reference = named if named and named not in dataset.references else "notes"
-    settings = chosen(dataset.recorded or Settings(dataset.device, notes_reference=notes_reference), choices)
+    base = dataset.recorded or Settings(dataset.device, notes_reference=notes_reference)
+    settings = chosen(base, choices, [name for name in dataset.references if name != OPERATOR])
     status = Status(title=dataset.info.dataset)
 
     def report(elapsed_s: float, progress: float | None) -> None:

@@ -14,5 +14,6 @@ def import_extra(module: str, extra: str) -> Any:
         return importlib.import_module(module)
     except ImportError as error:
         raise InputError(
-            f"This needs {module}. Install it from the project's folder with: pip install '.[{extra}]'"
+            f"This needs {module}. "
+            f"Install stream-eval with its extra {extra}, as in: pip install '.[{extra}]'"
         ) from error

@@ -10,6 +10,7 @@ Floats: TypeAlias = NDArray[np.float64]
 
 PPG_SIGNALS = ("ppg_ir", "ppg_green", "ppg_red")  # in order of preference for finding pulses
 TEXT_SIGNALS = frozenset({"labels", "markers", "notes", "statements"})
+PROCEDURE = "procedure"  # the operator's signal that is 0 when a procedure starts and 1 when it is finished
 OPERATOR = "operator"  # the device that carries typed notes, labels and procedure steps
 
 
@@ -142,6 +143,8 @@ class Cost:
     compute_s: float
     calls: int
     failures: int
+    code: str = ""
+    """A digest of its source file, which tells apart algorithms of one name."""
 
 
 Event: TypeAlias = Chunk | Gap | Progress | End | Tick | Notice | Packets | Mark | Cost
@@ -156,6 +159,8 @@ class Settings:
     align: Literal["auto", "none"] = "auto"
     offset_s: float | None = None
     """A clock offset that the user vouches for: the reference's timestamp minus the device's."""
+    offsets_s: tuple[tuple[str, float], ...] = ()
+    """The same, for the references so named."""
     max_lag_s: float = 30.0
     notes: Literal["auto", "spo2", "hr", "text"] = "auto"
     """What numbers typed as notes are readings of."""

@@ -177,6 +177,8 @@ class AlgorithmResult(Struct, frozen=True, kw_only=True):
     scores: Scores
     differences: dict[str, Difference] = {}
     epochs: dict[str, Epochs] = {}
+    code: str = ""
+    """A digest of its source file, where it has one."""
     compute_s: float | None = None
     failures: int = 0
 

@@ -1,5 +1,6 @@
 """Loads the algorithm that the user names. Nothing in a dataset is ever loaded."""
 
+import hashlib
 import importlib
 import importlib.util
 import sys
@@ -22,6 +23,7 @@ class Algorithm:
     signals: frozenset[str] | None
     window_s: float
     step_s: float
+    code: str
 
 
 Spec: TypeAlias = str | Callable[..., Any] | Algorithm
@@ -91,6 +93,14 @@ def _entry_point(name: str) -> Any:
     return installed[name].load()
 
 
+def _digest(spec: Spec, call: Any) -> str:
+    module = sys.modules.get(getattr(call, "__module__", ""))
+    path = Path(
+        spec if isinstance(spec, str) and Path(spec).is_file() else getattr(module, "__file__", None) or ""
+    )
+    return hashlib.sha256(path.read_bytes()).hexdigest()[:7] if path.is_file() else ""
+
+
 def load(spec: Spec, name: str) -> Algorithm:
     if isinstance(spec, Algorithm):
         return spec
@@ -116,4 +126,4 @@ def load(spec: Spec, name: str) -> Algorithm:
         raise InputError(
             f"The algorithm {name} needs a window_s and a step_s between {MIN_STEP_S} and {MAX_WINDOW_S:.0f}."
         )
-    return Algorithm(name, call, signals, window_s, step_s)
+    return Algorithm(name, call, signals, window_s, step_s, _digest(spec, call))

@@ -23,6 +23,7 @@ AUDIT_S, ROUTINE_AUDIT_S, RISEN = 60.0, 300.0, 1.3
 SUSPECT_S = 90.0  # how long a suspicion is pursued while the beats go on fitting
 MAX_SLIP_S = 2.5  # rebuilt beat times can be out by a few beats; more is the clock
 MIN_FIT = 0.4  # of the recent groups of beats: when fewer fit, those that do may be chance
+STEADY_FIT = 0.85
 DOUBT = 0.6  # a rival lag of this strength withholds the offset
 FIRM = 0.5  # and the present lag, at this strength, is confirmed
 
@@ -38,6 +39,7 @@ class HeartTracker:
         self.first_t, self.fresh_t = math.inf, -math.inf
         """The first and the latest beat that fitted."""
         self._fit = 1.0
+        self._groups = self._fitted = 0
         self.at_edge = False
         self.slips_s: list[float] = []
         """How far rebuilt beat times have jumped, each time that they did."""
@@ -48,6 +50,11 @@ class HeartTracker:
         self._scatter_s = self._recent_scatter_s = MIN_SCATTER_S
         self._stray: list[float] = []  # the last groups' errors, while they agree on missing the lag
         self._lean = 0.0
+
+    @property
+    def shaky(self) -> bool:
+        """Whether beat times were rebuilt, and too poorly to be matched one by one."""
+        return self._rebuilt and (len(self.slips_s) > 1 or self._fitted < STEADY_FIT * self._groups)
 
     def step(self, t: float, ranges: Sequence[Interval], limit: float, known_s: float | None) -> None:
         """Use device beats that were known at `t`, and reference beats up to `limit`.
@@ -139,6 +146,7 @@ class HeartTracker:
         lags_s = theirs[nearest(theirs, beats + lag_s)] - beats
         seen = _observe(beats, lags_s, self._scatter_s)
         miss_s = seen.lag_s - lag_s if seen else math.inf
+        self._groups, self._fitted = self._groups + 1, self._fitted + (abs(miss_s) <= GATE_S)
         self._fit += 0.15 * ((abs(miss_s) <= GATE_S) - self._fit)
         if seen is None or abs(miss_s) > GATE_S or sd_s > GATE_S:
             self._doubt(before)

@@ -9,6 +9,7 @@ import importlib
 import io
 import os
 import sys
+from typing import Annotated
 
 import typer
 
@@ -22,6 +23,20 @@ COMMANDS = (
 )  # fmt: skip
 
 
+def _version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"stream-eval {version('stream-eval')}")
+        raise typer.Exit
+
+
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_version, help="Show the version.")] = False,
+) -> None:
+    pass
+
+
 def build() -> typer.Typer:
     app = typer.Typer(
         help="Align and score a wearable or an algorithm against a ground-truth device, live or replayed.",
@@ -31,7 +46,7 @@ def build() -> typer.Typer:
         rich_markup_mode=None,
         context_settings={"help_option_names": ["-h", "--help"]},
     )
-    app.callback()(lambda: None)
+    app.callback()(_options)
     for name in COMMANDS:
         app.command(name)(importlib.import_module(f"{__name__}.{name}").command)
     return app

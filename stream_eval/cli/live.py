@@ -71,8 +71,8 @@ def command(
     given = {
         "device": device, "references": reference and named_sources(reference), "procedure": procedure,
         "subject": subject, "session": session, "duration": duration, "out": out and str(out), "align": align,
-        "offset": offset, "max_lag": max_lag, "notes": notes, "timezone": timezone, "algorithms": algorithm,
-        "require": require, "scores_to": scores_to, "simulated": simulated or None,
+        "offset": running.offsets(offset), "max_lag": max_lag, "notes": notes, "timezone": timezone,
+        "algorithms": algorithm, "require": require, "scores_to": scores_to, "simulated": simulated or None,
     }  # fmt: skip
     setup = replace(
         read_setup(config) if config else Setup(), **{k: v for k, v in given.items() if v is not None}
@@ -141,7 +141,8 @@ def _engine(setup: "Setup", allow_network: bool, json: bool) -> "Engine":
         "max_lag_s": setup.max_lag,
         "notes": setup.notes,
     }
-    settings = chosen(Settings(next(iter(addresses))), choices)
+    device, *references = addresses
+    settings = chosen(Settings(device), choices, references)
     procedure = load_procedure(setup.procedure) if setup.procedure else None
     sources = [open_source(address, name, zone) for name, address in addresses.items()]
     sinks = [display(keys=True), *running.score_sinks(setup.scores_to, allow_network, json)]
@@ -163,6 +164,7 @@ def _engine(setup: "Setup", allow_network: bool, json: bool) -> "Engine":
         algorithms=setup.algorithms,
         status=status,
         duration_s=setup.duration,
+        expected=list(addresses),
     )
     folder = Path(setup.out) if setup.out else running.RECORDINGS
     for run in unrecovered(folder):

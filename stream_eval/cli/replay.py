@@ -53,7 +53,7 @@ def command(
     engine = replay_engine(
         dataset,
         reading.read_options(device, timezone, read),
-        {"align": align, "offset_s": offset, "max_lag_s": max_lag, "notes": notes},
+        {"align": align, "offset_s": running.offsets(offset), "max_lag_s": max_lag, "notes": notes},
         algorithm or (),
         predictions or (),
         speed=speed,

@@ -28,9 +28,11 @@ Align = Annotated[
     ),
 ]
 Offset = Annotated[
-    float | None,
+    list[str] | None,
     typer.Option(
-        metavar="S", help="A clock offset that you vouch for: the reference's time minus the device's."
+        metavar="[NAME=]S",
+        help="A clock offset that you vouch for: the reference's time minus the device's. With several "
+        "references, name each that it is for.",
     ),
 ]
 MaxLag = Annotated[
@@ -66,6 +68,14 @@ AllowNetwork = Annotated[
     bool,
     typer.Option("--allow-network", help="Accept that anyone on the local network can read an LSL output."),
 ]
+
+
+def offsets(texts: Sequence[str] | None) -> float | dict[str, float] | None:
+    try:
+        found = {text.rpartition("=")[0]: float(text.rpartition("=")[2]) for text in texts or ()}
+    except ValueError:
+        raise InputError("--offset is a number of seconds, or NAME=SECONDS for one reference.") from None
+    return found[""] if found.keys() == {""} else found or None
 
 
 def check_speed(speed: float | None) -> None:

@@ -8,12 +8,13 @@ from pathlib import Path
 from msgspec import Struct
 
 from stream_eval.datasets.convention import departures
-from stream_eval.datasets.manifest import changed_files, manifest_of
+from stream_eval.datasets.manifest import changed_files, manifest_of, read_result
 from stream_eval.datasets.names import parse_release_name, release_name
 from stream_eval.datasets.open import open_dataset
 from stream_eval.datasets.stored import files_of
 from stream_eval.datasets.versions import FREEFORM, numbers
 from stream_eval.errors import InputError
+from stream_eval.evaluator.verdicts import UNFINISHED
 
 
 class Asset(Struct, frozen=True):
@@ -62,6 +63,8 @@ def _check(path: Path, called: str) -> Asset:
             raise InputError(f"{path} has changed since it was recorded, in {changed[0]}. Use the original.")
         if not manifest.complete:
             warnings.append("its run was interrupted, or part of it was lost")
+    if (result := read_result(path)) and any(UNFINISHED in notice.text for notice in result.notices):
+        warnings.append(UNFINISHED)
     warnings += departures(path, open_dataset(path))
     if numbers(name.version)[2]:
         warnings.append("a change of the last version number alone needs no new release")

@@ -25,7 +25,7 @@ class Setup(Struct, frozen=True, forbid_unknown_fields=True):
     duration: float | None = None
     out: str = ""
     align: Literal["auto", "none"] | None = None
-    offset: float | None = None
+    offset: float | dict[str, float] | None = None
     max_lag: float | None = None
     notes: Literal["auto", "spo2", "hr", "text"] | None = None
     timezone: str = ""

@@ -13,7 +13,7 @@ from stream_eval.algorithms.loader import Spec, load, names
 from stream_eval.engine.runner import Runner
 from stream_eval.evaluator import Evaluator
 from stream_eval.evaluator.core import Output
-from stream_eval.events import OPERATOR, Event, Mark, Notice, Settings, Stream, Tick, chunk
+from stream_eval.events import OPERATOR, PROCEDURE, Chunk, Event, Mark, Notice, Settings, Stream, Tick, chunk
 from stream_eval.results import Result, RunInfo, Snapshot, Update
 from stream_eval.sinks.base import Sink, Status
 from stream_eval.sources.base import Source
@@ -25,13 +25,14 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 TICK_S = 0.2
+FIRST_DATA_S = 8.0  # an EmotiBit's first time sync can take over 5 s
 MAX_BACKLOG_BYTES = 32 << 20  # a replay that is being recorded waits for the disk beyond this
 GOODBYE_S = 3.0  # for a source, an algorithm or a sink to wind up
 
 
 class Engine:
     """One run. `live` runs are timed by the wall clock, outlive whatever fails, and end only when stopped
-    or when every source has.
+    or when every source has. It is an error if one of the `expected` devices never sends.
     """
 
     def __init__(
@@ -46,6 +47,7 @@ class Engine:
         info: RunInfo | None = None,
         status: Status | None = None,
         duration_s: float | None = None,
+        expected: Sequence[str] = (),
     ) -> None:
         self.status = status or Status()
         self.status.live = live
@@ -54,10 +56,11 @@ class Engine:
         self._live, self._duration_s, self._info = live, duration_s, info or RunInfo()
         self._evaluator = Evaluator(settings, spill=tempfile.TemporaryFile)
         self._scoring_error = ""
+        self._unheard = dict.fromkeys(expected)
         self.reminders: list[Notice] = []
         """Shown during the run, but no part of it or of its recording."""
         self.stopped = False
-        self._typed: list[tuple[float, str, str]] = []
+        self._typed: list[tuple[float, str, str | float]] = []
         self._wall_minus_monotonic = time.time() - time.monotonic()
         self._runners: list[Runner] = []
         self._workers: list[Worker] = []
@@ -83,6 +86,9 @@ class Engine:
     def label(self, text: str) -> None:
         self.status.label = text
         self._typed.append((self._wall(), "labels", text))
+
+    def procedure(self, finished: bool) -> None:
+        self._typed.append((self._wall(), PROCEDURE, float(finished)))
 
     def stop(self) -> None:
         """Safe from any thread, and from a signal handler."""
@@ -122,6 +128,8 @@ class Engine:
             self._handle([Tick(self._wall())])
             self._stamp_typed()
             self.status.elapsed_s = self._wall() - began
+            if self.status.elapsed_s > FIRST_DATA_S:
+                self.status.missing = f"NO DATA from {', '.join(self._unheard)}" * bool(self._unheard)
             if self._duration_s:
                 self.status.progress = self.status.elapsed_s / self._duration_s
                 if self.status.progress >= 1:
@@ -164,6 +172,8 @@ class Engine:
                 with self._outliving("A source's last data could not be read"):
                     self._handle(flush())
         self._stamp_typed(anyway=True)
+        advice = "Check that it is sending, and its address."
+        self._handle([Notice(f"Nothing came from {name}. {advice}", "error", name) for name in self._unheard])
         made: list[Event] = []
         for runner in self._runners:
             made += [*runner.push(made), *runner.flush()]
@@ -179,6 +189,9 @@ class Engine:
         if self.recorder:
             self.recorder.write(events)
             self.status.recording_error = self.recorder.error
+        for event in events if self._unheard else ():
+            if isinstance(event, Chunk) and len(event.t):
+                self._unheard.pop(event.stream.device, None)
         for worker in self._workers:
             worker.offer(events)
         self._score(lambda: [out for event in events for out in self._evaluator.push(event)])

@@ -59,7 +59,9 @@ def _signal(parts: list[Chunk], start: float, end: float) -> Signal:
 
 
 class Runner:
-    def __init__(self, algorithm: Algorithm, device: str) -> None:
+    def __init__(self, algorithm: Algorithm, device: str, patience_s: float = math.inf) -> None:
+        """After `patience_s` of computing in one push, it skips to the newest window, and so keeps up."""
+        self._patience_s, self._behind, self._warned = patience_s, False, False
         self._algorithm, self._device = algorithm, device
         self._inputs: dict[str, _Input] = {}
         self._outputs: dict[
@@ -83,8 +85,7 @@ class Runner:
             return False  # notes may hold the reference's readings
         return not stream.algorithm if signals is None else self._key(stream) in signals
 
-    def push(self, events: Iterable[Event], newest_s: float = math.inf) -> list[Event]:
-        """Only windows within `newest_s` of the latest are computed, so that a slow algorithm keeps up."""
+    def push(self, events: Iterable[Event]) -> list[Event]:
         if self._in_a_row >= GIVE_UP_AFTER:
             return []
         since = (
@@ -103,12 +104,12 @@ class Runner:
                     source.reach = max(source.reach, event.t)
         steady = [s.reach for s in self._inputs.values() if s.intake.waveform or s.intake.stream.algorithm]
         reaches = steady or [max((s.reach for s in self._inputs.values()), default=-math.inf)]
-        return self._run(min(reach for reach in reaches if reach >= max(reaches) - STRAGGLER_S), newest_s)
+        return self._run(min(reach for reach in reaches if reach >= max(reaches) - STRAGGLER_S))
 
     def flush(self) -> list[Event]:
         for source in self._inputs.values():
             source.add(source.intake.flush(), -math.inf)
-        out = self._run(max((s.reach for s in self._inputs.values()), default=-math.inf), math.inf)
+        out = self._run(max((s.reach for s in self._inputs.values()), default=-math.inf))
         if not self._outputs and not self._failures:
             wanted = ", ".join(sorted((self._algorithm.signals or set()) - set(self._parts())))
             cause = f"{self._device} has no {wanted}" if wanted else f"it was called {self._calls} times"
@@ -116,7 +117,13 @@ class Runner:
         return [*out, *(End(stream) for stream, _, _ in self._outputs.values()), self._cost()]
 
     def _cost(self) -> Cost:
-        return Cost(self._algorithm.name, self._compute_s, self._calls, self._failures)
+        return Cost(self._algorithm.name, self._compute_s, self._calls, self._failures, self._algorithm.code)
+
+    def _cost_if_due(self) -> list[Event]:
+        if time.monotonic() < self._cost_due:
+            return []
+        self._cost_due = time.monotonic() + (0 if self._behind else COST_EVERY_S)
+        return [self._cost()]
 
     def _parts(self) -> dict[str, list[Chunk]]:
         parts: dict[str, list[Chunk]] = {}
@@ -125,18 +132,21 @@ class Runner:
                 parts.setdefault(self._key(source.kept.stream), []).append(source.kept)
         return parts
 
-    def _run(self, until: float, newest_s: float) -> list[Event]:
+    def _run(self, until: float) -> list[Event]:
         algorithm, parts = self._algorithm, self._parts()
         out: list[Event] = []
-        if time.monotonic() >= self._cost_due:
-            self._cost_due = time.monotonic() + COST_EVERY_S
-            out.append(self._cost())
         if not parts or until == -math.inf:
-            return out
+            return self._cost_if_due()
         times = [_known(part) for each in parts.values() for part in each]
         if self._step is None:
             self._step = math.ceil((min(t[0] for t in times) + algorithm.window_s) / algorithm.step_s)
-        self._step = max(self._step, math.ceil(max(until - newest_s, -1e15) / algorithm.step_s))
+        if self._behind and (newest := math.floor(until / algorithm.step_s)) > self._step:
+            slow = Notice(
+                f"The algorithm {algorithm.name} is too slow for real time: it skips windows.", "warning"
+            )
+            out += [] if self._warned else [slow]
+            self._step, self._warned = newest, True
+        self._behind, began_s = False, self._compute_s
         needed = {name for name in algorithm.signals or () if name != "markers"}
         while (end := self._step * algorithm.step_s) <= until and self._in_a_row < GIVE_UP_AFTER:
             start = end - algorithm.window_s
@@ -147,6 +157,10 @@ class Runner:
                     name: partial(_signal, each, start, end) for name, each in parts.items()
                 }
                 out += self._call(Window(start, end, signals))
+            if self._compute_s - began_s > self._patience_s:
+                self._behind = True
+                break
+        out += self._cost_if_due()
         done = (self._step - 1) * algorithm.step_s
         return [
             *out,

@@ -15,7 +15,7 @@ from stream_eval.errors import InputError
 from stream_eval.events import Chunk, Event, Notice, Progress
 
 BATCH_S = 0.1
-SLOW_S = 5.0  # an answer that takes longer is reported, and windows older than this are skipped
+PATIENCE_S = 1.0  # of computing at a stretch, after which the algorithm skips to the newest window
 HUNG_S = 120.0  # after this the algorithm is given up, and its backlog with it
 
 
@@ -24,14 +24,14 @@ def _serve(pipe: Connection, spec: Spec, name: str, device: str) -> None:
     for descriptor in (1, 2):  # what it prints would tear the dashboard
         os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
     try:
-        runner = Runner(load(spec, name), device)
+        runner = Runner(load(spec, name), device, PATIENCE_S)
     except InputError as error:
         pipe.send(str(error))
         return
     with contextlib.suppress(EOFError, OSError):
         pipe.send("")
         while (events := pipe.recv()) is not None:
-            pipe.send(runner.push(events, SLOW_S))
+            pipe.send(runner.push(events))
         pipe.send(runner.flush())
 
 
@@ -64,7 +64,7 @@ class Worker:
 
     async def run(self, deliver: Callable[[Sequence[Event]], None]) -> None:
         """Until `end`; then its last output is delivered, unless this is cancelled first."""
-        warned = False
+        last = False
 
         def exchange(request: Any) -> list[Event]:
             self._pipe.send(request)
@@ -72,22 +72,11 @@ class Worker:
             return answer
 
         try:
-            while self._waiting or not self._ending.is_set():
+            while not last:
                 await asyncio.sleep(BATCH_S)
+                last = self._ending.is_set()
                 events, self._waiting = self._waiting, []
-                answer = asyncio.ensure_future(asyncio.to_thread(exchange, events))
-                answer.add_done_callback(lambda done: done.cancelled() or done.exception())
-                if not (await asyncio.wait([answer], timeout=SLOW_S))[0] and not warned:
-                    warned = True
-                    deliver(
-                        [
-                            Notice(
-                                f"The algorithm {self._name} is too slow for real time: it skips windows.",
-                                "warning",
-                            )
-                        ]
-                    )
-                deliver(await asyncio.wait_for(answer, HUNG_S))
+                deliver(await asyncio.wait_for(asyncio.to_thread(exchange, events), HUNG_S))
             deliver(await asyncio.to_thread(exchange, None))
         except (EOFError, OSError) as error:
             what = "hung" if isinstance(error, TimeoutError) else "crashed"

@@ -9,13 +9,15 @@ from numpy.typing import NDArray
 
 from stream_eval.algorithms.beats import ECG, PPG, BeatDetector
 from stream_eval.algorithms.envelopes import MOTION, PERFUSION, Envelope
-from stream_eval.algorithms.rhythm import Rhythm
+from stream_eval.algorithms.rhythm import PLAUSIBLE_S, Rhythm
 from stream_eval.evaluator.intake import Intake
 from stream_eval.events import PPG_SIGNALS, Chunk, Floats, Stream
 from stream_eval.series import Series, Spill
 
 BLOCK_S = 0.5  # waveforms are worked on when their stamps cross this grid
 MAX_PENDING = 2000  # chunks, should the stamps stand still
+TRUE_HR = (60 / PLAUSIBLE_S[1], 60 / PLAUSIBLE_S[0])  # which also leaves out the 255 that means "no reading"
+WHOLE = re.compile(r"^(-?\d+)\.0*$")  # 1.0 and 1 are one label
 RISING_PULSE = re.compile("pleth|bvp", re.IGNORECASE)  # blood volume, which rises where raw light falls
 READINGS = {"hr": (0.0, 400.0), "spo2": (0.0, 100.5)}  # outside these, and at 0, a device means "no reading"
 
@@ -33,6 +35,7 @@ class Channel:
         """Its latest stamp, before any checks."""
 
         signal = stream.signal
+        self._limits = TRUE_HR if is_reference and signal == "hr" else READINGS.get(signal)
         self._detector = (
             BeatDetector(ECG if signal == "ecg" else PPG) if signal in ("ecg", *PPG_SIGNALS) else None
         )
@@ -122,8 +125,8 @@ class Channel:
 
     def _readings(self, v: NDArray[Any]) -> NDArray[Any]:
         if self.stream.signal in ("labels", "markers"):
-            return np.array([str(label).strip().lower() for label in v], dtype=object)
-        if limits := READINGS.get(self.stream.signal):
+            return np.array([WHOLE.sub(r"\1", str(label).strip().lower()) for label in v], dtype=object)
+        if limits := self._limits:
             return np.where((v > limits[0]) & (v <= limits[1]), v, np.nan)
         return v
 

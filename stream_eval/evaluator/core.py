@@ -14,9 +14,11 @@ from stream_eval.evaluator.hindsight import conclude
 from stream_eval.evaluator.intake import MAX_SPAN_S
 from stream_eval.evaluator.notes import NoteReader
 from stream_eval.evaluator.pairing import SILENCE_S, WAIT_S, Moment, Pairing
+from stream_eval.evaluator.verdicts import UNFINISHED
 from stream_eval.events import (
     OPERATOR,
     PPG_SIGNALS,
+    PROCEDURE,
     Chunk,
     Cost,
     End,
@@ -206,9 +208,11 @@ class Evaluator:
             end = now.device_t  # a device that fell silent is scored on its silence
         operator = self._pairings.get(OPERATOR)
         steps = operator.reference.outputs[""].series.get("labels") if operator else None
+        marks = operator.reference.outputs[""].series.get(PROCEDURE) if operator else None
+        doubt = UNFINISHED if marks and not marks.v.any() else None
         ordered = sorted(self._pairings.items(), key=lambda item: (item[0] in (OPERATOR, MARKERS), item[0]))
         pairings = [
-            found for _, each in ordered if (found := conclude(each, (start, end), steps, self._costs))
+            found for _, each in ordered if (found := conclude(each, (start, end), steps, self._costs, doubt))
         ]
         if any("labels" in each.scores and each.reference != MARKERS for each in pairings):
             pairings = [each for each in pairings if each.reference != MARKERS]  # they were only for syncing
@@ -217,7 +221,14 @@ class Evaluator:
             channel for _, (channel, device) in sorted(self._channels.items()) if device.name != MARKERS
         ]
         notices += [notice for channel in channels for notice in _losses(channel)]
-        if not any(notice.level == "error" and notice.device in self._pairings for notice in notices):
+        notices += [Notice(f"No verdict is given, as {doubt}.", "warning")] if doubt else []
+        scored = {row.name for each in pairings for row in each.algorithms if row.scores}
+        notices += [
+            Notice(f"Nothing from {name} was scored: no reference has a quantity that it gave.", "warning")
+            for name in self._costs
+            if pairings and name not in scored
+        ]
+        if not any(notice.level == "error" and notice.device for notice in notices):
             notices += self._unscored({each.reference for each in pairings})
         return Result(
             pairings=pairings, streams=[channel.intake.summary() for channel in channels], notices=notices
@@ -263,6 +274,7 @@ class Evaluator:
             for name, each in self._pairings.items()
             if each.comparisons or name not in (OPERATOR, MARKERS)
         ]
+        pairings.sort(key=lambda view: (not (view.clock and view.clock.basis), view.reference == OPERATOR))
         return Snapshot(self._device.name, streams, pairings, self._shown)
 
 

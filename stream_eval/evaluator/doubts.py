@@ -6,9 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from stream_eval.align.aligner import Aligner, Segment
+from stream_eval.align.heart import DELAYS_S
 from stream_eval.evaluator.pairing import Pairing
 from stream_eval.results import Alignment, Interval
-from stream_eval.scorers.beats import match
+from stream_eval.scorers.beats import TOLERANCE_S, match
 
 UNMATCHED_S, UNMATCHED_SHARE = 60.0, 0.2  # this much reference beyond the device's data is worth a warning
 MISFIT_BEATS = 20  # so many that do not fit the lag are worth one too,
@@ -26,6 +27,13 @@ def could_overlap(pairing: Pairing, ours: Interval, theirs: Interval, overlap: I
             f"{silent} gave no usable samples, so {device} cannot be scored against {reference}.", "error"
         )
         return False
+    if not pairing.fixed and "own" in (pairing.device.clock(), pairing.reference.clock()):
+        pairing.say(
+            f"The clocks of {device} and {reference} have no common origin, and nothing aligned them. If "
+            f"both started at the same moment, give --offset {reference}={theirs[0] - ours[0]:.3f}.",
+            "error",
+        )
+        return False
     searched = "" if pairing.fixed else ", and no searched lag or time zone aligned them"
     pairing.say(
         f"{device} and {reference} do not overlap in time{searched}: {reference} starts "
@@ -37,11 +45,14 @@ def could_overlap(pairing: Pairing, ours: Interval, theirs: Interval, overlap: I
 
 
 def comment(pairing: Pairing, alignment: Alignment, aligner: Aligner, overlap: Interval) -> None:
-    name, common = pairing.reference.name, pairing.device.clock() == pairing.reference.clock() == "unix"
+    name = pairing.reference.name
     if alignment.state != "off" and alignment.offset_s is None:
         taken = "matched by arrival" if pairing.given_s else "taken as given"
-        pairing.say(f"Never locked on to {name}, so timestamps are {taken}. {pairing.advice()}", "warning")
-    if alignment.zone_s and common:
+        pairing.say(
+            f"Never locked on to {name}, so timestamps are {taken}. {pairing.advice(afterwards=True)}",
+            "warning",
+        )
+    if alignment.zone_s:
         pairing.say(
             f"The clock of {name} is {alignment.zone_s / 3600:+g} h away: a time zone, which was removed."
         )
@@ -72,10 +83,26 @@ def absence(pairing: Pairing, overlap: Interval, theirs: Interval) -> str | None
     return "the device stopped under halfway through" if max(worth_s, length_s) < after_s < math.inf else None
 
 
+def contradiction(pairing: Pairing, vouched_s: float, found: Alignment | None) -> str | None:
+    """`found` is what the evidence says of a clock that the user vouched for."""
+    if found is None or found.offset_s is None:
+        return None
+    early_s, late_s = DELAYS_S if found.includes_beat_delay else (-TOLERANCE_S, TOLERANCE_S)
+    margin_s = found.uncertainty_s or 0.0
+    if early_s - margin_s <= vouched_s - found.offset_s <= late_s + margin_s:
+        return None
+    pairing.say(
+        f"The offset of {pairing.reference.name} was given as {vouched_s:+.2f} s, but the data shows "
+        f"{found.offset_s:+.2f} s. Give --offset NAME=S only for a reference that cannot be aligned.",
+        "warning",
+    )
+    return "the data contradicts the offset that was given"
+
+
 def misfit(pairing: Pairing, aligner: Aligner, segments: Sequence[Segment], overlap: Interval) -> str | None:
     """Beats at either end that the lag does not explain: a poor device, or an unfound clock step."""
     heart, doubt = aligner.heart, None
-    if not (heart and heart.found) or heart.slips_s:
+    if not (heart and heart.found) or heart.shaky:
         return None
     ends = (
         ("first", segments[0], overlap[0], heart.first_t),

@@ -15,19 +15,19 @@ from stream_eval.evaluator.device import DEVICE
 from stream_eval.evaluator.final import FinalScores, Outcome, difference
 from stream_eval.evaluator.pairing import Pairing, next_step
 from stream_eval.events import Cost, Floats
-from stream_eval.results import AlgorithmResult, Alignment, Interval, Scores, Step, TrackEntry
+from stream_eval.results import AlgorithmResult, Alignment, Interval, LabelScore, Scores, Step, TrackEntry
 from stream_eval.series import Series
 
 MAX_ZONE_S = 26 * 3600.0  # from the first zone to the last
 RESCUE_CAUTION = 5.0  # more support, for lags picked from a whole run and not from one minute
 MIN_STEP_S, MAX_STEPS = 10.0, 100
-MAX_SLIPS = 1
+CHECK_S = 600.0  # of a run, in which an offset that the user gave is checked against the evidence
 
 
 def conclude(
-    pairing: Pairing, span: Interval, steps: Series | None, costs: Mapping[str, Cost]
+    pairing: Pairing, span: Interval, steps: Series | None, costs: Mapping[str, Cost], doubt: str | None
 ) -> results.Pairing | None:
-    """None if the two have nothing in common, or no time in common."""
+    """None if the two have nothing in common, or no time in common. `doubt` forbids every verdict."""
     device, reference = pairing.device, pairing.reference
     statements = pairing.statements.result()
     if not (pairing.comparisons or pairing.has_evidence or statements):
@@ -40,13 +40,21 @@ def conclude(
     overlap = max(span[0], theirs[0]), min(span[1], theirs[1])
     if not (statements or doubts.could_overlap(pairing, span, (start, end), overlap)):
         return None
+    reasons = [
+        doubts.absence(pairing, overlap, theirs),
+        doubts.misfit(pairing, aligner, segments, overlap),
+        doubt,
+    ]
+    if (fixed := pairing.fixed) and fixed[0] != "shared" and pairing.has_evidence:
+        found = _afresh(pairing, (overlap[0], min(overlap[1], overlap[0] + CHECK_S)), [fixed[1]])[1]
+        reasons.insert(0, doubts.contradiction(pairing, fixed[1], found[0] if found else None))
+    if pairing.device.clock() != "unix" or reference.clock() != "unix":
+        alignment = replace(alignment, zone_s=0.0)
     doubts.comment(pairing, alignment, aligner, overlap)
-    reasons = doubts.absence(pairing, overlap, theirs), doubts.misfit(pairing, aligner, segments, overlap)
-    slips = len(aligner.heart.slips_s) if aligner.heart else 0
-    if slips > MAX_SLIPS:
+    if shaky := bool(aligner.heart and aligner.heart.shaky):
         pairing.say(
             f"Beats are not matched against {reference.name}: their times had to be rebuilt from intervals "
-            f"that came in bursts, and slipped {slips} times.",
+            "that came in bursts, and do not hold steady.",
             "warning",
         )
     final = FinalScores(
@@ -55,15 +63,21 @@ def conclude(
         overlap,
         aligner.tracked,
         reference.heart,
-        reasons[0] or reasons[1],
-        slips <= MAX_SLIPS,
+        next(filter(None, reasons), None),
+        not shaky,
     )
     outcomes = {each: final.score(each) for each in pairing.comparisons}
     headline = pairing.headline()
     scores = {quantity: outcomes[each].score for quantity, each in headline.items()}
     live_scores = {quantity: pairing.live.score(each) for quantity, each in headline.items()}
-    if slips > MAX_SLIPS and "beats" in live_scores:
+    if shaky and "beats" in live_scores:
         live_scores["beats"] = None
+    for score in scores.values():
+        if isinstance(score, LabelScore) and not score.accuracy:
+            pairing.say(
+                f"No predicted label is ever the true one. The labels are: {', '.join(score.classes[:12])}.",
+                "warning",
+            )
     if statements:
         scores["statements"] = live_scores["statements"] = replace(statements, scored=DEVICE)
         if unpaired := pairing.statements.unpaired:
@@ -100,18 +114,26 @@ def _align(pairing: Pairing, span: Interval) -> tuple[Alignment, list[Segment], 
         return alignment, [constant(*span, offset_s)], aligner
     found = aligner.hindsight(*span, pairing.track[-1].state) if pairing.track else None
     if not found and (centres := _coarse_centres(pairing)):
-        aligner = Aligner(pairing.device, pairing.reference, pairing.settings.max_lag_s, RESCUE_CAUTION)
-        aligner.centres = centres
-        entry = TrackEntry(span[0], "searching", None)
-        while entry.t < span[1]:
-            entry = aligner.step(min(span[1], next_step(entry.t, span[0], searching=False)))
-        if found := aligner.hindsight(*span, entry.state):
+        aligner, found = _afresh(pairing, span, centres)
+        if found:
             pairing.say(
                 f"{pairing.reference.name} was aligned only in hindsight, by a search of the whole run."
             )
     if found:
         return *found, aligner
     return Alignment(state="searching"), [constant(*span, pairing.given_s)], pairing.aligner
+
+
+def _afresh(
+    pairing: Pairing, span: Interval, centres: list[float]
+) -> tuple[Aligner, tuple[Alignment, list[Segment]] | None]:
+    """The whole run again, searching around these lags."""
+    aligner = Aligner(pairing.device, pairing.reference, pairing.settings.max_lag_s, RESCUE_CAUTION)
+    aligner.centres = centres
+    entry = TrackEntry(span[0], "searching", None)
+    while entry.t < span[1]:
+        entry = aligner.step(min(span[1], next_step(entry.t, span[0], searching=False)))
+    return aligner, aligner.hindsight(*span, entry.state)
 
 
 def _coarse_centres(pairing: Pairing) -> list[float]:
@@ -154,6 +176,7 @@ def _side_by_side(outcomes: dict[Comparison, Outcome], costs: Mapping[str, Cost]
                     epochs={
                         each.quantity: outcome.epochs for each, outcome in mine.items() if outcome.epochs
                     },
+                    code=cost.code if cost else "",
                     compute_s=cost.compute_s if cost and cost.calls else None,
                     failures=cost.failures if cost else 0,
                 )

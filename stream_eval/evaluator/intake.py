@@ -15,7 +15,7 @@ QUANTITY_SIGNALS = ("hr", "ibi", "beats", "spo2")
 MAX_QUANTITY_HZ = 10  # an unknown signal faster than this is recorded, but not kept for scoring
 MAX_SPAN_S = 32 * 86400.0
 # A stamp this far ahead of the one before counts only if the next ones follow it there.
-JUMP_S, SPARSE_JUMP_S, TEXT_JUMP_S = 1.0, 60.0, 86400.0
+JUMP_S, BEATS_JUMP_S, OTHER_JUMP_S = 1.0, 60.0, 86400.0
 MAX_HELD = 2000  # samples, while a jump is in doubt
 FIRST_JUMP_S = 86400.0  # a first stamp this far before the second is a clock that was not yet set
 DISORDER_S = 0.25  # arrival stamps are back-filled from each burst, so they overlap a little
@@ -29,7 +29,9 @@ class Intake:
         self.text = stream.signal in TEXT_SIGNALS
         fast = stream.rate_hz > MAX_QUANTITY_HZ and stream.signal not in {*TEXT_SIGNALS, *QUANTITY_SIGNALS}
         self.waveform = fast or stream.signal in WAVEFORMS
-        self._jump_s = JUMP_S if self.waveform else TEXT_JUMP_S if self.text else SPARSE_JUMP_S
+        self._jump_s = (
+            JUMP_S if self.waveform else BEATS_JUMP_S if stream.signal in QUANTITY_SIGNALS else OTHER_JUMP_S
+        )
         self._retimer = Retimer(stream)
         self.lookahead_s = self._retimer.lookahead_s
         self._held: Chunk | None = None
@@ -121,7 +123,7 @@ class Intake:
             timely = t >= latest[:-1] if self.text or self.stream.stamps == "arrival" else t > latest[:-1]
         if self.stream.signal == "ibi":
             t, v, timely = (
-                *self._keep(t, v, sound := (v[:, 0] > 0) & (v[:, 0] < 1e3 * SPARSE_JUMP_S)),
+                *self._keep(t, v, sound := (v[:, 0] > 0) & (v[:, 0] < 1e3 * BEATS_JUMP_S)),
                 timely[sound],
             )
         if timely.all():

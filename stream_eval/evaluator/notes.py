@@ -9,8 +9,9 @@ ENOUGH = 5  # readings with no unit, before their values are taken to show what 
 SPO2_AT_REST = (93, 100)
 SPO2_LOWEST_START = 80  # nobody starts a test below this, so lower numbers are a heart rate
 HR_RANGE = (25, 250)
-_READING = re.compile(r"\s*(\d{2,3}(?:[.,]\d+)?)\s*(%|bpm|)\s*")
+_READING = re.compile(r"\s*(\d{1,6}(?:[.,]\d+)?)\s*(%|bpm|)\s*")
 _UNITS = {"%": "spo2", "bpm": "hr"}
+_RANGES, _LEAPS = {"spo2": (40, 100), "hr": HR_RANGE}, {"spo2": 10, "hr": 40}
 _NAMES = {"spo2": "SpO2", "hr": "heart rate"}
 
 
@@ -19,6 +20,7 @@ class NoteReader:
         self._reference, self._off = settings.notes_reference, settings.notes == "text"
         self._bare: str = settings.notes  # what a number with no unit is
         self._waiting: list[tuple[float, float]] = []
+        self._last: dict[str, float] = {}
         self.streams: dict[str, Stream] = {}
 
     def push(self, notes: Chunk) -> list[Chunk | Notice]:
@@ -39,7 +41,18 @@ class NoteReader:
         if signal not in self.streams:
             self.streams[signal] = Stream(self._reference, signal, "notes", clock="shared")
             news.append(Notice(f"Read the numbers in the notes as {_NAMES[signal]}, from {self._reference}."))
-        return [*news, chunk(self.streams[signal], *zip(*readings, strict=True))]
+        (low, high), kept = _RANGES[signal], []
+        for t, value in readings:
+            if not low <= value <= high:
+                news.append(Notice(f"The note {value:g} is no {_NAMES[signal]}, and is left out.", "warning"))
+                continue
+            if abs(value - (before := self._last.get(signal, value))) > _LEAPS[signal]:
+                news.append(
+                    Notice(f"The typed readings leap from {before:g} to {value:g}: a typo?", "warning")
+                )
+            self._last[signal] = value
+            kept.append((t, value))
+        return [*news, chunk(self.streams[signal], *zip(*kept, strict=True))]
 
     def _decide(self) -> list[Chunk | Notice]:
         values = [value for _, value in self._waiting]
@@ -48,6 +61,9 @@ class NoteReader:
             self._bare = "hr"
         elif usual >= SPO2_AT_REST[0] and max(values) <= SPO2_AT_REST[1]:
             self._bare = "spo2"
+        elif usual < HR_RANGE[0] or usual > HR_RANGE[1]:
+            self._waiting = []  # counts of something, such as trials
+            return []
         else:
             self._bare, shown = "text", ", ".join(f"{value:g}" for value in values)
             doubt = f"The notes hold numbers ({shown}, ...) that could be SpO2 or heart rate."

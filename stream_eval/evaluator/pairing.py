@@ -67,9 +67,11 @@ class Pairing:
         """The basis and offset of a clock that is not searched for."""
         if self.reference.clock() == "shared":
             return "shared", 0.0
-        if self.settings.offset_s is not None:
-            return "manual", self.settings.offset_s
-        return (None, 0.0) if self.settings.align == "none" else None
+        offset_s = dict(self.settings.offsets_s).get(self.reference.name, self.settings.offset_s)
+        if offset_s is not None:
+            return "manual", offset_s
+        # Statements pair by record, so with nothing else there is no clock to look for.
+        return (None, 0.0) if self.settings.align == "none" or not self._needs else None
 
     @property
     def has_evidence(self) -> bool:
@@ -269,16 +271,18 @@ class Pairing:
     def say(self, text: str, level: Any = "info") -> None:
         self.notices.append(Notice(text, level, self.reference.name))
 
-    def advice(self) -> str:
+    def advice(self, afterwards: bool = False) -> str:
         if self.fixed or (self.track and self.track[-1].offset_s is not None):
             return ""
         if self.aligner.heart and self.aligner.heart.at_edge:
             return "The best lag is at the edge of the search: raise --max-lag."
+        if afterwards and self.has_evidence:
+            return "Try a larger --max-lag, or give --offset. Next time, tap the devices together."
         if self.device.motion and self.reference.motion:
             return "Tap the devices together three times, about a second apart."
         if self.has_evidence:
             return "Keep still, check both sensors, and take a few slow, deep breaths."
-        return "No motion or beats to align by: vouch for the clocks with --offset or --align none."
+        return f"No motion or beats to align by. If the clocks agree, give --offset {self.reference.name}=0."
 
     def view(self) -> PairingView:
         accounts = self.live.accounts

@@ -9,10 +9,13 @@ MIN_TRIALS = 20
 MIN_COVERAGE = 0.7
 MIN_AVAILABILITY = 0.8  # a device cannot pass by answering only when it is sure
 CTA_MAPE = 10.0
+UNFINISHED = "the procedure was stopped before its end"
 NEVER_ALIGNED = "the clocks were never aligned"
 
 
 def _doubt(score: Score) -> str | None:
+    if isinstance(score, LabelScore) and score.chance == 1:
+        return "only one true class was scored"
     if isinstance(score, LabelScore) and score.trials is not None:
         return f"fewer than {MIN_TRIALS} trials" if score.trials < MIN_TRIALS else None
     if (score.duration_s or 0) < MIN_DURATION_S:

@@ -91,6 +91,8 @@ class Group:
     unit: str
     known: bool
     """False for a quantity that is kept under its own name."""
+    part: str = ""
+    """The axis, where a file holds only one."""
 
 
 def known_unit(text: str) -> str:
@@ -147,5 +149,6 @@ def group(names: Sequence[Name], among: Sequence[int], context: Context, file_na
             columns.sort(key=lambda i: signal_of(names[i])[1])
         channels = tuple(signal_of(names[i])[1] or names[i].label for i in columns)
         unit = names[columns[0]].unit
-        groups.append(Group(signal, tuple(columns), channels if len(columns) > 1 else (), unit, known))
+        part = signal_of(names[columns[0]])[1] if signal in _MOTION and len(columns) == 1 else ""
+        groups.append(Group(signal, tuple(columns), channels if len(columns) > 1 else (), unit, known, part))
     return groups

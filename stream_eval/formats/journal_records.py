@@ -34,6 +34,7 @@ class Header(Struct, frozen=True, kw_only=True):
     session: str
     zone: str
     simulated: bool
+    offsets_s: tuple[tuple[str, float], ...] = ()
 
 
 class Stream(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
@@ -115,6 +116,7 @@ class Cost(_Record, frozen=True, tag="cost"):
     compute_s: float
     calls: int
     failures: int
+    code: str = ""
 
 
 Record: TypeAlias = Chunk | Gap | Progress | End | Mark | Tick | Notice | Packets | Cost
@@ -149,6 +151,7 @@ def header(settings: ev.Settings, info: RunInfo) -> Header:
         device=_text(settings.device),
         align=settings.align,
         offset_s=None if settings.offset_s is None else float(settings.offset_s),
+        offsets_s=tuple((_text(name), float(value)) for name, value in settings.offsets_s),
         max_lag_s=float(settings.max_lag_s),
         notes=settings.notes,
         notes_reference=_text(settings.notes_reference),
@@ -168,6 +171,7 @@ def settings_of(stored: Header) -> ev.Settings:
         device=stored.device,
         align=stored.align,
         offset_s=stored.offset_s,
+        offsets_s=stored.offsets_s,
         max_lag_s=stored.max_lag_s,
         notes=stored.notes,
         notes_reference=stored.notes_reference,
@@ -251,7 +255,13 @@ def record_of(event: ev.Event, index: Callable[[ev.Stream], int]) -> Record:
         case ev.Notice():
             return Notice(_text(event.device), event.level, _text(event.text))
         case ev.Cost():
-            return Cost(_text(event.algorithm), float(event.compute_s), int(event.calls), int(event.failures))
+            return Cost(
+                _text(event.algorithm),
+                float(event.compute_s),
+                int(event.calls),
+                int(event.failures),
+                _text(event.code),
+            )
     assert_never(event)
 
 
@@ -283,5 +293,11 @@ def event_of(record: Record, streams: Sequence[ev.Stream]) -> ev.Event:
         case Notice():
             return ev.Notice(text=record.text, level=record.level, device=record.device)
         case Cost():
-            return ev.Cost(record.algorithm, record.compute_s, calls=record.calls, failures=record.failures)
+            return ev.Cost(
+                record.algorithm,
+                record.compute_s,
+                calls=record.calls,
+                failures=record.failures,
+                code=record.code,
+            )
     assert_never(record)

@@ -33,6 +33,7 @@ class Losses:
         self._top_t = -math.inf
         self._missing: set[int] = set()
         self._lost = self._messages = self._samples = 0
+        self._untold = 0.0  # what rounding left over, or messages of 2.5 samples would each count as 3
 
     def is_new(self, seq: int, t: Sequence[float], timed: bool) -> bool:
         """Note a message. Without times of its own, only its number can show that it is a repeat."""
@@ -55,8 +56,11 @@ class Losses:
         return True
 
     def take(self) -> int:
-        lost, self._lost = self._lost, 0
-        return round(lost * self._samples / self._messages) if lost else 0
+        if not self._lost:
+            return 0
+        samples = self._untold + self._lost * self._samples / self._messages
+        self._lost, self._untold = 0, samples - round(samples)
+        return round(samples)
 
     def close(self) -> int:
         self._give_up(math.inf)

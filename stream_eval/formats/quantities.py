@@ -46,7 +46,7 @@ def scaled(stream: Stream, v: Floats) -> tuple[Stream, Floats]:
 
 def pick_of(group: Group, t: Floats, sample: Rows) -> Pick:
     signal = group.signal
-    pick = Pick(Stream("", signal, channels=group.channels, unit=group.unit), group.columns)
+    pick = Pick(Stream("", signal, group.part, channels=group.channels, unit=group.unit), group.columns)
     if signal == "markers":
         return replace(pick, convert=markers)
     if signal == "labels" and sample.text[group.columns[0]].null_count() < DENSE_SHARE * sample.count:

@@ -24,6 +24,8 @@ class Status:
     """What the procedure asks for now."""
     warning: str = ""
     """The procedure's safety warning."""
+    missing: str = ""
+    """Says which devices have sent nothing so far."""
     remaining_s: float | None = None
     """Time left in the procedure's step."""
 
@@ -37,6 +39,9 @@ class Run(Protocol):
     def note(self, text: str) -> None: ...
 
     def label(self, text: str) -> None: ...
+
+    def procedure(self, finished: bool) -> None:
+        """Called as one starts and as it ends. A run that stops in between gets no verdict."""
 
     def stop(self) -> None: ...
 

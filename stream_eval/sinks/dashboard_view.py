@@ -72,6 +72,8 @@ def _top(console: Console, status: Status, width: int) -> Lines:
     if status.recording_error:
         text = f"RECORDING ERROR: {status.recording_error}"
         lines += bar(console, ((text, ""),), (), width, "bold reverse red", 3)
+    if status.missing:
+        lines += bar(console, ((f" {status.missing}", ""),), (), width, "bold reverse red", 1)
     if status.prompt:
         left_s = "" if status.remaining_s is None else f"{w.clock(math.ceil(status.remaining_s))} left "
         lines += bar(console, ((f" {status.prompt}", ""),), ((left_s, ""),), width, "bold reverse cyan", 2)

@@ -43,6 +43,7 @@ def _standing(status: Status, snapshot: Snapshot) -> list[str]:
         "recording to ": status.recording,
         "RECORDING ERROR: ": status.recording_error,
         "WARNING: ": status.warning,
+        "ERROR: ": status.missing,
         "NOW: ": status.prompt,
     } | {f"{pairing.reference}: ": pairing.advice for pairing in snapshot.pairings}
     return [lead + text for lead, text in lines.items() if text]

@@ -89,7 +89,9 @@ def _scores(pairing: Pairing, simulated: bool) -> Iterator[tuple[Kind, Score | N
         found |= {
             (quantity, score.scored if score else each.name): score for quantity, score in each.scores.items()
         }
-    for (quantity, scored), score in found.items():
+    codes = {each.name: f"{each.name} #{each.code}" for each in pairing.algorithms if each.code}
+    for (quantity, name), score in found.items():
+        scored = codes.get(name, name)
         unit, convention = (score.unit, score.convention) if isinstance(score, AgreementScore) else ("", "")
         figure = main_figure(quantity, score) if score else ""
         yield Kind(quantity, figure, unit, pairing.device, scored, convention, simulated), score

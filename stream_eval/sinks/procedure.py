@@ -17,6 +17,7 @@ class Guide(Sink):
     async def run(self, run: Run) -> None:
         status, steps, time = run.status, self._procedure.steps, asyncio.get_running_loop().time
         status.warning = self._procedure.warning
+        run.procedure(finished=False)
         end = time()
         for number, (step, following) in enumerate(zip_longest(steps, steps[1:]), 1):
             end += step.duration_s  # against an absolute time, so that delays never add up
@@ -30,4 +31,5 @@ class Guide(Sink):
                 await asyncio.sleep(min(left_s, COUNTDOWN_S))
         run.label("")
         status.prompt, status.remaining_s = "", None
+        run.procedure(finished=True)
         run.stop()

@@ -118,7 +118,9 @@ def curves(
         )
     minutes, excluded = (edges - origin) / 60, np.isnan(reference)
     patches = _shade(axes, _spans(minutes, excluded.tolist()), "excluded", GREY)
-    patches += _shade(axes, _spans(minutes, (np.isnan(device) & ~excluded).tolist()), "device silent", RED)
+    patches += _shade(
+        axes, _spans(minutes, (np.isnan(device) & ~excluded).tolist()), "no output to score", RED
+    )
     for step in steps if len(steps) <= MAX_NAMED_STEPS else ():
         start, end = max(step.start - origin, 0) / 60, (step.end - origin) / 60
         axes.vlines([start, end], 0, 1, transform=axes.get_xaxis_transform(), colors=GREY, lw=0.8, ls=":")

@@ -36,7 +36,7 @@ def scores(pairing: Pairing) -> list[tuple[str, list[Line]]]:
 def _unscored(quantity: str, pairing: Pairing) -> Line:
     if quantity == "beats" and pairing.alignment.offset_s is None:
         return Line("withheld: the beats were not aligned", "caution")
-    return Line("not scored: there was nothing to compare", "caution")
+    return Line("not scored: too little to compare, or see the warnings", "caution")
 
 
 def _score(quantity: str, score: Score, pairing: Pairing) -> list[Line]:
@@ -142,15 +142,16 @@ def grids(pairing: Pairing, max_steps: int | None = MAX_STEP_ROWS) -> list[Grid]
     offered = [quantity for each in pairing.algorithms for quantity in each.scores]
     own = [quantity for each in pairing.algorithms if each.name != "device" for quantity in each.scores]
     quantities = dict.fromkeys(own or offered[:1])
-    found = [*(_algorithms(pairing, quantity) for quantity in quantities), _steps(pairing, max_steps)]
+    found = [*(_algorithms(pairing, q, not k) for k, q in enumerate(quantities)), _steps(pairing, max_steps)]
     return [grid for grid in found if grid.rows]
 
 
-def _algorithms(pairing: Pairing, quantity: str) -> Grid:
+def _algorithms(pairing: Pairing, quantity: str, first: bool) -> Grid:
+    """Algorithms that gave nothing are listed once, in the `first` table."""
     rows = []
     against: dict[str, None] = {}
     for each in pairing.algorithms:
-        if each.scores and quantity not in each.scores:
+        if quantity not in each.scores and (each.scores or not first):
             continue
         score, difference, paired = each.scores.get(quantity), each.differences.get(quantity), ""
         if difference:

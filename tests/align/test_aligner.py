@@ -171,7 +171,9 @@ def test_a_step_beyond_the_range_forbids_a_verdict():
 def test_a_long_silence_is_no_step():
     wholes, truth = simulated(duration_s=2400, **HEART_ONLY)
     found = score([w[np.abs(w.t - truth.scenario.start - 1180) > 1130] for w in wholes]).pairings[0].alignment
-    assert found.state == "locked" and not found.clock_steps and worst(found, truth) < 0.25
+    assert found.state == "locked" and not found.clock_steps
+    stated = [entry.uncertainty_s for entry in found.track if entry.offset_s is not None]
+    assert (np.abs(list(errors(found, truth).values())) < np.array(stated) + 0.01).all()
 
 
 def test_a_better_reference_that_starts_after_the_lock_gets_its_own_delay():

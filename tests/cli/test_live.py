@@ -52,3 +52,9 @@ def test_however_a_run_ends_its_zip_replays(cli, tmp_path, ending):
 def test_a_bad_set_up_is_refused_before_anything_is_recorded(cli, tmp_path, options, words):
     assert words in cli("live", "--device", f"udp://127.0.0.1:{free_udp_ports(1)}", *options, status=2).stderr
     assert not list(tmp_path.iterdir())
+
+
+def test_a_device_that_never_sends_is_named(cli):
+    port = free_udp_ports(2)
+    sources = ["--device", f"udp://127.0.0.1:{port}", "--reference", f"polar=udp://127.0.0.1:{port + 1}"]
+    assert "Nothing came from polar" in cli("live", *sources, "--duration", 0.1, status=2).stderr

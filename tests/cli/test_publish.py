@@ -60,7 +60,7 @@ def test_it_prints_the_command_that_receives_it(cli):
     done = cli("publish", SAMPLE, "--to", f"udp://127.0.0.1:{port}", "--speed", 1000, "--json")
     assert shlex.split(json.loads(done.stdout)["command"]) == [
         "stream-eval", "live", "--device", f"udp://127.0.0.1:{port}",
-        "--reference", f"cyton=udp://127.0.0.1:{port + 1}",
+        "--reference", f"cyton=udp://127.0.0.1:{port + 1}", "--simulated",
     ]  # fmt: skip
 
 

@@ -93,3 +93,10 @@ def test_the_demo_locks_over_each_transport(cli, via):
     result = json.loads(cli("demo", "--via", via, "--duration", 60, "--speed", 20, "--json").stdout)
     assert result["run"]["simulated"]
     assert result["pairings"][0]["alignment"]["offset_s"] == pytest.approx(3.2, abs=0.1)
+
+
+def test_an_export_with_one_file_for_each_axis_aligns_as_the_original_does(cli, tmp_path):
+    cli("inspect", SAMPLE, "--export", "clean")
+    result = stream_eval.evaluate(tmp_path / "clean")
+    assert [s.part for s in result.streams if s.device == "emotibit" and s.signal == "acc"] == ["x", "y", "z"]
+    assert result.pairings[0].alignment.offset_s == pytest.approx(3.2, abs=0.01)

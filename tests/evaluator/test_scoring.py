@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from stream_eval.evaluator import Evaluator
 from stream_eval.evaluator.epochs import Held, paired_means
-from stream_eval.events import OPERATOR, Chunk, Mark, Stream, chunk
+from stream_eval.events import OPERATOR, PROCEDURE, Chunk, Mark, Stream, chunk
 from tests.pieces import HEART_ONLY, as_live, only, pieces, run, said, score, simulated
 
 T = np.arange(0.0, 300.0)
@@ -218,3 +218,31 @@ def test_a_marker_on_a_wrong_clock_does_not_move_a_live_run():
     events = as_live(wholes)
     marker = ours("markers", [wholes[0].t[0] + 3600], ["go"])
     assert run([*events[:200], marker, *events[200:]])[1] == run(events)[1]
+
+
+def test_an_offset_is_for_one_reference_and_is_checked_against_the_evidence():
+    wholes, truth = simulated()
+    watch = theirs("hr", truth.beats[1:], 60 / np.diff(truth.beats))
+    cyton, other = score([*wholes, watch], offsets_s=(("truth", 0.0),)).pairings
+    assert (cyton.alignment.basis, other.alignment.basis) == ("motion", "manual")
+    assert cyton.scores["hr"].verdict and other.scores["hr"].verdict
+    assert score(wholes, offset_s=3.2).pairings[0].scores["hr"].verdict
+    assert "contradicts" in score(wholes, offset_s=0.0).pairings[0].scores["hr"].withheld
+
+
+def test_a_references_no_reading_value_is_not_the_truth():
+    truth = np.where((T > 100) & (T < 120), 255, 70)
+    assert scores(ours("hr", T, np.full(300, 70)), theirs("hr", T, truth))["hr"].mae == 0
+
+
+@pytest.mark.parametrize("marks", [[0], [0, 1]])
+def test_only_a_finished_procedure_gets_a_verdict(marks):
+    progress = chunk(Stream(OPERATOR, PROCEDURE, clock="shared"), [0, 299][: len(marks)], marks)
+    got = scores(ours("hr", T, T / 9 + 60), theirs("hr", T, T / 9 + 60), progress)["hr"]
+    assert bool(got.verdict) == (marks[-1] == 1)
+
+
+def test_statements_need_no_clock():
+    record = '{"database": "d", "record": 1, "conclusions": ["1.1"]}'
+    result = score([ours("statements", [5], [record]), theirs("statements", [9000], [record])])
+    assert result.pairings[0].scores["statements"].f1 == 1 and not result.notices

@@ -164,7 +164,7 @@ def test_columns_are_grouped_and_the_unknown_can_be_named(tmp_path):
 
 def test_a_long_file_streams_and_reports_rows_far_out_of_place(tmp_path, monkeypatch):
     monkeypatch.setattr(picks, "WINDOW_BLOCKS", 1)
-    t = np.arange(300_000) / 256
+    t = np.arange(600_000) / 256
     path = saved(tmp_path, lines("time,ecg", zip([*t[:5], *t[6:], t[5]], range(len(t)), strict=True)))
     got = read(path)
     assert got["ecg"].t.tolist() == np.delete(t, 5).tolist() and "sort=all" in got.notices

@@ -155,5 +155,8 @@ class Run:
     def label(self, text):
         self.asked.append(("label", text))
 
+    def procedure(self, finished):
+        self.finished = finished
+
     def stop(self):
         self.asked.append(("stop", ""))

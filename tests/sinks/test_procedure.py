@@ -9,6 +9,7 @@ async def test_steps_become_labels_and_the_last_stops_the_run():
     steps = (Step(0.01, "Sit.", "sit"), Step(0.01, "Rise."), Step(0.01, "Stand.", "stand"))
     run = built.Run()
     await Guide(Procedure("short", "1.0.0", steps)).run(run)
+    assert run.finished
     assert run.asked == [("label", "sit"), ("label", ""), ("label", "stand"), ("label", ""), ("stop", "")]
 
 
