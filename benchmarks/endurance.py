@@ -38,7 +38,7 @@ STALL_S, OUTAGE_S = 8, 30  # longer than the wait for late data, and than the de
 FAULTS_AT = {DEVICE: (0.15, 0.3), REFERENCE: (0.5, 0.65)}  # each hour's stall and outage, as shares of it
 CALM_S = 5  # at both ends, since nothing can show a loss before the first message or after the last
 MESSAGES_A_SECOND = 10
-COUNT_ERROR = 0.1  # losses are estimated, from a gap's length or from messages of two or three samples
+COUNT_ERROR = 0.02  # losses are estimated, from a gap's length or from the mean size of a message
 BLOCK_S = 60  # encoded at a time
 
 

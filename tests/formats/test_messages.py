@@ -53,6 +53,15 @@ def test_every_sample_is_delivered_once_or_counted_as_lost(missing, random, toge
     assert lost(heard) == 2 * len(missing)
 
 
+def test_many_losses_of_uneven_messages_add_up_to_their_mean_size():
+    def acc(seq, count):
+        return {"signal": "acc", "seq": seq, "t": [T0 + seq + k / 4 for k in range(count)], "v": [1] * count}
+
+    arrived = [seq for seq in range(1000) if seq % 10 != 5]
+    heard = read(*(acc(seq, 3 if n % 4 == 0 else 2) for n, seq in enumerate(arrived)))
+    assert lost(heard) == pytest.approx(100 * 2.25, abs=2)
+
+
 def test_a_restarted_counter_is_neither_a_repeat_nor_a_loss():
     heard = read(*map(ecg, range(5)), *(ecg(seq, T0 + 50) for seq in range(5)))
     assert (len(heard.t("d/ecg")), lost(heard)) == (20, 0)
