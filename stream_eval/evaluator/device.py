@@ -9,7 +9,7 @@ import numpy as np
 from stream_eval.algorithms.envelopes import spo2_from_ratio
 from stream_eval.evaluator.channel import Channel
 from stream_eval.evaluator.intake import Intake
-from stream_eval.events import PPG_SIGNALS, Stream
+from stream_eval.events import PPG_SIGNALS, PROCEDURE, Stream
 from stream_eval.results import Interval
 from stream_eval.series import Series, Spill
 
@@ -130,7 +130,7 @@ class Device:
             self._spo2.frontier = until
 
     def _intakes(self) -> list[Intake]:
-        return [channel.intake for channel in self.owners.values() if channel.stream.signal != "notes"]
+        return [c.intake for c in self.owners.values() if c.stream.signal not in ("notes", PROCEDURE)]
 
     def only_text(self) -> bool:
         return all(intake.text for intake in self._intakes())

@@ -238,8 +238,10 @@ def test_a_references_no_reading_value_is_not_the_truth():
 @pytest.mark.parametrize("marks", [[0], [0, 1]])
 def test_only_a_finished_procedure_gets_a_verdict(marks):
     progress = chunk(Stream(OPERATOR, PROCEDURE, clock="shared"), [0, 299][: len(marks)], marks)
-    got = scores(ours("hr", T, T / 9 + 60), theirs("hr", T, T / 9 + 60), progress)["hr"]
-    assert bool(got.verdict) == (marks[-1] == 1)
+    step = chunk(Stream(OPERATOR, "labels", clock="shared"), [0], ["sit"])
+    wholes = [ours("hr", T, T / 9 + 60), theirs("hr", T, T / 9 + 60), ours("labels", [1], ["sit"])]
+    truth, operator = score([*wholes, progress, step], align="none").pairings
+    assert bool(truth.scores["hr"].verdict) == (marks[-1] == 1) and operator.scores["labels"].accuracy == 1
 
 
 def test_statements_need_no_clock():
