@@ -187,11 +187,13 @@ class Aligner:
         ]
         offset_s, uncertainty_s = self._read(first)
         tracked = self.by_motion and self.delay_s is not None
+        # A device's detector lags by more or less as the heart rate changes, which looks like drift.
+        slid = self._basis() == "beats" and any(each.slack_s for each in seen)
         alignment = Alignment(
             state=state,
             basis=self._basis(),
             offset_s=offset_s,
-            drift_ppm=None if self.heart and self.heart.slips_s else drift_ppm,
+            drift_ppm=None if slid else drift_ppm,
             uncertainty_s=uncertainty_s,
             includes_beat_delay=not self.by_motion,
             beat_delay_s=float(np.median([b.mean[DELAY] for b in beliefs])) if tracked else None,
