@@ -156,7 +156,7 @@ def measure(name, seconds, folder):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=int, default=90)
+    parser.add_argument("--seconds", type=int, default=60)
     parser.add_argument("--load", choices=LOADS, action="append", help="default: each in turn")
     given, sound = parser.parse_args(), []
     liblsl.use_loopback(private=True)

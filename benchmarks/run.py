@@ -2,7 +2,7 @@
 
     python benchmarks/run.py [NAME...] [OPTIONS]
 
-With no NAME, all are run. OPTIONS go to the one benchmark named; `NAME --help` lists them.
+With no NAME, all are run. OPTIONS go to the one benchmark named: docs/performance.md lists them.
 """
 
 import compileall
