@@ -52,7 +52,9 @@ def report(what, ours, peer):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--hour", metavar="ZIP", help="default: simulated")
-    parser.add_argument("--ten-hours", metavar="ZIP", help="default: simulated, which takes gigabytes of memory")
+    parser.add_argument(
+        "--ten-hours", metavar="ZIP", help="default: simulated, which takes gigabytes of memory"
+    )
     parser.add_argument("--small", metavar="ZIP", default=SAMPLE, help="default: the sample recording")
     parser.add_argument(
         "--peer", metavar="SCRIPT", default=HERE / "batch_script.py", help="is given the hour"
