@@ -12,7 +12,7 @@ from stream_eval.events import Floats
 Spill: TypeAlias = Callable[[], IO[bytes]]
 """Opens a scratch file. The caller supplies it, so that the core itself opens nothing."""
 
-SPILL_BYTES = 1 << 20  # a column beyond this size moves to disk, and grows there by as much at a time
+SPILL_BYTES = 1 << 18  # a column beyond this size moves to disk, and grows there by as much at a time
 
 
 def nearest(times: Floats, queries: Floats) -> NDArray[np.intp]:

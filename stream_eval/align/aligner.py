@@ -13,7 +13,7 @@ from stream_eval.align.heart import DELAYS_S, HeartTracker
 from stream_eval.align.motion import NEAR_S, WINDOW_S, Match, find_motion
 from stream_eval.events import Floats
 from stream_eval.results import Z_95, Alignment, Basis, Interval, State, Tap, TrackEntry
-from stream_eval.series import Series
+from stream_eval.series import Series, Spill
 
 ZONE_S = 1800.0
 FRESH_S = 20.0  # evidence older than this is being held on to
@@ -52,10 +52,17 @@ def constant(start: float, end: float, offset_s: float) -> Segment:
 
 
 class Aligner:
-    def __init__(self, device: Evidence, reference: Evidence, max_lag_s: float, caution: float = 0.0) -> None:
+    def __init__(
+        self,
+        device: Evidence,
+        reference: Evidence,
+        max_lag_s: float,
+        caution: float = 0.0,
+        spill: Spill | None = None,
+    ) -> None:
         self._device, self._reference = device, reference
         self._max_lag_s, self._caution = max_lag_s, caution
-        self._clock = Clock()
+        self._clock = Clock(spill)
         self.heart: HeartTracker | None = None
         self._motion_t = -math.inf
         self._taps: list[Tap] = []

@@ -5,12 +5,13 @@ delay, and wander with the pulse's travel time. With beats alone the filter stil
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from stream_eval.events import Floats
+from stream_eval.series import Series, Spill
 
 OFFSET, DRIFT, DELAY, WANDER, SWAY = range(5)
 DRIFT_SD = 300e-6  # crystals stay within 100 ppm; this leaves room to learn a software clock's 1,500
@@ -18,6 +19,7 @@ DRIFT_WALK = 0.3e-6  # per root second: temperature, and delays that grow
 DELAY_WALK_S = 0.15e-3  # per root second: posture and blood pressure
 WANDER_SD_S, WANDER_TIME_S = 0.006, 60.0
 SWAY_SD_S = 0.05  # two parts of a body do not move at the same instant, as two devices tapped together do
+REVISABLE = 300  # observations: more than the history that a new lock brings
 UNKNOWN_S = 10.0  # the prior of a delay, and of the offset after a step: wide enough to say nothing
 
 _STILL = np.eye(5)
@@ -84,9 +86,10 @@ def _expect(before: Belief, seen: Observation) -> Belief:
 
 
 class Clock:
-    def __init__(self) -> None:
+    def __init__(self, spill: Spill | None = None) -> None:
         self.observations: list[Observation] = []
-        self._beliefs: list[Belief] = []
+        self._beliefs: list[Belief] = []  # at the latest observations
+        self._settled = Series(spill=spill)  # at the others, as rows of the mean over the covariance
 
     def at(self, t: float) -> Belief | None:
         return self._beliefs[-1].ahead(t) if self._beliefs else None
@@ -94,8 +97,13 @@ class Clock:
     def add(self, fresh: list[Observation], replacing_beats_after: float = math.inf) -> None:
         """Observations may be older than the latest: a new lock brings its whole history."""
         start = min([replacing_beats_after, *(seen.t for seen in fresh)])
-        queue = list(fresh)
-        while self.observations and self.observations[-1].t >= start:
+        floor = self._beliefs[0].t if len(self._settled.t) else -math.inf
+        queue = [
+            replace(seen, t=floor) if seen.t < floor else seen
+            for seen in fresh
+            if seen.t > floor or seen.step
+        ]
+        while self.observations and self.observations[-1].t >= start and self.observations[-1].t > floor:
             self._beliefs.pop()
             seen = self.observations.pop()
             if seen.kind != "beats" or seen.t < replacing_beats_after:
@@ -113,11 +121,18 @@ class Clock:
             mean = prior.mean + gain * (seen.lag_s - sees @ prior.mean)
             self.observations.append(seen)
             self._beliefs.append(Belief(seen.t, mean, (covariance + covariance.T) / 2))
+        if len(self._beliefs) > 2 * REVISABLE:
+            old, self._beliefs = self._beliefs[:-REVISABLE], self._beliefs[-REVISABLE:]
+            self._settled.extend(
+                np.array([b.t for b in old]), np.array([[b.mean, *b.covariance] for b in old])
+            )
 
     def hindsight(self) -> list[Belief]:
         """The belief at each observation, given all of them (Rauch-Tung-Striebel)."""
-        smoothed = self._beliefs[-1:]
-        for belief, seen in zip(self._beliefs[-2::-1], self.observations[:0:-1], strict=True):
+        rows = zip(self._settled.t.tolist(), self._settled.v, strict=True)
+        beliefs = [*(Belief(t, row[0], row[1:]) for t, row in rows), *self._beliefs]
+        smoothed = beliefs[-1:]
+        for belief, seen in zip(beliefs[-2::-1], self.observations[:0:-1], strict=True):
             prior, later = _expect(belief, seen), smoothed[-1]
             gain = np.linalg.solve(prior.covariance, _transition(seen.t - belief.t)[0] @ belief.covariance).T
             covariance = belief.covariance + gain @ (later.covariance - prior.covariance) @ gain.T

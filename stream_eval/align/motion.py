@@ -139,6 +139,9 @@ def find_motion(
 
 
 def _search(raw: Floats, reference: Sequence[Series], first: int, ranges: Sequence[Interval]) -> Match | None:
+    jolts, _ = peaks(np.pad(raw, APART), APART)
+    if np.count_nonzero(raw[jolts] > 2 * _floor(raw) + JOLT_SHARE**2 * raw.max() / 2) < MIN_JOLTS:
+        return None  # which spares the search for every change of posture
     ours = texture(raw, saturate=True)
     found = [peak for span in ranges for peak in _candidates(raw, ours, reference, first, *span)]
     found.sort(key=lambda peak: -peak.height)

@@ -44,7 +44,7 @@ def _first(channels: list[Channel], signals: tuple[str, ...]) -> Channel | None:
 
 class Device:
     def __init__(self, name: str, is_reference: bool, spill: Spill | None) -> None:
-        self.name, self._is_reference, self._spill = name, is_reference, spill
+        self.name, self._is_reference, self.spill = name, is_reference, spill
         self.channels: list[Channel] = []
         self.motion: list[Series] = []
         self.heart: Series | None = None
@@ -61,7 +61,7 @@ class Device:
         self._latest = -math.inf
 
     def open(self, stream: Stream) -> Channel:
-        channel = Channel(stream, self._is_reference, self._spill)
+        channel = Channel(stream, self._is_reference, self.spill)
         self.channels.append(channel)
         self.channels.sort(key=lambda each: each.stream.name)
         self.owners |= {

@@ -48,7 +48,7 @@ class Pairing:
     def __init__(self, device: Device, reference: Device, settings: Settings, ranks: dict[str, Any]) -> None:
         """`ranks` holds the algorithms in the order in which they were given."""
         self.device, self.reference, self.settings, self._ranks = device, reference, settings, ranks
-        self.aligner = Aligner(device, reference, settings.max_lag_s)
+        self.aligner = Aligner(device, reference, settings.max_lag_s, spill=device.spill)
         self.live, self.statements = LiveScores(), RunningStatements()
         self.comparisons: list[Comparison] = []
         self.track: list[TrackEntry] = []

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import stream_eval
+from stream_eval.align.clock import REVISABLE
 from stream_eval.events import Chunk, Stream, chunk
 from tests.pieces import HEART_ONLY, as_live, only, run, said, score, simulated
 
@@ -182,3 +183,10 @@ def test_a_better_reference_that_starts_after_the_lock_gets_its_own_delay():
     (ecg,) = only(wholes, "ecg")
     result, _ = run(as_live([*only(wholes, "ppg_ir"), strap, ecg[10_000:]]))
     assert result.pairings[0].scores["beats"].f1 > 0.98
+
+
+def test_a_step_late_in_a_long_run_leaves_the_early_model_whole():
+    _, found, truth = aligned(duration_s=4000, step=(3700, 2.0), **HEART_ONLY)
+    t, offset_s = np.array(found.model).T
+    assert len(found.clock_steps) == 1 and len(t) > 2 * REVISABLE
+    assert np.abs(offset_s - truth.offset_s(t) + truth.pulse_delay_s).max() < 0.03
