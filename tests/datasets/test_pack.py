@@ -247,5 +247,5 @@ def test_memory_does_not_grow_with_the_run(tmp_path, monkeypatch):
         tracemalloc.stop()
         return found
 
-    short = peak(40)
-    assert peak(160) < 1.4 * short
+    short = peak(120)  # enough to fill every buffer
+    assert peak(480) < 1.4 * short
