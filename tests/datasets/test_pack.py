@@ -250,5 +250,6 @@ def test_memory_does_not_grow_with_the_run(tmp_path, monkeypatch):
         tracemalloc.stop()
         return found
 
+    peak(1)  # the first run also imports
     short = peak(40)
     assert peak(160) < 1.4 * short
