@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, get_args
 
 from stream_eval.algorithms.loader import Spec, load, names
 from stream_eval.datasets.dataset import Dataset, Feed, ReadOptions
@@ -15,7 +15,19 @@ from stream_eval.datasets.open import open_dataset, read_file
 from stream_eval.engine import Engine, run_loop
 from stream_eval.errors import InputError
 from stream_eval.evaluator import SIGNALS
-from stream_eval.events import OPERATOR, Chunk, Cost, End, Event, Gap, Mark, Progress, Settings
+from stream_eval.events import (
+    OPERATOR,
+    AlignChoice,
+    Chunk,
+    Cost,
+    End,
+    Event,
+    Gap,
+    Mark,
+    NotesChoice,
+    Progress,
+    Settings,
+)
 from stream_eval.results import Result
 from stream_eval.sinks.base import Sink, Status
 from stream_eval.sources.replay import Replay
@@ -29,10 +41,10 @@ def evaluate(
     *,
     algorithms: Sequence[Spec] = (),
     predictions: Sequence[str | PathLike[str]] = (),
-    align: Literal["auto", "none"] | None = None,
+    align: AlignChoice | None = None,
     offset_s: float | Mapping[str, float] | None = None,
     max_lag_s: float | None = None,
-    notes: Literal["auto", "spo2", "hr", "text"] | None = None,
+    notes: NotesChoice | None = None,
     device: str | None = None,
     timezone: str | None = None,
     read: Mapping[str, str] | None = None,
@@ -70,17 +82,16 @@ def chosen(base: Settings, choices: Mapping[str, Any], references: Sequence[str]
         raise InputError("--align none takes the timestamps as given, so it cannot go with --offset.")
     offset = given.get("offset_s")
     if isinstance(offset, Mapping):
+        unclear = not offset.keys() <= set(references)
         given |= {"offset_s": None, "offsets_s": tuple(offset.items())}
-    elif "align" in given or offset is not None:
-        given = {"offset_s": None, "offsets_s": ()} | given
-    if (
-        not offset.keys() <= set(references)
-        if isinstance(offset, Mapping)
-        else offset is not None and references[1:]
-    ):
+    else:
+        unclear = offset is not None and len(references) > 1
+        if "align" in given or offset is not None:  # either replaces the offsets that were recorded
+            given = {"offset_s": None, "offsets_s": ()} | given
+    if unclear:
         raise InputError(f"Say which reference --offset is for, as NAME=SECONDS: {', '.join(references)}.")
     settings = dataclasses.replace(base, **given)
-    if settings.align not in ("auto", "none") or settings.notes not in ("auto", "spo2", "hr", "text"):
+    if settings.align not in get_args(AlignChoice) or settings.notes not in get_args(NotesChoice):
         raise InputError("align is auto or none, and notes is auto, spo2, hr or text.")
     if not MAX_LAG_LIMITS_S[0] <= settings.max_lag_s <= MAX_LAG_LIMITS_S[1]:
         raise InputError("--max-lag is in seconds, from {:g} to {:g}.".format(*MAX_LAG_LIMITS_S))
@@ -145,11 +156,9 @@ def _rerun(journal: Feed, predictions: Sequence[Feed], replaced: Sequence[str]) 
     for event in journal():
         if isinstance(event, Chunk | Gap | Progress | End):
             stale = event.stream.algorithm in replaced
+        elif isinstance(event, Cost):
+            stale = event.algorithm in replaced
         else:
-            stale = (
-                event.algorithm in replaced
-                if isinstance(event, Cost)
-                else isinstance(event, Mark) and event.kind != "correction"
-            )
+            stale = isinstance(event, Mark) and event.kind != "correction"
         if not stale:
             yield event

@@ -7,6 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 Floats: TypeAlias = NDArray[np.float64]
+AlignChoice: TypeAlias = Literal["auto", "none"]
+NotesChoice: TypeAlias = Literal["auto", "spo2", "hr", "text"]
 
 PPG_SIGNALS = ("ppg_ir", "ppg_green", "ppg_red")  # in order of preference for finding pulses
 TEXT_SIGNALS = frozenset({"labels", "markers", "notes", "statements"})
@@ -156,13 +158,13 @@ class Settings:
 
     device: str = "emotibit"
     """The device under test. Every other device is a reference."""
-    align: Literal["auto", "none"] = "auto"
+    align: AlignChoice = "auto"
     offset_s: float | None = None
     """A clock offset that the user vouches for: the reference's timestamp minus the device's."""
     offsets_s: tuple[tuple[str, float], ...] = ()
     """The same, for the references so named."""
     max_lag_s: float = 30.0
-    notes: Literal["auto", "spo2", "hr", "text"] = "auto"
+    notes: NotesChoice = "auto"
     """What numbers typed as notes are readings of."""
     notes_reference: str = "notes"
     """The name of the reference device that those readings come from."""

@@ -183,7 +183,8 @@ class Aligner:
         first = beliefs[0].ahead(start)
         cuts = [0, *(k for k in range(1, len(seen)) if seen[k].step), len(seen)]
         stretches = [beliefs[a:b] for a, b in pairwise(cuts)]
-        drift_ppm = max(stretches, key=len)[len(max(stretches, key=len)) // 2].drift_ppm()
+        longest = max(stretches, key=len)
+        drift_ppm = longest[len(longest) // 2].drift_ppm()
         if start < beliefs[0].t:
             stretches[0].insert(0, first)
         if state != "searching" and end > beliefs[-1].t:

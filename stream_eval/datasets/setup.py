@@ -3,12 +3,11 @@
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal
 
 from msgspec import Struct
 
 from stream_eval.errors import InputError
-from stream_eval.events import OPERATOR
+from stream_eval.events import OPERATOR, AlignChoice, NotesChoice
 from stream_eval.formats.documents import read_toml
 
 _NAMED = re.compile(r"([A-Za-z0-9][A-Za-z0-9-]{0,39})=(.+)", re.DOTALL)
@@ -24,10 +23,10 @@ class Setup(Struct, frozen=True, forbid_unknown_fields=True):
     session: str = ""
     duration: float | None = None
     out: str = ""
-    align: Literal["auto", "none"] | None = None
+    align: AlignChoice | None = None
     offset: float | dict[str, float] | None = None
     max_lag: float | None = None
-    notes: Literal["auto", "spo2", "hr", "text"] | None = None
+    notes: NotesChoice | None = None
     timezone: str = ""
     algorithms: list[str] = []
     require: list[str] = []

@@ -169,8 +169,10 @@ class Engine:
     async def _wind_up(self, workers: list[asyncio.Task[None]]) -> None:
         for source in self._sources:
             if flush := getattr(source, "flush", None):
-                with self._outliving("A source's last data could not be read"):
+                try:
                     self._handle(flush())
+                except Exception as error:
+                    self._handle([Notice(f"A source's last data could not be read: {error}", "error")])
         self._stamp_typed(anyway=True)
         advice = "Check that it is sending, and its address."
         self._handle([Notice(f"Nothing came from {name}. {advice}", "error", name) for name in self._unheard])
@@ -209,7 +211,7 @@ class Engine:
                 self.recorder.write([output])
             elif isinstance(output, Update):
                 for sink in self._sinks.copy():
-                    with self._outliving(f"The output {type(sink).__name__} failed, and was dropped", sink):
+                    with self._outliving(sink):
                         sink.update(output)
 
     def _scoring_failed(self, error: Exception) -> None:
@@ -220,16 +222,17 @@ class Engine:
         )
 
     @contextlib.contextmanager
-    def _outliving(self, what: str, sink: Sink | None = None) -> Iterator[None]:
+    def _outliving(self, sink: Sink) -> Iterator[None]:
         try:
             yield
         except Exception as error:
             if sink in self._sinks:
                 self._sinks.remove(sink)
+            what = f"The output {type(sink).__name__} failed, and was dropped"
             self._handle([Notice(f"{what}: {error}", "error")])
 
     async def _attend(self, sink: Sink) -> None:
-        with self._outliving(f"The output {type(sink).__name__} failed, and was dropped", sink):
+        with self._outliving(sink):
             await sink.run(self)
 
     def _finish(self) -> Result:

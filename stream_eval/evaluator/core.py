@@ -74,6 +74,13 @@ class Evaluator:
         """In a live run, what the device's clock reads at this wall time."""
         return None if self._device.skew_s is None else wall + self._device.skew_s
 
+    def _devices(self) -> list[Device]:
+        return [self._device, *(pairing.reference for pairing in self._pairings.values())]
+
+    def _listed_channels(self) -> list[Channel]:
+        """By name, without the copies that stand for the device's own markers."""
+        return [channel for _, (channel, device) in sorted(self._channels.items()) if device.name != MARKERS]
+
     def _log(self, out: list[Output]) -> list[Output]:
         if out:
             self._shown = [*self._shown, *(each for each in out if isinstance(each, Notice))][-SHOWN_NOTICES:]
@@ -158,7 +165,7 @@ class Evaluator:
 
     def _tick(self, wall: float, out: list[Output]) -> None:
         self._wall = wall
-        for device in (self._device, *(pairing.reference for pairing in self._pairings.values())):
+        for device in self._devices():
             device.tick(wall)
             if wall - self._opened.get(device.name, wall) > WAIT_S:
                 del self._opened[device.name]
@@ -195,7 +202,7 @@ class Evaluator:
         for channel, _ in self._channels.values():
             if not channel.ended:
                 channel.end()
-        for device in (self._device, *(pairing.reference for pairing in self._pairings.values())):
+        for device in self._devices():
             device.assign(silent_too=False)
         self._advance(out, finishing=True)
         return self._log(out)
@@ -207,8 +214,8 @@ class Evaluator:
         if (now := self._now()) and now.device_t > end + WAIT_S:
             end = now.device_t  # a device that fell silent is scored on its silence
         operator = self._pairings.get(OPERATOR)
-        steps = operator.reference.outputs[""].series.get("labels") if operator else None
-        marks = operator.reference.outputs[""].series.get(PROCEDURE) if operator else None
+        typed = operator.reference.outputs[""].series if operator else {}
+        steps, marks = typed.get("labels"), typed.get(PROCEDURE)
         doubt = UNFINISHED if marks and not marks.v.any() else None
         ordered = sorted(self._pairings.items(), key=lambda item: (item[0] in (OPERATOR, MARKERS), item[0]))
         pairings = [
@@ -217,9 +224,7 @@ class Evaluator:
         if any("labels" in each.scores and each.reference != MARKERS for each in pairings):
             pairings = [each for each in pairings if each.reference != MARKERS]  # they were only for syncing
         notices = [*self._notices, *(notice for _, each in ordered for notice in each.notices[:MAX_NOTICES])]
-        channels = [
-            channel for _, (channel, device) in sorted(self._channels.items()) if device.name != MARKERS
-        ]
+        channels = self._listed_channels()
         notices += [notice for channel in channels for notice in _losses(channel)]
         notices += [Notice(f"No verdict is given, as {doubt}.", "warning")] if doubt else []
         scored = {row.name for each in pairings for row in each.algorithms if row.scores}
@@ -266,8 +271,7 @@ class Evaluator:
                 channel.stalled,
                 _quality(channel),
             )
-            for _, (channel, device) in sorted(self._channels.items())
-            if device.name != MARKERS
+            for channel in self._listed_channels()
         ]
         pairings = [
             each.view()

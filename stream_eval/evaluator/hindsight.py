@@ -48,7 +48,7 @@ def conclude(
     if (fixed := pairing.fixed) and fixed[0] != "shared" and pairing.has_evidence:
         found = _afresh(pairing, (overlap[0], min(overlap[1], overlap[0] + CHECK_S)), [fixed[1]])[1]
         reasons.insert(0, doubts.contradiction(pairing, fixed[1], found[0] if found else None))
-    if pairing.device.clock() != "unix" or reference.clock() != "unix":
+    if not pairing.common_origin:
         alignment = replace(alignment, zone_s=0.0)
     doubts.comment(pairing, alignment, aligner, overlap)
     if shaky := bool(aligner.heart and aligner.heart.shaky):
@@ -139,7 +139,7 @@ def _afresh(
 def _coarse_centres(pairing: Pairing) -> list[float]:
     """Lags that the run could not search as it went: other time zones, or anywhere for unrelated clocks."""
     device, reference, max_lag_s = pairing.device, pairing.reference, pairing.settings.max_lag_s
-    common = device.clock() == reference.clock() == "unix"
+    common = pairing.common_origin
 
     def allowed(lags: Floats) -> np.ndarray:
         zoned = (np.abs((lags + ZONE_S / 2) % ZONE_S - ZONE_S / 2) <= max_lag_s) & (

@@ -78,6 +78,11 @@ class Pairing:
         device, reference = self.device, self.reference
         return bool((device.motion and reference.motion) or (device.heart and reference.heart))
 
+    @property
+    def common_origin(self) -> bool:
+        """Whether both clocks count Unix time, so that they differ by a zone and little more."""
+        return self.device.clock() == self.reference.clock() == "unix"
+
     def headline(self) -> dict[str, Comparison]:
         """For each quantity, the first algorithm given that yields it; else the device's own."""
         order = [*self._ranks, *sorted(self.device.outputs.keys() - self._ranks.keys() - {""}), ""]
@@ -134,9 +139,8 @@ class Pairing:
         self._start, self._reference_start = starts
         self._t = self._start
         apart_s = self._reference_start - self._start
-        clocks = {self.device.clock(), self.reference.clock()}
-        self.aligner.centres = [0.0, nearest_zone(apart_s) if clocks == {"unix"} else apart_s]
-        if len(clocks) > 1:
+        self.aligner.centres = [0.0, nearest_zone(apart_s) if self.common_origin else apart_s]
+        if self.device.clock() != self.reference.clock():
             self.aligner.centres = [apart_s]
         return True
 
@@ -145,8 +149,7 @@ class Pairing:
         if self.device.skew_s is None or self.reference.skew_s is None:
             return
         anchor_s = self.reference.skew_s - self.device.skew_s
-        common = self.device.clock() == self.reference.clock() == "unix"
-        if common and abs(anchor_s) < ZONE_S / 2:
+        if self.common_origin and abs(anchor_s) < ZONE_S / 2:
             self.aligner.centres = [0.0] if abs(anchor_s) < self.settings.max_lag_s - 5 else [0.0, anchor_s]
         else:
             self.aligner.centres, self.given_s = [anchor_s], self.given_s or anchor_s
