@@ -13,7 +13,19 @@ from stream_eval.algorithms.loader import Spec, load, names
 from stream_eval.engine.runner import Runner
 from stream_eval.evaluator import Evaluator
 from stream_eval.evaluator.core import Output
-from stream_eval.events import OPERATOR, PROCEDURE, Chunk, Event, Mark, Notice, Settings, Stream, Tick, chunk
+from stream_eval.events import (
+    OPERATOR,
+    PROCEDURE,
+    Chunk,
+    Cost,
+    Event,
+    Mark,
+    Notice,
+    Settings,
+    Stream,
+    Tick,
+    chunk,
+)
 from stream_eval.results import Result, RunInfo, Snapshot, Update
 from stream_eval.sinks.base import Sink, Status
 from stream_eval.sources.base import Source
@@ -96,6 +108,8 @@ class Engine:
 
     async def run(self) -> Result:
         self.status.recording = str(self.recorder.directory) if self.recorder else ""
+        # Announced in the order given, which ranks them: their processes answer in any order.
+        self._handle([Cost(worker.name, 0.0, 0, 0) for worker in self._workers])
         sinks = [asyncio.create_task(self._attend(sink)) for sink in self._sinks]
         workers = [asyncio.create_task(worker.run(self._handle)) for worker in self._workers]
         ticker = [asyncio.create_task(self._tick())] if self._live else []

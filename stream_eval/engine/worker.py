@@ -38,7 +38,7 @@ def _serve(pipe: Connection, spec: Spec, name: str, device: str) -> None:
 class Worker:
     def __init__(self, spec: Spec, name: str, device: str) -> None:
         """Raises `InputError` if the algorithm cannot be loaded."""
-        self._name, self._device = name, device
+        self.name, self._device = name, device
         self._waiting: list[Event] | None = []
         self._ending = asyncio.Event()
         context = multiprocessing.get_context("spawn")
@@ -80,9 +80,9 @@ class Worker:
             deliver(await asyncio.to_thread(exchange, None))
         except (EOFError, OSError) as error:
             what = "hung" if isinstance(error, TimeoutError) else "crashed"
-            deliver([Notice(f"The algorithm {self._name} {what}. The run goes on without it.", "error")])
+            deliver([Notice(f"The algorithm {self.name} {what}. The run goes on without it.", "error")])
         except asyncio.CancelledError:
-            deliver([Notice(f"The algorithm {self._name} had not finished when the run ended.", "warning")])
+            deliver([Notice(f"The algorithm {self.name} had not finished when the run ended.", "warning")])
             raise
         finally:
             self._waiting = None

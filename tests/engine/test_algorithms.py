@@ -138,3 +138,15 @@ def test_predictions_rank_as_given_and_cannot_pass_unscored(tmp_path):
     result = stream_eval.evaluate(dataset, predictions=[tmp_path / "z.csv", tmp_path / "a.csv"])
     assert result.pairings[0].scores["hr"].scored == "z" and not list(gate.misses(result))
     assert list(gate.misses(stream_eval.evaluate(dataset, predictions=[tmp_path / "typo.csv"])))
+
+
+async def test_live_the_first_algorithm_given_is_the_headline_even_if_it_answers_last(tmp_path):
+    (tmp_path / "pair.py").write_text(
+        "def heavy(window):\n    return {'hr': 70 + 0 * sum(range(300_000))}\n"
+        "def light(window):\n    return {'hr': 71}\n"
+    )
+    algorithms = [f"{tmp_path}/pair.py:{name}" for name in ("heavy", "light")]
+    result = await Engine(
+        Settings(), [Quick(simulated(duration_s=60)[0])], live=True, algorithms=algorithms
+    ).run()
+    assert result.pairings[0].scores["hr"].scored == "heavy"
