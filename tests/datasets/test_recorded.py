@@ -10,7 +10,7 @@ from stream_eval.datasets.dataset import ReadOptions
 from stream_eval.datasets.recorded import open_recorded
 from stream_eval.datasets.release import check_release
 from stream_eval.errors import InputError
-from stream_eval.events import Notice, Packets, Settings, Stream, chunk
+from stream_eval.events import Cost, Notice, Packets, Settings, Stream, chunk
 from stream_eval.recording import journal
 from stream_eval.recording.manifest import read_manifest, read_result
 from stream_eval.recording.pack import pack, unrecovered
@@ -145,3 +145,13 @@ def test_format_2_opens_whole():
     coded = Notice("the link dropped", "warning", "cyton", "link-down")
     assert exact(replayed(path)) == exact([*CYTON, *RATES, coded])
     assert coded in read_result(path).notices
+
+
+def test_a_torn_journal_of_format_2_opens_up_to_the_tear():
+    path = FIXTURES.with_name("format-2") / "simulated-torn.journal"
+    assert open_recorded(path).recorded == Settings(
+        offsets_s=(("cyton", 1.5),), notes="spo2", algorithms=("mine",), from_s=1.0, to_s=58.0, epoch_s=4.0
+    )
+    *events, notice = replayed(path)
+    coded = [Notice("the link dropped", "warning", "cyton", "link-down"), Cost("mine", 0.75, 3, 1, "1a2b3c4")]
+    assert exact(events) == exact(every_kind() + coded) and notice.code == "run-interrupted"
