@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import deque
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,9 @@ BLOCKED_HZ = 4.0  # readings that come this fast are gathered into blocks too
 RISING_PULSE = re.compile("pleth|bvp", re.IGNORECASE)  # blood volume, which rises where raw light falls
 # Stages may be planned late, when a reference turns up, so slow waveforms are kept whole. Fast ones are not.
 KEPT_WHOLE, KEPT_BRIEFLY = (*PPG_SIGNALS, "eda"), ("ecg", "acc")
+SILENCE_S = 3.0  # no stream is silent sooner than this, since links deliver in bursts
+SILENT_PACES = 3  # a stream may miss two of its deliveries before it is called silent
+PACE_WAITS = 16  # its pace is judged from this many of the latest waits between deliveries
 
 
 class Channel:
@@ -42,6 +46,7 @@ class Channel:
         self.opened = wall
         self.heard: float | None = None
         """In a live run, the ticks before its first event and before its latest samples."""
+        self._waits_s: deque[float] = deque(maxlen=PACE_WAITS)
         self.stamp = -math.inf
         """Its latest stamp, before any checks."""
         self.has_data = self.ended = self.stalled = False
@@ -56,6 +61,24 @@ class Channel:
         self._due = self.stamp - self.stamp % BLOCK_S + BLOCK_S
         self._work()
         return self.kept
+
+    def hear(self, wall: float | None) -> None:
+        """Notes that samples came at this tick of a live run."""
+        if wall is not None and self.heard is not None and wall > self.heard:
+            self._waits_s.append(wall - self.heard)
+        self.heard = wall
+
+    def is_silent(self, wall: float) -> bool:
+        """Whether it is well past the pace at which it has been arriving, which may be in batches."""
+        stream, signal = self.stream, self._signal
+        if self.heard is None or wall - self.heard <= (SILENCE_S if self.intake.waveform else signal.hold_s):
+            return False
+        regular = (signal.kind is Kind.READING and signal.scored) or stream.signal in ("beats", "ibi", "eda")
+        if not self.intake.waveform and (not regular or stream.algorithm or stream.part == "notes"):
+            return False  # labels, skin responses and typed readings come when they come
+        # One long wait was an outage, but two are a habit.
+        waits_s = sorted(self._waits_s)[-2:] or [1 / stream.rate_hz if stream.rate_hz else math.inf]
+        return wall - self.heard > SILENT_PACES * min(waits_s[0], signal.slowest_pace_s)
 
     def latest(self) -> float:
         """Its latest time that can be believed."""

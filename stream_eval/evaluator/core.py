@@ -15,7 +15,7 @@ from stream_eval.evaluator.offers import node_of
 from stream_eval.evaluator.pairing import LivePairing
 from stream_eval.evaluator.plan import make_plan
 from stream_eval.evaluator.run import Limits, chosen_limits
-from stream_eval.evaluator.schedule import SILENCE_S, WAIT_S, Moment
+from stream_eval.evaluator.schedule import WAIT_S, Moment
 from stream_eval.evaluator.stages import Stages
 from stream_eval.events import (
     OPERATOR,
@@ -129,7 +129,8 @@ class Evaluator:
         if not channel.has_data and channel.stream.name in self._absent:
             self._absent.remove(channel.stream.name)
             self._stale = True
-        late, channel.heard = channel.intake.late, self._wall
+        late = channel.intake.late
+        channel.hear(self._wall)
         moved = channel.push(chunk)
         if channel.stalled:
             channel.stalled = False
@@ -179,7 +180,7 @@ class Evaluator:
                     channel.opened = channel.opened or wall
                     if wall - channel.opened > WAIT_S:
                         self._give_up_if_silent(channel)
-                elif channel.intake.waveform and not channel.stalled and wall - channel.heard > SILENCE_S:
+                elif not channel.stalled and channel.is_silent(wall):
                     channel.stalled = True
                     stalled.append(channel.stream)
             if stalled:

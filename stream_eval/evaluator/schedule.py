@@ -5,11 +5,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from stream_eval.evaluator.accumulators.base import STEP_S
-from stream_eval.evaluator.channel import Channel
+from stream_eval.evaluator.channel import SILENCE_S, Channel
 from stream_eval.streams.series import Series
 
 WAIT_S = 6.0  # for late data in a live run: covers retiming (3 s) and beat detection (2 s)
-SILENCE_S = 3.0  # a stream that has sent nothing for this long is not waited for any further
 EAGER_S, EAGER_STEP_S = 60.0, 1.0  # at first, a search is made every second and not every epoch
 IDLE_S = 120.0  # a longer hole in the device's data is stepped over
 

@@ -1,0 +1,54 @@
+"""A stream that stops is shown as silent, and one that is only slow is not."""
+
+import numpy as np
+import pytest
+
+from stream_eval import Evaluator, Settings, Stream, chunk
+from stream_eval.events import Mark, Tick
+from stream_eval.sinks.base import Status
+from stream_eval.sinks.dashboard.screen import Bell
+from stream_eval.sinks.status_lines import status_line
+from tests.sinks.test_dashboard import screen, words
+
+EVERY_SECOND = np.arange(60.0)
+VALUES = {"hr": 70.0, "ibi": 1000.0}
+
+
+def heard(arrivals, until_s):
+    """The evaluator after each stream has sent at these times, and the times at which one went silent."""
+    evaluator, silences = Evaluator(Settings("watch")), []
+    for wall in np.arange(0.0, until_s, 0.5).tolist():
+        silences += [wall for out in evaluator.push(Tick(wall)) if isinstance(out, Mark)]
+        for stream, times in arrivals.items():
+            if wall in times:
+                evaluator.push(chunk(stream, [wall], [VALUES.get(stream.signal, 30.0)]))
+    return evaluator, silences
+
+
+@pytest.mark.parametrize(
+    ("stream", "times", "silent_at"),
+    [
+        (Stream("watch", "hr"), EVERY_SECOND, [64.5]),
+        (Stream("watch", "ibi"), EVERY_SECOND, [69.5]),
+        (Stream("watch", "ecg"), EVERY_SECOND, [62.5]),
+        (Stream("watch", "temperature"), [0, 30, 60], [150.5]),
+        (Stream("watch", "hr"), [0], [180.5]),
+        (Stream("watch", "hr"), [0, 1, 2, 3, 50, 51], [8.5, 56.5]),  # an outage is not its pace
+        (Stream("watch", "hr"), [0, 20, 40, 40.5, 60, 60.5], [121.0]),  # it sends in batches
+        (Stream("watch", "scr"), EVERY_SECOND, []),
+        (Stream("watch", "battery"), EVERY_SECOND, []),
+        (Stream("notes", "hr", "notes"), EVERY_SECOND, []),
+    ],
+)
+def test_a_stream_is_silent_once_it_is_well_past_its_own_pace(stream, times, silent_at):
+    assert heard({stream: times}, 200)[1] == silent_at
+
+
+def test_a_dead_watch_is_red_rings_the_bell_and_is_named_in_the_status_line():
+    streams, status = {Stream("watch", name): EVERY_SECOND for name in ("hr", "ibi")}, Status(live=True)
+    alive, dead = (heard(streams, until_s)[0].snapshot() for until_s in (62, 72))
+    assert "NO DATA" not in screen(alive, status) and not Bell().is_due(status, alive)
+    assert status_line(status, alive) == "every device is sending"
+    assert "NO DATA from watch \n" in words(screen(dead, status)) and Bell().is_due(status, dead)
+    assert "heart rate silent" in words(screen(dead, status))
+    assert status_line(status, dead) == "silent: watch"
