@@ -61,6 +61,8 @@ class Stream:
     """The user's algorithm or predictions file that produced this stream from the device's data."""
     origin: str = ""
     """The source's own name for it, such as an EmotiBit tag or an LSL stream name."""
+    window_s: float = 0.0
+    """The length of the windows in which `algorithm` was run; 0 if it was not run here."""
 
     @property
     def name(self) -> str:
@@ -78,7 +80,13 @@ class Chunk:
     v: NDArray[Any]
     """Shape (n, channels): floats, or `str` objects for text."""
     raw_t: Floats | None = None
-    """The stamps as received, where `t` was derived from them."""
+    """The stamps as received, where `t` was derived from them. In an algorithm's output, the end of the
+    window that gave each value."""
+
+    @property
+    def lookahead_s(self) -> Floats | None:
+        """How much data after its own stamp each value of an algorithm had. None if that is not known."""
+        return self.raw_t - self.t if self.stream.window_s and self.raw_t is not None else None
 
     def __getitem__(self, rows: slice | NDArray[Any]) -> "Chunk":
         return Chunk(

@@ -54,8 +54,8 @@ def _samples(signal: str, value: Any, window: Window) -> _Samples:
 
 
 class Outputs:
-    def __init__(self, algorithm: str) -> None:
-        self._algorithm = algorithm
+    def __init__(self, algorithm: str, window_s: float) -> None:
+        self._algorithm, self._window_s = algorithm, window_s
         self._outputs: dict[str, _Output] = {}
         self._left_out: set[str] = set()
         self._notices: list[Notice] = []
@@ -71,7 +71,9 @@ class Outputs:
             raise TypeError(f"it returned {type(answer).__name__}, and not a dict such as {{'hr': 72.0}}")
         for signal, samples, timed in self._read(answer, window):
             if signal not in self._outputs:
-                stream = Stream(like.device, signal, algorithm=self._algorithm, clock=like.clock)
+                stream = Stream(
+                    like.device, signal, algorithm=self._algorithm, clock=like.clock, window_s=self._window_s
+                )
                 self._outputs[signal] = _Output(stream)
             output = self._outputs[signal]
             seen_until = output.last + SAME_EVENT_S.get(signal, 0.0)

@@ -21,7 +21,7 @@ class Runner:
         self.name, self.signals = algorithm.name, algorithm.signals
         self._algorithm = algorithm
         self._device, self._patience_s = "", math.inf
-        self._inputs, self._outputs = History(), Outputs(algorithm.name)
+        self._inputs, self._outputs = History(), Outputs(algorithm.name, algorithm.window_s)
         self._step: int | None = None
         """The next window ends at this multiple of the algorithm's `step_s`."""
         self._behind = self._has_skipped = False

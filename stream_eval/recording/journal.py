@@ -3,7 +3,6 @@
 import struct
 from collections.abc import Container, Iterable, Iterator
 from dataclasses import replace
-from functools import lru_cache
 from pathlib import Path
 from typing import IO, TypeVar
 
@@ -11,7 +10,7 @@ import msgspec
 from isal import isal_zlib
 
 from stream_eval.errors import InputError
-from stream_eval.events import Chunk, Event, Notice, Packets, Settings, Stream
+from stream_eval.events import Chunk, Cost, Event, Notice, Packets, Settings, Stream
 from stream_eval.recording import records
 from stream_eval.results import RunInfo
 
@@ -38,7 +37,6 @@ _HEAD_BYTES = _HEAD.size + _CRC.size
 
 T = TypeVar("T")
 _encode = msgspec.msgpack.encode
-_RECORD = msgspec.msgpack.Decoder(records.Record)
 
 
 def framed(document: object) -> bytes:
@@ -53,15 +51,6 @@ def opening(settings: Settings, info: RunInfo) -> bytes:
 
 def closing(whole: bool) -> bytes:
     return framed(records.Frame(closed="whole" if whole else "incomplete"))
-
-
-@lru_cache(maxsize=4096)
-def _declared(stream: Stream) -> msgspec.Raw:
-    encoded = _encode(records.declaration(stream))
-    msgspec.msgpack.decode(encoded, type=records.Stream)
-    if len(encoded) > FULL_BYTES:
-        raise ValueError("the description of its stream is too long")
-    return msgspec.Raw(encoded)
 
 
 def _halves(event: Event) -> tuple[Event, Event]:
@@ -86,8 +75,6 @@ class OpenFrame:
         encoded = _encode(records.record_of(event, self._index))
         if len(encoded) > MAX_RECORD_BYTES:
             return _halves(event)
-        if not isinstance(event, Chunk):  # a chunk checks itself
-            _RECORD.decode(encoded)  # one record that cannot be read back would cost its whole frame
         self._records.append(msgspec.Raw(encoded))
         self.size += len(encoded)
         return ()
@@ -98,8 +85,11 @@ class OpenFrame:
     def _index(self, stream: Stream) -> int:
         index = self._streams.get(stream)
         if index is None:
-            self._declarations.append(_declared(stream))
-            self.size += len(self._declarations[-1])
+            declared = records.declaration(stream)
+            if len(declared) > FULL_BYTES:
+                raise ValueError("the description of its stream is too long")
+            self._declarations.append(declared)
+            self.size += len(declared)
             index = self._streams[stream] = len(self._streams)
         return index
 
@@ -149,18 +139,17 @@ class Reader:
             raise InputError(f"{name} is not a stream-eval journal, or its start is lost. Use another copy.")
         self._version = _PREAMBLE.unpack(self._take(_PREAMBLE.size))[1]
         check_version(self._version, name)
-        header = _decode(self._next(), records.Header)
+        header = records.read_header(_decode(self._next(), dict))
         if header is None:
             raise InputError(f"{name}: the header with the run's settings is damaged. Use another copy.")
-        self._settings, self.info = records.settings_of(header), records.info_of(header)
+        self._settings, self.info = header
 
     def read_settings(self) -> Settings:
         """The run's settings. This may use the reader up, so open another for the events."""
         if self._version > 1:
             return self._settings
         # Format 1 ranked the algorithms by the first cost record of each.
-        stored = (record for frame, _ in self.frames() for record in frame.records)
-        ranked = dict.fromkeys(record.algorithm for record in stored if isinstance(record, records.Cost))
+        ranked = dict.fromkeys(event.algorithm for event in self.events() if isinstance(event, Cost))
         # Its `auto` took bare numbers in the notes for readings.
         notes = "readings" if self._settings.notes == "auto" else self._settings.notes
         return replace(self._settings, algorithms=tuple(ranked), notes=notes)
@@ -238,16 +227,17 @@ def without(frame: records.Frame, stored: bytes, devices: Container[str]) -> byt
     """The frame with nothing of these devices in it, not even their streams' names."""
     kept = [index for index, stream in enumerate(frame.streams) if stream.device not in devices]
     renumbered = {old: new for new, old in enumerate(kept)}
-    chosen: list[records.Record] = []
+    chosen = []
     for record in frame.records:
-        if isinstance(record, records.OfStream):
+        if hasattr(record, "stream"):
             if record.stream in renumbered:
                 chosen.append(msgspec.structs.replace(record, stream=renumbered[record.stream]))
-        elif not (isinstance(record, records.Notice | records.Packets) and record.device in devices):
+        elif getattr(record, "device", None) not in devices:
             chosen.append(record)
     if len(chosen) == len(frame.records) and len(kept) == len(frame.streams):
         return stored
-    return framed(records.Frame([frame.streams[index] for index in kept], chosen)) if chosen else b""
+    streams = [records.declaration(frame.streams[index]) for index in kept]
+    return framed({"streams": streams, "records": chosen}) if chosen else b""
 
 
 def check_version(version: int, name: str) -> None:
@@ -273,5 +263,5 @@ def _decode(stored: bytes, kind: type[T]) -> T | None:
 
 
 def _notice(notice: Notice) -> tuple[records.Frame, bytes]:
-    frame = records.Frame(records=[records.Notice(notice.device, notice.level, notice.text, notice.code)])
+    frame = records.Frame(records=[records.record_of(notice, lambda _: 0)])
     return frame, framed(frame)

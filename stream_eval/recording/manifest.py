@@ -13,7 +13,7 @@ from stream_eval.errors import InputError
 from stream_eval.formats.files import File
 from stream_eval.recording.journal import check_version
 from stream_eval.recording.stored import MANIFEST, checksum, files_of
-from stream_eval.results import Result
+from stream_eval.results import Result, RunInfo
 
 FORMAT = "stream-eval recording"
 MAX_MANIFEST_BYTES = 256 << 20  # a day's result takes about 10 MB
@@ -33,17 +33,10 @@ class Synchronisation(Struct, frozen=True, kw_only=True):
     """Device time and offset (reference minus device): straight between the points, constant beyond them."""
 
 
-class Manifest(Struct, frozen=True, kw_only=True):
+class Manifest(RunInfo, frozen=True, kw_only=True):
     format: str = FORMAT
     format_version: int
     software: str
-    run_id: str
-    procedure: str
-    version: str
-    subject: str
-    session: str
-    zone: str
-    simulated: bool
     complete: bool
     """False if the run was interrupted or part of it was lost."""
     device: str

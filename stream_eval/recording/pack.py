@@ -219,16 +219,13 @@ def _manifest(
             notices=[notice for notice in result.notices if notice.device not in others],
             run=info,
         )
+    info = msgspec.structs.replace(
+        info, procedure=info.procedure or FREEFORM[0], version=info.version or FREEFORM[1]
+    )
     return Manifest(
+        **msgspec.structs.asdict(info),
         format_version=journal.VERSION,
         software=f"stream-eval {version('stream-eval')}",
-        run_id=info.run_id,
-        procedure=info.procedure or FREEFORM[0],
-        version=info.version or FREEFORM[1],
-        subject=info.subject,
-        session=info.session,
-        zone=info.zone,
-        simulated=info.simulated,
         complete=run.whole,
         device=run.settings.device,
         reference=reference,

@@ -1,13 +1,18 @@
-"""The journal's own types, and their mapping to events.
+"""How events and settings are stored in the journal.
 
-Whatever is stored must open in every later release. So the names, tags and order of the fields here
-never change, whatever becomes of the classes in `events` and `results`. See docs/reference/recording.md.
+The stored layout is derived from the classes in `events`, so each field is written down once. A stream
+and the header are maps by field name, and any other event is an array of its kind and its fields. Whatever
+is stored must open in every later release: a new field goes last and has a default, and no name, order or
+default ever changes. tests/recording/test_layout.py pins them, and docs/reference/recording.md gives them.
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import MISSING, fields
 from functools import lru_cache
-from typing import Annotated, Any, Literal, TypeAlias, assert_never
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias, Union, get_args
 
+import msgspec
 import numpy as np
 from msgspec import Meta, Struct
 
@@ -20,53 +25,12 @@ ITEM_BYTES = {"|b1": 1, "|i1": 1, "|u1": 1} | {f"<{kind}{size}": size for kind i
 Count: TypeAlias = Annotated[int, Meta(ge=0)]
 
 
-class Header(Struct, frozen=True, kw_only=True):
-    device: str
-    align: Literal["auto", "none"]
-    offset_s: float | None
-    max_lag_s: float
-    notes: Literal["auto", "readings", "spo2", "hr", "text"]
-    notes_reference: str
-    dataset: str
-    run_id: str
-    procedure: str
-    version: str
-    subject: str
-    session: str
-    zone: str
-    simulated: bool
-    offsets_s: tuple[tuple[str, float], ...] = ()
-    algorithms: tuple[str, ...] = ()
-    from_s: float | None = None
-    to_s: float | None = None
-    epoch_s: float | None = None
-
-
-class Stream(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
-    device: str
-    signal: str
-    part: str = ""
-    channels: tuple[str, ...] = ()
-    unit: str = ""
-    rate_hz: float = 0.0
-    stamps: Literal["sample", "arrival"] = "sample"
-    clock: Literal["unix", "own", "shared"] = "unix"
-    per_beat: bool = False
-    annotated: bool = False
-    algorithm: str = ""
-    origin: str = ""
-
-
 class _Record(Struct, frozen=True, array_like=True, gc=False):
-    pass
+    """An event as it is stored. Its `stream`, if it has one, is an index into the streams of its frame."""
 
 
-class OfStream(_Record, frozen=True):
+class Chunk(_Record, frozen=True, tag="chunk"):
     stream: Count
-    """An index into the streams of the same frame."""
-
-
-class Chunk(OfStream, frozen=True, tag="chunk"):
     dtype: str
     channels: Count
     t: bytes
@@ -85,209 +49,114 @@ class Chunk(OfStream, frozen=True, tag="chunk"):
             raise ValueError("times and raw stamps differ in number")
 
 
-class Gap(OfStream, frozen=True, tag="gap"):
-    lost: int
+def _record_type(kind: type[ev.Event]) -> type[Struct]:
+    """The record that stores an event of this kind, with the event's own fields."""
+    layout = {
+        field.name: (field.name, Count if field.name == "stream" else field.type, field.default)
+        for field in fields(kind)
+    }
+    # The format has a notice's fields in another order than its class has.
+    first = [layout.pop(name)[:2] for name in ("device", "level", "text") if kind is ev.Notice]
+    rest: list[Any] = [field[:2] if field[2] is MISSING else field for field in layout.values()]
+    return msgspec.defstruct(kind.__name__, first + rest, bases=(_Record,), tag=kind.__name__.lower())
 
 
-class Progress(OfStream, frozen=True, tag="progress"):
-    t: float
-
-
-class End(OfStream, frozen=True, tag="end"):
-    pass
-
-
-class Mark(OfStream, frozen=True, tag="mark"):
-    kind: Literal["late", "stalled", "resumed", "correction"]
-    value: float
-
-
-class Tick(_Record, frozen=True, tag="tick"):
-    wall: float
-
-
-class Notice(_Record, frozen=True, tag="notice"):
-    device: str
-    level: Literal["info", "warning", "error"]
-    text: str
-    code: str = ""
-
-
-class Packets(_Record, frozen=True, tag="packets"):
-    device: str
-    lines: bytes
-
-
-class Cost(_Record, frozen=True, tag="cost"):
-    algorithm: str
-    compute_s: float
-    calls: int
-    failures: int
-    code: str = ""
-
-
-Record: TypeAlias = Chunk | Gap | Progress | End | Mark | Tick | Notice | Packets | Cost
-_OF_DEVICE = (Stream, Packets)
+RECORD_TYPES = {kind: _record_type(kind) for kind in get_args(ev.Event) if kind is not ev.Chunk}
+_EVENT_TYPES = {record: kind for kind, record in RECORD_TYPES.items()}
+Packets: Any = RECORD_TYPES[ev.Packets]
+if TYPE_CHECKING:
+    Record: TypeAlias = Any
+else:
+    Record = Union[Chunk, *RECORD_TYPES.values()]
 
 
 class Frame(Struct, frozen=True, omit_defaults=True):
     """Consecutive events. A frame declares its own streams, so losing one frame costs no other."""
 
-    streams: list[Stream] = []
+    streams: list[ev.Stream] = []
     records: list[Record] = []
     closed: Literal["", "whole", "incomplete"] = ""
-    """Set in the last frame of a journal that was closed."""
+    """Only the last frame of a journal that was closed has this set."""
 
     def __post_init__(self) -> None:
-        known = len(self.streams)
-        if any(record.stream >= known for record in self.records if isinstance(record, OfStream)):
+        if any(getattr(record, "stream", -1) >= len(self.streams) for record in self.records):
             raise ValueError("a record names a stream that its frame does not declare")
 
     def events(self) -> Iterator[ev.Event]:
-        streams = [stream_of(stream) for stream in self.streams]
-        return (event_of(record, streams) for record in self.records)
+        return (_event_of(record, self.streams) for record in self.records)
 
     def devices(self) -> list[str]:
-        """Those with a stream or packets here."""
-        return [each.device for each in (*self.streams, *self.records) if isinstance(each, _OF_DEVICE)]
+        """The devices that have a stream or packets in this frame."""
+        with_packets = [record.device for record in self.records if isinstance(record, Packets)]
+        return [stream.device for stream in self.streams] + with_packets
 
 
-def _text(value: object) -> str:
-    """Undecodable bytes from a terminal or a file name reach Python as lone surrogates, which UTF-8 lacks."""
-    return str(value).encode(errors="backslashreplace").decode()
+def _plain(value: Any) -> Any:
+    """The value with nothing in it that MessagePack lacks."""
+    if isinstance(value, str):
+        # Undecodable bytes from a terminal or a file name reach Python as lone surrogates, which UTF-8 lacks.
+        return value.encode(errors="backslashreplace").decode()
+    if isinstance(value, tuple | list):
+        return tuple(map(_plain, value))
+    return value.item() if isinstance(value, np.generic) else value
 
 
-def _seconds(value: float | None) -> float | None:
-    """A NumPy number cannot be encoded as it is."""
-    return None if value is None else float(value)
+def _stored_values(instance: Any) -> dict[str, Any]:
+    """Its fields by name. A value that could not be read back raises, as it would cost its whole frame."""
+    plain = {name: _plain(getattr(instance, name)) for name in instance.__slots__}
+    checked = msgspec.convert(plain, type(instance), strict=False)
+    return {name: getattr(checked, name) for name in plain}
 
 
-def header(settings: ev.Settings, info: RunInfo) -> Header:
-    return Header(
-        device=_text(settings.device),
-        align=settings.align,
-        offset_s=_seconds(settings.offset_s),
-        offsets_s=tuple((_text(name), float(value)) for name, value in settings.offsets_s),
-        max_lag_s=float(settings.max_lag_s),
-        notes=settings.notes,
-        algorithms=tuple(map(_text, settings.algorithms)),
-        from_s=_seconds(settings.from_s),
-        to_s=_seconds(settings.to_s),
-        epoch_s=_seconds(settings.epoch_s),
-        notes_reference=_text(settings.notes_reference),
-        dataset=_text(info.dataset),
-        run_id=_text(info.run_id),
-        procedure=_text(info.procedure),
-        version=_text(info.version),
-        subject=_text(info.subject),
-        session=_text(info.session),
-        zone=_text(info.zone),
-        simulated=bool(info.simulated),
-    )
+def header(settings: ev.Settings, info: RunInfo) -> dict[str, Any]:
+    return _stored_values(settings) | _stored_values(info)
 
 
-def settings_of(stored: Header) -> ev.Settings:
-    return ev.Settings(
-        device=stored.device,
-        align=stored.align,
-        offset_s=stored.offset_s,
-        offsets_s=stored.offsets_s,
-        max_lag_s=stored.max_lag_s,
-        notes=stored.notes,
-        algorithms=stored.algorithms,
-        from_s=stored.from_s,
-        to_s=stored.to_s,
-        epoch_s=stored.epoch_s,
-        notes_reference=stored.notes_reference,
-    )
-
-
-def info_of(stored: Header) -> RunInfo:
-    return RunInfo(
-        dataset=stored.dataset,
-        run_id=stored.run_id,
-        procedure=stored.procedure,
-        version=stored.version,
-        subject=stored.subject,
-        session=stored.session,
-        zone=stored.zone,
-        simulated=stored.simulated,
-    )
-
-
-def declaration(stream: ev.Stream) -> Stream:
-    return Stream(
-        device=_text(stream.device),
-        signal=_text(stream.signal),
-        part=_text(stream.part),
-        channels=tuple(map(_text, stream.channels)),
-        unit=_text(stream.unit),
-        rate_hz=float(stream.rate_hz),
-        stamps=stream.stamps,
-        clock=stream.clock,
-        per_beat=bool(stream.per_beat),
-        annotated=bool(stream.annotated),
-        algorithm=_text(stream.algorithm),
-        origin=_text(stream.origin),
-    )
+def read_header(stored: dict[str, Any] | None) -> tuple[ev.Settings, RunInfo] | None:
+    # Every field has a default, so without this test any other frame would pass for a header.
+    if stored and "run_id" in stored:
+        with suppress(msgspec.ValidationError):
+            return msgspec.convert(stored, ev.Settings), msgspec.convert(stored, RunInfo)
+    return None
 
 
 @lru_cache(maxsize=4096)
-def stream_of(stored: Stream) -> ev.Stream:
-    return ev.Stream(
-        device=stored.device,
-        signal=stored.signal,
-        part=stored.part,
-        channels=stored.channels,
-        unit=stored.unit,
-        rate_hz=stored.rate_hz,
-        stamps=stored.stamps,
-        clock=stored.clock,
-        per_beat=stored.per_beat,
-        annotated=stored.annotated,
-        algorithm=stored.algorithm,
-        origin=stored.origin,
-    )
+def declaration(stream: ev.Stream) -> msgspec.Raw:
+    """The stream, encoded. Defaults are left out, since every frame repeats it."""
+    values = _stored_values(stream)
+    given = {each.name: values[each.name] for each in fields(stream) if values[each.name] != each.default}
+    return msgspec.Raw(msgspec.msgpack.encode(given))
+
+
+def record_of(event: ev.Event, index: Callable[[ev.Stream], int]) -> Record:
+    """`index` gives each stream its place in the frame."""
+    if isinstance(event, ev.Chunk):
+        return _chunk_record(event, index(event.stream))
+    kind = RECORD_TYPES[type(event)]
+    values = [getattr(event, name) for name in kind.__struct_fields__]
+    values = [index(value) if isinstance(value, ev.Stream) else _plain(value) for value in values]
+    return msgspec.convert([kind.__struct_config__.tag, *values], kind, strict=False)
+
+
+def _event_of(record: Record, streams: Sequence[ev.Stream]) -> ev.Event:
+    if isinstance(record, Chunk):
+        return chunk_of(record, streams[record.stream])
+    values = msgspec.structs.asdict(record)
+    if "stream" in values:
+        values["stream"] = streams[record.stream]
+    event: ev.Event = _EVENT_TYPES[type(record)](**values)
+    return event
 
 
 def _chunk_record(chunk: ev.Chunk, stream: int) -> Chunk:
     values: bytes | list[str]
     if chunk.v.dtype.kind in "OU":
-        dtype, values = TEXT, [_text(value) for value in chunk.v.flat]
+        dtype, values = TEXT, [_plain(str(value)) for value in chunk.v.flat]
     else:
         dtype = chunk.v.dtype.str.replace(">", "<")
         values = np.asarray(chunk.v, dtype).tobytes()
     raw_t = None if chunk.raw_t is None else np.asarray(chunk.raw_t, "<f8").tobytes()
     return Chunk(stream, dtype, chunk.v.shape[1], np.asarray(chunk.t, "<f8").tobytes(), values, raw_t)
-
-
-def record_of(event: ev.Event, index: Callable[[ev.Stream], int]) -> Record:
-    match event:
-        case ev.Chunk():
-            return _chunk_record(event, index(event.stream))
-        case ev.Packets():
-            return Packets(_text(event.device), bytes(event.lines))
-        case ev.Tick():
-            return Tick(float(event.wall))
-        case ev.Gap():
-            return Gap(index(event.stream), int(event.lost))
-        case ev.Progress():
-            return Progress(index(event.stream), float(event.t))
-        case ev.End():
-            return End(index(event.stream))
-        case ev.Mark():
-            return Mark(index(event.stream), event.kind, float(event.value))
-        case ev.Notice():
-            return Notice(_text(event.device), event.level, _text(event.text), event.code)
-        case ev.Cost():
-            return Cost(
-                _text(event.algorithm),
-                float(event.compute_s),
-                int(event.calls),
-                int(event.failures),
-                _text(event.code),
-            )
-    assert_never(event)
 
 
 def chunk_of(record: Chunk, stream: ev.Stream) -> ev.Chunk:
@@ -297,32 +166,3 @@ def chunk_of(record: Chunk, stream: ev.Stream) -> ev.Chunk:
     )
     raw_t = None if record.raw_t is None else np.frombuffer(record.raw_t, "<f8")
     return ev.Chunk(stream, t, v.reshape(len(t), record.channels), raw_t)
-
-
-def event_of(record: Record, streams: Sequence[ev.Stream]) -> ev.Event:
-    match record:
-        case Chunk():
-            return chunk_of(record, streams[record.stream])
-        case Packets():
-            return ev.Packets(device=record.device, lines=record.lines)
-        case Tick():
-            return ev.Tick(wall=record.wall)
-        case Gap():
-            return ev.Gap(stream=streams[record.stream], lost=record.lost)
-        case Progress():
-            return ev.Progress(stream=streams[record.stream], t=record.t)
-        case End():
-            return ev.End(stream=streams[record.stream])
-        case Mark():
-            return ev.Mark(stream=streams[record.stream], kind=record.kind, value=record.value)
-        case Notice():
-            return ev.Notice(text=record.text, level=record.level, device=record.device, code=record.code)
-        case Cost():
-            return ev.Cost(
-                record.algorithm,
-                record.compute_s,
-                calls=record.calls,
-                failures=record.failures,
-                code=record.code,
-            )
-    assert_never(record)

@@ -126,7 +126,7 @@ class SignalFiles:
         self.files: list[CsvFile] = []
         self._scratch, self._device, self._models, self._pool = scratch, device, models, pool
         self._writing: list[Future[None]] = []
-        self._tables: dict[tuple[records.Stream, int], _Table] = {}
+        self._tables: dict[tuple[Stream, int], _Table] = {}
         self._packets: dict[str, tuple[Member, list[bytes]]] = {}
         self._names = Names()
         self._folders: dict[str, str] = {}
@@ -169,17 +169,16 @@ class SignalFiles:
         for block in self._writing:
             block.result()
 
-    def _table(self, stored: records.Stream, width: int) -> _Table:
-        if (stored, width) not in self._tables:
-            stream = records.stream_of(stored)
+    def _table(self, stream: Stream, width: int) -> _Table:
+        if (stream, width) not in self._tables:
             tag = _tag_of(stream, width) if stream.device == self._device else ""
             title = "_".join(filter(None, (stream.algorithm or stream.device, stream.signal, stream.part)))
             folder = "algorithms" if stream.algorithm else self._folder(stream.device)
             name = f"{folder}/EmotiBit_{tag}" if tag else f"{folder}/{file_name(title)}"
             model = None if self._models is None else self._models.get(stream.device, ())
             member = self._member(stream.device, name, stream.name)
-            self._tables[stored, width] = _Table(member, stream, width, tag, model)
-        return self._tables[stored, width]
+            self._tables[stream, width] = _Table(member, stream, width, tag, model)
+        return self._tables[stream, width]
 
     def _folder(self, device: str) -> str:
         if device not in self._folders:

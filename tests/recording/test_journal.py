@@ -1,4 +1,3 @@
-import dataclasses
 import io
 import struct
 import zlib
@@ -85,13 +84,9 @@ def test_the_header_comes_back(settings, info):
     assert (reader.read_settings(), reader.info) == (settings, info)
 
 
-def test_the_format_has_a_place_for_every_field():
-    def names(kind):
-        return {field.name for field in dataclasses.fields(kind)}
-
-    assert names(ev.Settings) | set(RunInfo.__struct_fields__) == set(records.Header.__struct_fields__)
-    for kind in (ev.Stream, *ev.Event.__args__):
-        assert names(kind) <= set(getattr(records, kind.__name__).__struct_fields__)
+def test_a_journal_that_lost_its_header_is_refused():
+    with pytest.raises(InputError, match="header"):
+        read(OPENING[:24] + frames(every_kind()) + CLOSING)
 
 
 def test_a_cut_at_any_byte_loses_only_the_tail():
