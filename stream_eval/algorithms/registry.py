@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from stream_eval.algorithms import envelopes, rhythm
+from stream_eval.algorithms import colours, envelopes, rhythm
 from stream_eval.algorithms.beats import ECG, PPG
 from stream_eval.algorithms.eda import SkinResponses
 from stream_eval.algorithms.hrv import CleanIntervals
@@ -19,7 +19,7 @@ ECG_TRACE_HZ, PPG_TRACE_HZ = 125, 50
 class StageSpec:
     make: Callable[[], Stage]
     inputs: tuple[str, ...]
-    """Signals, or other stages' outputs. `ppg` is the device's best light."""
+    """Signals, or other stages' outputs. `ppg` is the mix of the device's colours of light."""
     outputs: tuple[str, ...]
     optional: tuple[str, ...] = ()
     title: str = ""
@@ -46,6 +46,7 @@ BEAT_RATE = StageSpec(rhythm.BeatRate, ("beats",), ("hr",))
 JUDGED_RATE = StageSpec(rhythm.JudgedRate, ("beats",), ("hr",))
 FULLER_RATE = StageSpec(rhythm.FullerRate, ("beat_rate", "hr"), ("hr",))
 PULSE_RATE = StageSpec(PulseRate, ("ppg", "beats"), ("hr",), ("motion",), "built-in PPG heart rate")
+COLOURS = StageSpec(colours.MixedColours, colours.INPUTS[:1], ("ppg",), colours.INPUTS[1:])
 MOTION = _filtered(envelopes.MOTION)
 TRACES = {
     "ecg": _filtered(envelopes.trace("ecg", ECG_TRACE_HZ)),

@@ -73,8 +73,17 @@ class Offer:
         return Offer(filter(is_waveform, self.streams), self._is_reference)
 
     def stream(self, signal: str) -> Node | None:
-        names = PPG_SIGNALS if signal == "ppg" else (signal,)
-        return next((node_of(s) for name in names for s in self.streams if s.signal == name), None)
+        if signal == "ppg":
+            return self._light()
+        return next((node_of(s) for s in self.streams if s.signal == signal), None)
+
+    def _light(self) -> Node | None:
+        """Its one colour of PPG, or the mix of all that it has."""
+        colours = list(filter(None, map(self.stream, PPG_SIGNALS)))
+        if len(colours) < 2:
+            return next(iter(colours), None)
+        spec = registry.COLOURS
+        return derive(spec, "ppg", **dict(zip(spec.inputs + spec.optional, colours, strict=False)))
 
     def motion(self) -> tuple[Node, ...]:
         return tuple(

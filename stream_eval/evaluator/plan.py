@@ -114,7 +114,7 @@ def _standing(offer: Offer) -> Iterator[Node]:
 def _traces(offer: Offer) -> Iterator[Node]:
     for signal, spec in registry.TRACES.items():
         if source := offer.stream(signal):
-            yield derive(spec, "trace", **{signal: source})
+            yield derive(spec, "trace", **{signal: node_of(source.stream)})
 
 
 def _pair(
