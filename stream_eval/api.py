@@ -13,6 +13,7 @@ from typing import Any, get_args
 
 from stream_eval.datasets.dataset import Dataset, Feed, ReadOptions
 from stream_eval.datasets.open import open_dataset, read_file
+from stream_eval.datasets.steps import require_a_clear_clock
 from stream_eval.engine import Engine, run_loop
 from stream_eval.errors import InputError, RequirementError
 from stream_eval.evaluator import SIGNALS
@@ -58,6 +59,7 @@ def evaluate(
     epoch_s: float | None = None,
     notes: NotesChoice | None = None,
     device: str | None = None,
+    reference: str | None = None,
     timezone: str | None = None,
     read: Mapping[str, str] | None = None,
     require: str | Sequence[str] = (),
@@ -72,7 +74,7 @@ def evaluate(
 
     Raises `InputError` for bad input or nothing to score, and `RequirementError` if `require` is missed.
     """
-    options = ReadOptions(device=device, timezone=timezone, hints=read or {})
+    options = ReadOptions(device=device, timezone=timezone, hints=read or {}, reference=reference)
     choices = {
         "align": align,
         "offset_s": offset_s,
@@ -159,6 +161,7 @@ def scored(result: Result) -> Result:
         raise InputError(
             "\n".join([f"{result.run.dataset or 'The run'} could not be scored.", *reasons[-5:]])
         )
+    require_a_clear_clock(result)
     return result
 
 

@@ -13,6 +13,10 @@ DeviceOption = Annotated[
     str | None,
     typer.Option("--device", metavar="NAME", help="The device under test. Default: the EmotiBit."),
 ]
+ReferenceOption = Annotated[
+    str | None,
+    typer.Option("--reference", metavar="NAME", help="The one reference. Default: every other device."),
+]
 Timezone = Annotated[
     str | None,
     typer.Option(
@@ -28,13 +32,16 @@ Read = Annotated[
         metavar="[FILE:]KEY=VALUE",
         help="Settle what a file leaves open: COLUMN=SIGNAL, COLUMN=eda[nS], time=COLUMN, "
         "time_unit=ms, date_order=dmy, date=2025-01-31, rate=250, ecg=0, decimal=comma, "
-        "encoding=cp1251, sort=all, damaged=salvage. Repeatable.",
+        "encoding=cp1251, sort=all, steps_clock=DEVICE, damaged=salvage. Repeatable.",
     ),
 ]
 
 
 def read_options(
-    device: str | None = None, timezone: str | None = None, read: list[str] | None = None
+    device: str | None = None,
+    timezone: str | None = None,
+    read: list[str] | None = None,
+    reference: str | None = None,
 ) -> "ReadOptions":
     from stream_eval.datasets.dataset import ReadOptions
 
@@ -44,4 +51,4 @@ def read_options(
         if not key or not value:
             raise InputError(f"--read {answer}: expected KEY=VALUE, such as --read pulse=hr.")
         hints[key] = value
-    return ReadOptions(device=device, timezone=timezone, hints=hints)
+    return ReadOptions(device=device, timezone=timezone, hints=hints, reference=reference)

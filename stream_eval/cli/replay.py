@@ -25,6 +25,7 @@ def command(
     epoch: running.Epoch = None,
     notes: running.Notes = None,
     device: reading.DeviceOption = None,
+    reference: reading.ReferenceOption = None,
     timezone: reading.Timezone = None,
     read: reading.Read = None,
     algorithm: running.Algorithms = None,
@@ -82,7 +83,7 @@ def command(
     with painter() if out else nullcontext() as drawing:
         engine = replay_engine(
             dataset,
-            reading.read_options(device, timezone, read),
+            reading.read_options(device, timezone, read, reference),
             choices,
             algorithm or (),
             predictions or (),

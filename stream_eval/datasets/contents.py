@@ -4,16 +4,17 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta, timezone, tzinfo
+from pathlib import Path
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from stream_eval.datasets import logs
-from stream_eval.datasets.dataset import ReadOptions
+from stream_eval.datasets.dataset import Dataset, ReadOptions
 from stream_eval.errors import InputError
 from stream_eval.events import Notice
 from stream_eval.formats import registry
-from stream_eval.formats.base import Context, Reading, squash
+from stream_eval.formats.base import Context, Reading
 from stream_eval.formats.devices import NOT_RECORDINGS
-from stream_eval.formats.files import File, Unrecognised
+from stream_eval.formats.files import File, Unrecognised, disk_file
 from stream_eval.formats.table.binary_tables import as_text
 
 _DOCUMENT = re.compile(
@@ -118,22 +119,31 @@ def open_files(files: Sequence[File], options: ReadOptions, zone: tzinfo | None)
     cut, said = logs.narrow({file: [item.reading for item in items] for file, items in readings.items()})
     readings |= {file: [Item(file, each, frozenset()) for each in found] for file, found in cut.items()}
     notices += said
-    unmatched = []
-    for key in base.answering(
-        {key.rpartition(":")[2]: value for key, value in options.hints.items()}, ""
-    ).names:
-        if key not in base.matched:
-            spelled = next(each for each in options.hints if squash(each).endswith(key))
-            unmatched.append(
-                Notice(
-                    f"--read {spelled}: the dataset has no column of that name.",
-                    "warning",
-                    code="answer-unused",
-                )
-            )
+    unmatched = [
+        Notice(f"--read {key}: the dataset has no column of that name.", "warning", code="answer-unused")
+        for key, value in options.hints.items()
+        if base.answering({key.rpartition(":")[2]: value}, "").names.keys() - base.matched
+    ]
     return Contents(
         [item for items in readings.values() for item in items], refused, zone, notices, unmatched
     )
+
+
+def open_file(path: Path, options: ReadOptions, beside: Dataset | None) -> Contents:
+    """One file that belongs `beside` a dataset, and so has that dataset's zone."""
+    zone = zone_named(options.timezone or (beside.info.zone if beside else None))
+    contents = open_files([disk_file(path, str(path))], replace(options, signals=None), zone)
+    if not contents.items:
+        raise nothing_read(path, contents)
+    return contents
+
+
+def nothing_read(path: Path, contents: Contents) -> InputError:
+    reasons = list(contents.refused.values()) or [each.text for each in contents.notices]
+    if path.name in contents.refused or str(path) in contents.refused:
+        return InputError(reasons[0])
+    more = [f"And so for {len(reasons) - 5} more files."] if len(reasons) > 5 else []
+    return InputError("\n".join([f"{path} holds no recording that can be read.", *reasons[:5], *more]))
 
 
 def _is_part_of(items: list[Item], whole: File, readings: dict[File, list[Item]]) -> bool:

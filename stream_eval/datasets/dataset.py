@@ -29,6 +29,8 @@ class ReadOptions:
     """Also give raw EmotiBit lines, as `Packets`."""
     hints: Mapping[str, str] = field(default_factory=dict)
     """`--read KEY=VALUE` answers to what a file leaves ambiguous."""
+    reference: str | None = None
+    """The only reference. Without one, every device but the one under test is a reference."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import PurePosixPath
 
 from stream_eval.datasets.contents import Item, listed
+from stream_eval.datasets.dataset import ReadOptions
 from stream_eval.errors import InputError
 from stream_eval.formats.base import EMOTIBIT
 from stream_eval.signals import TEXT_SIGNALS
@@ -37,7 +38,7 @@ def assign(items: Sequence[Item], named_reference: str) -> dict[str, list[Item]]
     if len(set(folders)) == 1 and several and folders[0] and device_of(folders[0]) != EMOTIBIT:
         folders = [None] * len(items)  # a top folder that happens to be named like a device's
     _one_run(filter(None, folders))
-    sharing = Counter(item.file for item in items)
+    sharing = Counter(file for file, *_ in {(i.file, i.reading.device, i.reading.model) for i in items})
     top = posixpath.commonpath([str(item.file.path.parent) for item in items]) or "."
     devices: dict[str, list[Item]] = {}
     models: defaultdict[str, set[str]] = defaultdict(set)
@@ -78,28 +79,34 @@ def _one_run(folders: Iterable[PurePosixPath]) -> None:
             )
 
 
-def under_test(devices: dict[str, list[Item]], wanted: str | None, named_reference: str) -> str | None:
-    """None where there is doubt."""
-    if wanted:
-        found = [name for name in devices if name == _clean(wanted)]
-        found = found or [name for name in devices if _clean(wanted) in name]
-        if len(found) != 1:
-            raise InputError(
-                f"--device {wanted}: the dataset's devices are {listed(list(devices), 20)}. Give one."
-            )
-        return found[0]
-    if EMOTIBIT in devices:
+def device_named(names: Sequence[str], wanted: str, option: str) -> str:
+    """The one of `names` that the user means by a name or a part of one."""
+    found = [name for name in names if name == _clean(wanted)]
+    found = found or [name for name in names if _clean(wanted) in name]
+    if len(found) != 1:
+        raise InputError(f"{option}{wanted}: the dataset's devices are {listed(names, 20)}. Give one.")
+    return found[0]
+
+
+def senses(items: Iterable[Item]) -> bool:
+    """Whether these files hold more than labels, markers and notes."""
+    held = [item.reading.streams for item in items]
+    return not all(streams and {each.signal for each in streams} <= TEXT_SIGNALS for streams in held)
+
+
+def under_test(devices: dict[str, list[Item]], options: ReadOptions, named_reference: str) -> str | None:
+    """The device under test, or None where there is doubt."""
+    names = list(devices)
+    if options.device:
+        return device_named(names, options.device, "--device ")
+    if options.reference and len(names) > 1:
+        names.remove(device_named(names, options.reference, "--reference "))
+    if EMOTIBIT in names:
         return EMOTIBIT
-
-    def can_be(name: str) -> bool:
-        return name != _clean(named_reference) and any(
-            item.reading.role != "reference" for item in devices[name]
-        )
-
-    def senses(name: str) -> bool:
-        held = [item.reading.streams for item in devices[name]]
-        return not all(streams and {each.signal for each in streams} <= TEXT_SIGNALS for streams in held)
-
-    candidates = list(filter(can_be, devices)) or list(devices)
-    candidates = list(filter(senses, candidates)) or candidates
+    candidates = [
+        name
+        for name in names
+        if name != _clean(named_reference) and any(item.reading.role != "reference" for item in devices[name])
+    ] or names
+    candidates = [name for name in candidates if senses(devices[name])] or candidates
     return candidates[0] if len(candidates) == 1 else None

@@ -5,19 +5,24 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, time, timedelta, tzinfo
-from typing import Any
+from typing import Any, NamedTuple
 
 from stream_eval.datasets.contents import Item, listed
-from stream_eval.datasets.dataset import Feed
+from stream_eval.datasets.dataset import Dataset, Feed
 from stream_eval.events import Chunk, Event, Gap, Notice, Packets, Stream, chunk
-from stream_eval.formats.base import Skips
+from stream_eval.formats.base import Clock, Skips
 from stream_eval.formats.emotibit import parsed_files, raw_file
 from stream_eval.formats.emotibit.tags import TAGS, TEXT_TAGS
 from stream_eval.formats.table.columns import own_name, parse_name
 from stream_eval.formats.table.dates import DAY_S
 from stream_eval.signals import TEXT_SIGNALS
 
-NEAR_ZERO_S = 60.0
+NEAR_ZERO_S = 60.0  # relative times that start later than this do not count from the device's first sample
+
+
+class Start(NamedTuple):
+    t: float
+    clock: Clock
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,47 +31,59 @@ class Placed:
 
     item: Item
     shift_s: float = 0.0
-    clock: str = ""
+    clock: Clock | None = None
     ecg_device: str = ""
     """The reference that its ECG is, where it holds both sides."""
 
 
-def first_sample(events: Iterable[Event]) -> tuple[float, str] | None:
+def first_sample(events: Iterable[Event]) -> Start | None:
     """The time and clock of the first chunk that has samples, a sensor's if there is one near the start."""
     text = None
     for event in events:
         if isinstance(event, Chunk) and len(event.t):
             if event.stream.signal not in TEXT_SIGNALS:
-                return float(event.t[0]), event.stream.clock
-            text = text or (float(event.t[0]), event.stream.clock)
+                return Start(float(event.t[0]), event.stream.clock)
+            text = text or Start(float(event.t[0]), event.stream.clock)
     return text
 
 
-def start_of(sources: Iterable[Iterable[Event]]) -> tuple[float, str] | None:
+def start_of(sources: Iterable[Iterable[Event]]) -> Start | None:
     """When a device began to record, by its absolute times if it has any."""
-    starts = list(filter(None, map(first_sample, sources)))
-    return min(starts, key=lambda start: (start[1] != "unix", start[0]), default=None)
+    starts = filter(None, map(first_sample, sources))
+    return min(starts, key=lambda start: (start.clock != "unix", start.t), default=None)
 
 
-def from_recording_start(item: Item, start: tuple[float, str] | None, is_reference: bool) -> Placed:
-    """For relative times that count from the device's first sample."""
-    if start is None:
+def start_in(dataset: Dataset, device: str) -> Start | None:
+    """When one device of an opened dataset began to record."""
+
+    def own(feed: Feed) -> Iterator[Event]:
+        for event in feed():
+            if isinstance(event, Chunk) and event.stream.device == device:
+                yield event
+            elif isinstance(event, Chunk) and len(event.t) and not mixed(event.stream):
+                return
+
+    def mixed(stream: Stream) -> bool:
+        """Only a journal mixes devices in one feed, and a file that holds both sides."""
+        return bool(dataset.recorded) or stream.clock == "shared"
+
+    return start_of(map(own, dataset.feeds))
+
+
+def place(item: Item, start: Start | None, zone: tzinfo | None) -> Placed:
+    """Put relative times after a device's `start`, and times of day on the day that is nearest to it."""
+    if start is None or item.reading.origin == "fixed":
         return Placed(item)
-    t, clock = start
-    first = (first_sample(item.reading.events()) or (0.0,))[0]
-    # A device with relative times counts from about zero, or else these may be on its clock already.
-    counted = clock == "unix" or (t > NEAR_ZERO_S and first < t - NEAR_ZERO_S)
-    return Placed(item, t if counted else 0.0, "shared" if is_reference else clock)
-
-
-def on_nearest_day(item: Item, start: tuple[float, str] | None, zone: tzinfo | None) -> Placed:
-    """For times of day with no date: on the day that puts them nearest to `start`."""
-    if start is None or start[1] != "unix":
+    first = (first_sample(item.reading.events()) or start).t
+    if item.reading.origin != "midnight":
+        # A device with relative times counts from about zero, or else these may be on its clock already.
+        counted = start.clock == "unix" or (start.t > NEAR_ZERO_S and first < start.t - NEAR_ZERO_S)
+        return Placed(item, start.t if counted else 0.0, start.clock)
+    if start.clock != "unix":
         return Placed(item)
-    near, first = start[0], (first_sample(item.reading.events()) or (0.0,))[0]
-    today = datetime.combine(datetime.fromtimestamp(near, zone or UTC).date(), time(), zone or UTC)
+    today = datetime.combine(datetime.fromtimestamp(start.t, zone or UTC).date(), time(), zone or UTC)
     starts = [(today + timedelta(days, first % DAY_S)).timestamp() for days in (-1, 0, 1)]
-    return Placed(item, round(min(starts, key=lambda each: abs(each - near)) - first), "unix")
+    return Placed(item, round(min(starts, key=lambda each: abs(each - start.t)) - first), "unix")
 
 
 def without_parsed_copies(items: list[Item], notices: list[Notice]) -> list[Item]:

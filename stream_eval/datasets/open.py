@@ -1,25 +1,24 @@
 """Opens a zip, a folder or one file as a dataset."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import tzinfo
 from functools import cache
 from itertools import chain
 from pathlib import Path
 
-from stream_eval.datasets import feeds, sides
-from stream_eval.datasets.contents import Contents, Item, listed, open_files, zone_named
+from stream_eval.datasets import feeds, sides, steps
+from stream_eval.datasets.contents import Item, listed, nothing_read, open_file, open_files, zone_named
 from stream_eval.datasets.dataset import Dataset, Feed, ReadOptions
-from stream_eval.datasets.devices import assign, data_folder, device_of, under_test
+from stream_eval.datasets.devices import assign, data_folder, device_named, device_of, senses, under_test
 from stream_eval.datasets.recorded import open_recorded
 from stream_eval.errors import InputError
-from stream_eval.events import Chunk, Event, Notice
+from stream_eval.events import OPERATOR, Notice
 from stream_eval.formats import states
 from stream_eval.formats.base import RAW_SIGNALS
 from stream_eval.formats.emotibit.raw_file import LAYOUT as RAW
 from stream_eval.formats.emotibit.tags import ALWAYS_READ, TAGS
-from stream_eval.formats.files import disk_file
 from stream_eval.formats.members import members
 from stream_eval.recording.names import ReleaseName, parse_release_name
 from stream_eval.results import RunInfo
@@ -39,12 +38,12 @@ def open_dataset(path: Path, options: ReadOptions = DEFAULTS, *, any_device: boo
         options = replace(options, signals=options.signals | _LIGHT_SIGNALS)
     contents = open_files(files, options, zone)
     if not contents.items:
-        raise _nothing_read(path, contents)
+        raise nothing_read(path, contents)
     name = path.resolve().name
     release = parse_release_name(name) or ReleaseName("", "")
     devices = assign(contents.items, release.reference)
     more = frozenset[str]() if options.signals is None else _unread(devices, options.signals)
-    if options.whole_device and (tested := under_test(devices, options.device, release.reference)):
+    if options.whole_device and (tested := under_test(devices, options, release.reference)):
         more = more.union(*(item.passed_over for item in devices[tested]))
     if options.signals is not None and more:
         contents = open_files(files, replace(options, signals=options.signals | more), zone)
@@ -52,7 +51,7 @@ def open_dataset(path: Path, options: ReadOptions = DEFAULTS, *, any_device: boo
     for file_name, why in contents.refused.items():
         if (folder := data_folder(file_name)) and device_of(folder) not in devices and len(devices) == 1:
             raise InputError(why)  # it is why there is nothing to compare
-    device = under_test(devices, options.device, release.reference)
+    device = under_test(devices, options, release.reference)
     records = [item.file.name for item in contents.items if item.reading.role == "device"]
     if len(records) > 1 and not any_device:
         raise InputError(f"{path} holds several records: {listed(records)}. Give one, or use `bench`.")
@@ -61,12 +60,12 @@ def open_dataset(path: Path, options: ReadOptions = DEFAULTS, *, any_device: boo
             f"{path} holds {listed(list(devices), 20)}. Say which is under test with --device NAME."
         )
     device = device or next(iter(devices))
-    # Annotations are a reference, whichever folder they were put in.
-    annotations = [item for item in devices[device] if item.reading.role == "reference"]
-    if annotations and len(annotations) < len(devices[device]):
-        devices[device] = [item for item in devices[device] if item not in annotations]
-        devices.setdefault(states.DEVICE, []).extend(annotations)
     notices = contents.notices + contents.unmatched
+    references = _references(devices, device, options, notices)
+    told = next((value for key, value in options.hints.items() if key.lower().endswith("steps_clock")), None)
+    notices += steps.refile(devices, device, references, told, lambda name: _start(devices[name]))
+    kept = (device, *references, OPERATOR, states.DEVICE)
+    devices = {name: items for name, items in devices.items() if name in kept}
     for owner, items in devices.items():
         devices[owner] = feeds.without_parsed_copies(items, notices)
         # The parts of a recording have the same things said of them, each after its own name.
@@ -74,7 +73,7 @@ def open_dataset(path: Path, options: ReadOptions = DEFAULTS, *, any_device: boo
         once = {each.text.partition(": ")[2]: each for each in said}
         notices += [replace(each, device=owner) for each in reversed(once.values())]
     placed = _place(devices, device, contents.zone, notices)
-    references = [owner for owner in devices if owner != device]
+    references = [owner for owner in devices if owner not in (device, OPERATOR)]
     if both := sides.with_own_ecg(devices, device):
         ecg = next(name for name in (sides.OWN_ECG, f"{device}_{sides.OWN_ECG}") if name not in devices)
         placed[device] = [
@@ -117,6 +116,25 @@ def open_dataset(path: Path, options: ReadOptions = DEFAULTS, *, any_device: boo
     )
 
 
+def _references(
+    devices: dict[str, list[Item]], device: str, options: ReadOptions, notices: list[Notice]
+) -> list[str]:
+    others = [name for name in devices if name != device]
+    if not options.reference:
+        return others
+    # A file that holds both sides gives its ECG a name only later.
+    own = options.reference == sides.OWN_ECG and sides.with_own_ecg({device: devices[device]}, device)
+    chosen = (
+        []
+        if own and sides.OWN_ECG not in others
+        else [device_named(others, options.reference, "--reference ")]
+    )
+    if unused := [name for name in others if name not in chosen and senses(devices[name])]:
+        text = f"Not read, as {options.reference} is the one reference: {listed(unused)}."
+        notices.append(Notice(text, code="devices-unread"))
+    return chosen
+
+
 def _unread(devices: dict[str, list[Item]], asked: frozenset[str]) -> frozenset[str]:
     """The signals that were not asked for but that two devices have, and so can be compared."""
     optional = RAW_SIGNALS | {tag.signal for tag in TAGS.values()} - ALWAYS_READ
@@ -147,72 +165,54 @@ def read_file(
     Given the dataset that it belongs `beside`, relative times count from the first sample of that
     dataset's device, and local times are in its zone.
     """
-    zone = zone_named(options.timezone or (beside.info.zone if beside else None))
-    contents = open_files([disk_file(path, str(path))], replace(options, signals=None), zone)
-    if not contents.items:
-        raise _nothing_read(path, contents)
-    files = [feeds.Placed(item) for item in contents.items]
-    if beside and any(item.reading.origin != "fixed" for item in contents.items):
-        start = feeds.start_of(_of_device(feed, beside) for feed in beside.feeds)
-        files = [
-            feeds.on_nearest_day(item, start, zone)
-            if item.reading.origin == "midnight"
-            else feeds.from_recording_start(item, start, is_reference=False)
-            for item in contents.items
-        ]
+    contents = open_file(path, options, beside)
+    unplaced = any(item.reading.origin != "fixed" for item in contents.items)
+    start = feeds.start_in(beside, beside.device) if beside and unplaced else None
+    files = [feeds.place(item, start, contents.zone) for item in contents.items]
     notices = [*contents.notices, *(each for item in contents.items for each in _said_of(item))]
     found = feeds.device_feeds(device, files, notices, algorithm)
     return lambda: chain(*(feed() for feed in found), notices)
 
 
-def _of_device(feed: Feed, dataset: Dataset) -> Iterator[Event]:
-    for event in feed():
-        if isinstance(event, Chunk) and event.stream.device == dataset.device:
-            yield event
-        elif isinstance(event, Chunk) and not dataset.recorded and event.stream.clock != "shared":
-            return  # only a journal mixes devices, and a file that holds both sides
+def _start(items: Sequence[Item]) -> feeds.Start | None:
+    """When these files began, by those whose times do not depend on another's."""
+    items = [item for item in items if item.reading.origin != "midnight"]
+    sensors = [item for item in items if item.reading.origin != "recording" and senses([item])]
+    sensors = sensors or [item for item in items if item.reading.origin != "recording"]
+    first = feeds.start_of(item.reading.events() for item in sensors)
+    return first or (feeds.Start(0.0, "own") if items else None)
 
 
 def _place(
     devices: dict[str, list[Item]], device: str, zone: tzinfo | None, notices: list[Notice]
 ) -> dict[str, list[feeds.Placed]]:
     @cache
-    def start(*owners: str) -> tuple[float, str] | None:
-        items = [item for owner in owners for item in devices[owner] if item.reading.origin != "midnight"]
-        sensors = [item for item in items if item.reading.origin != "recording"]
-        return feeds.start_of(item.reading.events() for item in sensors) or ((0.0, "own") if items else None)
+    def start(*owners: str) -> feeds.Start | None:
+        return _start([item for owner in owners for item in devices[owner]])
 
     tested = {item.file for item in devices[device]}
 
     def place(owner: str, item: Item) -> feeds.Placed:
         reading = item.reading
         if reading.origin == "midnight":
-            return feeds.on_nearest_day(item, start(*devices), zone)
-        if reading.origin == "recording":
-            placed = feeds.from_recording_start(item, start(device), owner != device)
+            return feeds.place(item, start(*devices), zone)
+        if reading.origin == "recording" or (reading.origin == "own" and not senses([item])):
+            counted_from = device if reading.origin == "recording" else owner
+            placed = feeds.place(item, start(counted_from), zone)
             if placed.shift_s:
-                notices.append(
-                    Notice(
-                        f"{item.file.name}: its times count from the first sample of {device}.",
-                        code="times-placed",
-                    )
-                )
-            return placed
+                text = f"{item.file.name}: its times count from the first sample of {counted_from}."
+                notices.append(Notice(text, code="times-placed"))
+            return placed if owner == counted_from else replace(placed, clock="shared")
         # A record's annotations share a clock with that record alone.
         if reading.streams and reading.streams[0].clock == "shared" and item.file not in tested:
             record = next(i for items in devices.values() for i in items if i.file is item.file)
             return feeds.Placed(item, clock="unix" if record.reading.local_time else "own")
         return feeds.Placed(item)
 
-    return {owner: [place(owner, item) for item in items] for owner, items in devices.items()}
-
-
-def _nothing_read(path: Path, contents: Contents) -> InputError:
-    reasons = list(contents.refused.values()) or [each.text for each in contents.notices]
-    if path.name in contents.refused or str(path) in contents.refused:
-        return InputError(reasons[0])
-    more = [f"And so for {len(reasons) - 5} more files."] if len(reasons) > 5 else []
-    return InputError("\n".join([f"{path} holds no recording that can be read.", *reasons[:5], *more]))
+    found = {owner: [place(owner, item) for item in items] for owner, items in devices.items()}
+    if OPERATOR in found:
+        found[OPERATOR] = [replace(each, clock="shared") for each in found[OPERATOR]]
+    return found
 
 
 def _folder_value(path: Path, key: str) -> str:

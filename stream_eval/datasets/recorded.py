@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from stream_eval.datasets.dataset import Dataset, ReadOptions
+from stream_eval.datasets.devices import device_named
 from stream_eval.errors import InputError
 from stream_eval.events import OPERATOR, Event, Notice, Packets
 from stream_eval.formats.files import File
@@ -41,10 +42,14 @@ def open_recorded(path: Path, options: ReadOptions = ReadOptions()) -> Dataset |
     if options.timezone not in (None, reader.info.zone):
         text = "The time zone given has no effect: a recording holds Unix times."
         notices.append(Notice(text, "warning", code="time-zone-unused"))
+    references = [device for device in devices if device not in (settings.device, OPERATOR)]
+    chosen = (
+        [device_named(references, options.reference, "--reference ")] if options.reference else references
+    )
     return Dataset(
         device=settings.device,
-        references=tuple(device for device in devices if device not in (settings.device, OPERATOR)),
-        feeds=(lambda: _events(file, path, options.packets),),
+        references=tuple(chosen),
+        feeds=(lambda: _events(file, path, options.packets, set(references) - set(chosen)),),
         progress=lambda: file.done / file.size,
         info=reader.info,
         notices=tuple(notices),
@@ -81,10 +86,11 @@ def _reading(file: File, path: Path) -> Iterator[Reader]:
         yield Reader(stream, str(path) if file.on_disk == path else f"{path}: {file.name}")
 
 
-def _events(file: File, path: Path, packets: bool) -> Iterator[Event]:
+def _events(file: File, path: Path, packets: bool, unused: set[str]) -> Iterator[Event]:
     with _reading(file, path) as reader:
         for event in reader.events():
             file.done = reader.position
-            if packets or not isinstance(event, Packets):
+            device = getattr(getattr(event, "stream", event), "device", "")
+            if device not in unused and (packets or not isinstance(event, Packets)):
                 yield event
         file.done = file.size

@@ -36,9 +36,11 @@ SETTINGS = {
         "a name such as cp1251 or utf-16-le",
     ),
     "sort": (r"all", "all"),
+    "steps_clock": (r".+", "a device's name"),
 }
 """The keys of `--read`: the values each allows, and those in words. Any other key names a column."""
 
+Clock: TypeAlias = Literal["unix", "own", "shared"]
 Origin: TypeAlias = Literal["fixed", "own", "recording", "midnight"]
 Span: TypeAlias = tuple[float, float]  # from and to, in Unix seconds
 During: TypeAlias = Callable[[Span | None], list["Reading"]]
@@ -49,6 +51,14 @@ def squash(text: str) -> str:
     return re.sub(r"[\W_]+", "", text).casefold()
 
 
+def columns_named(key: str) -> list[str]:
+    """The squashed names that the key of an answer stands for: `sig2-4` is `sig2`, `sig3` and `sig4`."""
+    found = re.fullmatch(r"(.*\D)(\d{1,3})-(\d{1,3})", key)
+    if not found or int(found[2]) >= int(found[3]):
+        return [squash(key)]
+    return [squash(f"{found[1]}{number}") for number in range(int(found[2]), int(found[3]) + 1)]
+
+
 @dataclass(frozen=True, slots=True)
 class Context:
     """How to read one file."""
@@ -57,6 +67,8 @@ class Context:
     signals: frozenset[str] | None = None
     packets: bool = False
     first_eeg_channel: bool = False
+    hints: Mapping[str, str] = field(default_factory=dict)
+    """The `--read` answers as they were given, for all files."""
     settings: Mapping[str, str] = field(default_factory=dict)
     names: Mapping[str, str] = field(default_factory=dict)
     """The signal of a column, channel or stream, by its squashed name."""
@@ -87,7 +99,9 @@ class Context:
 
     def answering(self, hints: Mapping[str, str], file_name: str) -> "Context":
         """With the `--read` answers for this file. Those that name it come before those for all files."""
-        settings, names, units = {}, {}, {}
+        settings: dict[str, str] = {}
+        names: dict[str, str] = {}
+        units: dict[str, str] = {}
         for scoped in sorted(hints, key=lambda key: ":" in key):
             scope, _, key = scoped.rpartition(":")
             path, end = (f"/{without_shell_marks(name)}".casefold() for name in (file_name, scope))
@@ -95,9 +109,9 @@ class Context:
                 continue
             key, value = key.lower(), hints[scoped].lower()
             signal, _, unit = hints[scoped].removesuffix("]").partition("[")
-            if signal.strip().lower() in COLUMN_ANSWERS:
-                names[squash(key)] = signal.strip().lower()
-                units[squash(key)] = unit.strip()
+            if signal.strip().lower() in COLUMN_ANSWERS and key != "steps_clock":
+                names |= dict.fromkeys(columns_named(key), signal.strip().lower())
+                units |= dict.fromkeys(columns_named(key), unit.strip())
             elif key not in SETTINGS:
                 raise InputError(
                     f"--read {scoped}={value}: a column can be {', '.join(COLUMN_ANSWERS)}. "
@@ -107,7 +121,7 @@ class Context:
                 raise InputError(f"--read {scoped}={value}: expected {SETTINGS[key][1]}.")
             else:
                 settings[key] = value
-        return replace(self, settings=settings, names=names, units=units, passed_over=set())
+        return replace(self, hints=hints, settings=settings, names=names, units=units, passed_over=set())
 
 
 @dataclass(frozen=True, slots=True)
@@ -142,6 +156,8 @@ class Reading:
     of the whole recording, or the midnight of an unnamed day."""
     role: Literal["", "device", "reference"] = ""
     """Where the format tells which side of a comparison this is."""
+    steps: bool = False
+    """Its labels have starts and ends, as the steps of a procedure do."""
     local_time: bool = False
     """Its times name no zone."""
     utc_offset_s: int | None = None

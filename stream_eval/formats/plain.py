@@ -195,7 +195,9 @@ def _single_column(
         intervals = ColumnGroup("ibi", (0,), (), name.unit, True, said)
         return timing, [pick_of(intervals, timing.start()(table.sample), table.sample)]
     try:
-        times = column_timing(table, 0, context, [signal])
+        # A rate is that of another file's samples, and would turn beats at 60 bpm into sample numbers.
+        settings = {key: value for key, value in context.settings.items() if key != "rate"}
+        times = column_timing(table, 0, replace(context, settings=settings), [signal])
     except InputError:
         if named or name.is_time or not table.is_numeric(0):
             raise

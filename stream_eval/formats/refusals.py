@@ -16,12 +16,6 @@ _BY_MNE = (
     "Convert it to EDF with MNE-Python and edfio: "
     "python -c \"import sys, mne; mne.io.read_raw(sys.argv[1]).export('recording.edf')\" FILE"
 )
-_MATLAB = (
-    "Save a variable as a table with writetable in MATLAB, or with: "
-    'python -c "import sys, numpy, scipy.io; '
-    "values = scipy.io.loadmat(sys.argv[1], squeeze_me=True)[sys.argv[2]]; "
-    "numpy.savetxt('values.csv', values, delimiter=',')\" FILE VARIABLE"
-)
 
 # What it is, its suffixes, how it starts whatever it is called, and the way out.
 _KNOWN = (
@@ -37,7 +31,7 @@ _KNOWN = (
         rb"(?s)\W*<.*\bgpx\b",
         _FIT_OR + _TRACK.format(point="trkpt", time="time", rate="hr"),
     ),
-    ("a MATLAB file", ".mat", rb"MATLAB \d\.\d MAT-file", _MATLAB),
+    ("a MATLAB file under another name", "", rb"MATLAB \d\.\d MAT-file", "End its name in .mat."),
     ("part of a BrainVision recording", ".vhdr .vmrk .eeg", rb"\W*Brain ?Vision", f"{_BY_MNE}.vhdr"),
     ("an EEGLAB, FIF or GDF recording", ".set .fdt .fif .gdf", rb"GDF \d", _BY_MNE),
     (

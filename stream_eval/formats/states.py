@@ -1,31 +1,38 @@
-"""Labelled stretches of time: annotation JSON, and tables of starts and ends."""
+"""Labelled stretches of time, such as the steps of a procedure.
+
+They come as annotation JSON, as a table with a start and an end in each row, or as an event log with one
+row for each start and one for each end. All three become one stream of labels.
+"""
 
 import math
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
 
 import msgspec
-import numpy as np
+import polars as pl
 
 from stream_eval.errors import InputError
-from stream_eval.events import Chunk, Stream, chunk
+from stream_eval.events import Notice, Stream, chunk
 from stream_eval.formats.base import Context, Reading, whole_reading
 from stream_eval.formats.documents import read_json
 from stream_eval.formats.files import File, Unrecognised
 from stream_eval.formats.limits import MAX_DOCUMENT_BYTES, MAX_SPAN_DAYS
-from stream_eval.formats.ordering import TimedValues
 from stream_eval.formats.table.columns import signal_of
 from stream_eval.formats.table.dates import DAY_S
-from stream_eval.formats.table.rows import Rows, Table
-from stream_eval.formats.table.streams import Pick, table_reading
+from stream_eval.formats.table.rows import Table, sampled_whole
 from stream_eval.formats.table.time_units import EPOCH_S
-from stream_eval.formats.table.timing import column_timing, find_timing
+from stream_eval.formats.table.timing import RowTiming, column_timing, find_timing
+from stream_eval.signals import TEXT_SIGNALS
 
 DEVICE = "annotations"
 TOUCH_S = 1e-6  # states this close leave no gap and do not overlap
+_STEP_COLUMN = r"(step|phase|task|segment|period|protocol)(name|label)?"
+_OF_A_TIME = r"(time|stamp|date|at|ts|t|unix|utc)*"
+_START, _END = r"start(s|ed)?|begin|enter|onset|from|on", r"end(s|ed)?|stop(ped)?|exit|offset|finish|to|off"
+_EDGE_IN_LABEL = rf"(?i)^(?<before>{_START}|{_END})[\W_]+|[\W_]+(?<after>{_START}|{_END})$"
+_TOTAL = re.compile(r"(?i)(grand |sub)?totals?\b.*|sum(me)?\W*|overall|gesamt")
 
 
 class AnnotatedSpan(msgspec.Struct, frozen=True):
@@ -51,89 +58,138 @@ def read_annotations(file: File, context: Context) -> list[Reading] | None:
             return None
     states = read_json(data, _Annotations, file.name).states
     absolute = bool(states) and EPOCH_S[0] < states[0].start_time < EPOCH_S[1]
-    reading = whole_reading([labels(states, absolute, file.name)], context)
+    reading = _reading(states, absolute, file, context)
     return [replace(reading, device=DEVICE, role="reference", origin="fixed" if absolute else "recording")]
-
-
-def labels(states: Sequence[AnnotatedSpan], absolute: bool, where: str) -> Chunk:
-    """Each state's label at its start, and the empty label wherever no state follows at once."""
-    if not states:
-        raise Unrecognised(f"{where} lists no states. Add some.")
-    rows: list[tuple[float, str]] = []
-    for state in states:
-        if not (math.isfinite(state.start_time) and state.start_time <= state.end_time < math.inf):
-            raise InputError(
-                f"{where}: {state.label!r} runs from {state.start_time} to {state.end_time}. "
-                "Give it a start, and an end after that."
-            )
-    for state in sorted(dict.fromkeys(states), key=lambda each: (each.start_time, each.end_time)):
-        if rows and state.start_time < rows[-1][0] - TOUCH_S:
-            raise InputError(
-                f"{where}: {state.label!r} starts at {state.start_time}, before {rows[-2][1]!r} ends at "
-                f"{rows[-1][0]}. Give each moment one label."
-            )
-        if rows and state.start_time < rows[-1][0] + TOUCH_S:
-            rows.pop()
-        rows += [
-            (state.start_time, unicodedata.normalize("NFC", str(state.label).strip())),
-            (state.end_time, ""),
-        ]
-    if rows[-1][0] - rows[0][0] > MAX_SPAN_DAYS * DAY_S:
-        raise InputError(
-            f"{where} spans over {MAX_SPAN_DAYS} days, which is the limit. Give times in seconds."
-        )
-    return chunk(Stream("", "labels", clock="unix" if absolute else "own"), *zip(*rows, strict=True))
 
 
 def read_table(table: Table, context: Context) -> list[Reading] | None:
     names = table.layout.names
     signals = [context.named(name.text, name.label) or signal_of(name)[0] for name in names]
-    if "labels" not in signals:
-        return None
-    label = signals.index("labels")
+    texts = [i for i, name in enumerate(names) if not table.is_numeric(i) and not name.may_be_time]
+    if "labels" not in signals and any(
+        (signal and signal not in TEXT_SIGNALS) or name.key == "value"
+        for signal, name in zip(signals, names, strict=True)
+    ):
+        return None  # a watch's readings have starts and ends too
 
     def find(pattern: str) -> int | None:
         return next((i for i, name in enumerate(names) if re.fullmatch(pattern, name.key)), None)
 
-    start, end = find(r"(start|begin|onset|from)(time)?"), find(r"(end|stop|offset|to)(time)?")
-    if start is not None and (end := find("duration") if end is None else end) is not None:
-        return _from_spans(table, context, label, start, end)
-    for i, cells in table.sample.text.items():
-        if i != label and set(cells.drop_nulls().str.to_lowercase()) in ({"start", "end"}, {"start", "stop"}):
-            return _from_edges(table, context, label, i)
-    return None
+    start, end = (find(rf"{_OF_A_TIME}({words}){_OF_A_TIME}") for words in (_START, _END))
+    end = find("duration|length") if end is None else end
+    edge = next((i for i in texts if _are_edges(table.sample.text[i])), None)
+    # Without a telling name, the labels are the first column of text that is not a person's name or a note.
+    others = [i for i in texts if i not in (start, end, edge) and not names[i].names_a_source]
+    others.sort(key=lambda i: (signals[i] == "notes", table.sample.text[i].n_unique() == 1))
+    label = signals.index("labels") if "labels" in signals else find(_STEP_COLUMN)
+    if (label := next(iter(others), None) if label is None else label) is None:
+        return None
+    is_log = edge is not None or _are_edges(_edges_in(table.sample.text[label]))
+    has_spans = start is not None and end is not None
+    if not (has_spans or is_log or (len(names) == 2 and label in texts and label == find(_STEP_COLUMN))):
+        return None
+    table = sampled_whole(table)
+    if start is not None and end is not None:
+        timing, states = _from_spans(table, context, label, start, end)
+    else:
+        timing = find_timing(table, context, ["labels"])
+        states = list(_from_log(table, timing, label, edge)) if timing else []
+    if timing is None:
+        return None
+    reading = _reading(states, timing.absolute, table.file, context)
+    local = timing.kind in ("local", "day")
+    return [replace(reading, origin=timing.origin, local_time=local, inferences=timing.inferences)]
 
 
-def _from_spans(table: Table, context: Context, label: int, start: int, end: int) -> list[Reading] | None:
+def _edges_in(labels: pl.Series) -> pl.Series:
+    """The word for a start or an end in each label, as in `walk_start`."""
+    words = labels.str.extract_groups(_EDGE_IN_LABEL).struct
+    return words.field("before").fill_null(words.field("after"))
+
+
+def _are_edges(cells: pl.Series) -> bool:
+    """Whether most of these cells say that something starts or ends, and some say each."""
+    starts, ends = (int(cells.str.contains(f"(?i)^({words})$").sum()) for words in (_START, _END))
+    return bool(starts and ends) and 2 * (starts + ends) > len(cells)
+
+
+def _from_spans(
+    table: Table, context: Context, label: int, start: int, end: int
+) -> tuple[RowTiming | None, list[AnnotatedSpan]]:
     first, last = (column_timing(table, i, context, ["labels"]) for i in (start, end))
     if first is None or last is None:
-        return None
-    layout, file = table.layout, table.file
-    if not table.whole:
-        raise InputError(
-            f"{file.name} is too long for a list of starts and ends. Give a time and a label a row."
-        )
+        return None, []
     starts, ends = first.start()(table.sample), last.start()(table.sample)
-    if layout.names[end].key == "duration":
+    if table.layout.names[end].key in ("duration", "length"):
         ends = starts + ends
     elif first.kind == "day":  # each column passes midnight in a row of its own
         ends = starts + (ends - starts + DAY_S / 2) % DAY_S - DAY_S / 2
     rows = zip(table.sample.text[label], starts.tolist(), ends.tolist(), strict=True)
-    reading = whole_reading(
-        [labels([AnnotatedSpan(*row) for row in rows if row[0]], first.absolute, file.name)], context
+    header = table.layout.names[label].text  # files that were joined repeat it
+    return first, [AnnotatedSpan(*row) for row in rows if row[0] and row[0] != header]
+
+
+def _from_log(table: Table, timing: RowTiming, label: int, edge: int | None) -> Iterator[AnnotatedSpan]:
+    """A step with no row for its end lasts until the next one starts."""
+    labels = table.sample.text[label]
+    edges = _edges_in(labels) if edge is None else table.sample.text[edge]
+    if edge is None and _are_edges(edges):
+        labels = labels.str.replace(_EDGE_IN_LABEL, "")
+    elif edge is None:  # a plain list of steps, in which a row such as `end` closes the last
+        edges = labels.str.extract(f"(?i)^({_END})$").fill_null("start")
+    rows = pl.DataFrame(
+        {"t": timing.start()(table.sample), "starts": edges.str.contains(f"(?i)^({_START})$"), "name": labels}
+    ).filter(edges.str.contains(f"(?i)^({_START}|{_END})$"), labels.is_not_null())
+    rows = rows.filter(pl.col("t").is_not_nan()).unique(maintain_order=True).sort("t", "starts")
+    starts = pl.when("starts").then("t")
+    # The same name's next row is a step's end, unless it is another start.
+    own_end = pl.when(~pl.col("starts")).then("t").shift(-1).over("name")
+    closing = pl.when(pl.col("name").str.contains(f"(?i)^({_END})$")).then("t")
+    following = pl.coalesce(starts, closing).shift(-1).backward_fill()
+    spans = rows.with_columns(end=pl.coalesce(own_end, following, math.inf)).filter("starts")
+    return (AnnotatedSpan(*row) for row in spans.select("name", "t", "end").iter_rows())
+
+
+def _totals(states: Sequence[AnnotatedSpan]) -> set[AnnotatedSpan]:
+    """The rows that sum up the others: by their name, or since one spans them all."""
+    named = {each for each in states if _TOTAL.fullmatch(str(each.label).strip())}
+    rest = set(states) - named
+    if len(rest) < 3:
+        return named
+    span = min(each.start_time for each in rest), max(each.end_time for each in rest)
+    return named | {each for each in rest if (each.start_time, each.end_time) == span}
+
+
+def _reading(states: Sequence[AnnotatedSpan], absolute: bool, file: File, context: Context) -> Reading:
+    """Each state's label stands at its start, and the empty label wherever no state follows at once."""
+    totals = _totals(states)
+    if not (states := [each for each in dict.fromkeys(states) if each not in totals]):
+        raise Unrecognised(f"{file.name} lists no states. Add some.")
+    rows: list[tuple[float, str]] = []
+    for state in sorted(states, key=lambda each: (each.start_time, each.end_time)):
+        if not (math.isfinite(state.start_time) and state.start_time <= state.end_time):
+            raise InputError(
+                f"{file.name}: {state.label!r} runs from {state.start_time} to {state.end_time}. "
+                "Give it a start, and an end after that."
+            )
+        if rows and state.start_time < rows[-1][0] - TOUCH_S:
+            raise InputError(
+                f"{file.name}: {state.label!r} starts at {state.start_time}, before {rows[-2][1]!r} ends at "
+                f"{rows[-1][0]}. Give each moment one label."
+            )
+        if rows and state.start_time < rows[-1][0] + TOUCH_S:
+            rows.pop()
+        label = unicodedata.normalize("NFC", str(state.label).strip())
+        rows += [(state.start_time, label), (state.end_time, "")]
+    if rows[-1][0] == math.inf:
+        rows.pop()
+    if rows[-1][0] - rows[0][0] > MAX_SPAN_DAYS * DAY_S:
+        raise InputError(
+            f"{file.name} spans over {MAX_SPAN_DAYS} days, which is the limit. Give times in seconds."
+        )
+    labels = chunk(Stream("", "labels", clock="unix" if absolute else "own"), *zip(*rows, strict=True))
+    notices = tuple(
+        Notice(f"{file.name}: {each.label!r} sums up the other rows, so it is no step.", code="inferred")
+        for each in sorted(totals, key=str)[:1]
     )
-    return [replace(reading, origin=first.origin, local_time=first.kind in ("local", "day"))]
-
-
-def _from_edges(table: Table, context: Context, label: int, edge: int) -> list[Reading] | None:
-    """A row for each start and each end."""
-    timing = find_timing(table, context, ["labels"])
-
-    def convert(t: Any, v: Any, rows: Rows) -> TimedValues:
-        starts = np.char.lower(v[:, 1:].astype(str)) == "start"
-        # An end comes before a start at the same time, whichever row is first.
-        return np.where(starts[:, 0], t, t - TOUCH_S), np.where(starts, v[:, :1], "")
-
-    if timing is None:
-        return None
-    return [table_reading(table, timing, [Pick(Stream("", "labels"), (label, edge), convert)], context)]
+    return replace(whole_reading([labels], context), steps=True, notices=notices)

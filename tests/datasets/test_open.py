@@ -104,7 +104,7 @@ def test_annotations_and_times_of_day_are_placed_by_the_device(tmp_path):
         "oximeter-data/log.csv": "time,spo2\n23:59:59,97\n00:53:21,98\n",
     }
     got = read(packed(tmp_path, files))
-    labels = got["annotations/labels"]
+    labels = got["operator/labels"]
     assert (labels.t - T0).tolist() == [2, 9] and labels.stream.clock == "shared"
     assert (got["spo2"].t - T0).tolist() == [-3201, 1]
 

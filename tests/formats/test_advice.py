@@ -7,7 +7,6 @@ import sys
 
 import numpy as np
 import pytest
-import scipy.io
 
 from stream_eval.cli.reading import read_options
 from stream_eval.errors import InputError
@@ -120,16 +119,6 @@ def test_tracks(tmp_path, name, kind, document, point):
     converted(saved(tmp_path, document.format(points), name), kind)
     hr = read(tmp_path / "hr.csv")["hr"]
     assert (hr.t - T0).tolist() == [0, 1, 2] and hr.v[:, 0].tolist() == [70, 71, 72]
-
-
-def test_matlab(tmp_path):
-    scipy.io.savemat(tmp_path / "a.mat", {"lead": WAVE})
-    converted(tmp_path / "a.mat", "a MATLAB file", VARIABLE="lead")
-    answers = answers_in(said_of(tmp_path / "values.csv"), SIGNAL="ecg", HZ="250")[2:]
-    assert (
-        read(tmp_path / "values.csv", read_options(read=answers).hints)["ecg"].v[:, 0].tolist()
-        == WAVE.tolist()
-    )
 
 
 def test_brainvision(tmp_path):

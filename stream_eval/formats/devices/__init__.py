@@ -15,6 +15,7 @@ from stream_eval.formats.devices import (
     fit,
     fitbit,
     garmin_connect,
+    matlab,
     movesense,
     muse,
     openbci,
@@ -32,6 +33,7 @@ from stream_eval.formats.table.rows import Table
 FILE_FORMATS: tuple[Callable[[File, Context], list[Reading] | None], ...] = (
     xdf.read,
     wfdb_record.read,
+    matlab.read,
     edf.read,
     polar.read_hrm,
     biopac_acq.read,

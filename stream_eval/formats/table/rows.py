@@ -12,6 +12,7 @@ from stream_eval.errors import InputError
 from stream_eval.events import Floats
 from stream_eval.formats.base import Context, Skips
 from stream_eval.formats.files import File, Unrecognised
+from stream_eval.formats.limits import MAX_DOCUMENT_BYTES
 from stream_eval.formats.table.cells import numbers, present, trimmed
 from stream_eval.formats.table.columns import parse_name
 from stream_eval.formats.table.layout import COMMENT, Layout, sniff
@@ -68,6 +69,15 @@ def open_table(file: File, context: Context) -> Table:
 def resampled(table: Table, layout: Layout) -> Table:
     """The same file, for a format that knows its layout better."""
     return _sampled(table.file, layout, *table.file.head())
+
+
+def sampled_whole(table: Table) -> Table:
+    """The same table with all of its rows as the sample, for a list that is not read block by block."""
+    if table.file.size > MAX_DOCUMENT_BYTES:
+        raise InputError(
+            f"{table.file.name} is over {MAX_DOCUMENT_BYTES >> 20} MiB, the limit for its kind. Split it."
+        )
+    return table if table.whole else _sampled(table.file, table.layout, b"".join(table.file.blocks()), True)
 
 
 def _sampled(file: File, layout: Layout, head: bytes, whole: bool) -> Table:

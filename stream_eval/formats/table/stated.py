@@ -16,7 +16,7 @@ from stream_eval.formats.table.rows import Table
 from stream_eval.formats.table.time_units import epoch_unit, per_second
 from stream_eval.formats.table.timing import STOPWATCH_S, RowTiming
 
-_RATE = r"(sampl(e|ing)(rate|freq(uency)?)|fs|sfreq|srate)(in)?(hz)?"
+RATE_NAME = r"(sampl(e|ing)(rate|freq(uency)?)|fs|sfreq|srate)(in)?(hz)?"
 _START = r"(recording|session)?(start(ed)?|begin)(at|date|time|stamp|utc|unix)*|recorded(at|date)?"
 _PAIR = re.compile(r"([^\W\d][\w ()\[\]]*?) *(?:[:=]+[ \t]*|\t+)([^\t]+)")
 _HERTZ = re.compile(r"(?i)(\d+(?:[.,]\d{1,2}|\.\d+)?) *(k?)(?:hz|hertz|sps|samples/s\w*)?")
@@ -43,14 +43,14 @@ class Stated:
             except InputError:
                 return  # it is a file like any other then, and its fault is reported as such
             self._facts |= {squash(k): Fact(v, f"{beside.name} says so") for k, v in document.items()}
-            if self._find(f"{_RATE}|{_START}|columns|channels|units?"):
+            if self._find(f"{RATE_NAME}|{_START}|columns|channels|units?"):
                 self.companions = (beside.name,)
 
     def _find(self, pattern: str) -> Fact | None:
         return next((fact for key, fact in self._facts.items() if re.fullmatch(pattern, key)), None)
 
     def rate(self) -> tuple[str, Inference] | None:
-        fact = self._find(_RATE)
+        fact = self._find(RATE_NAME)
         if not fact or not (found := _HERTZ.fullmatch(str(fact.value))):
             return None
         rate = f"{float(found[1].replace(',', '.')) * (1000 if found[2] else 1):.10g}"
