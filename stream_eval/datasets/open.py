@@ -26,7 +26,7 @@ from stream_eval.streams.intake import MIN_WAVEFORM_HZ, is_waveform
 
 DEFAULTS = ReadOptions()
 # All but EEG, whose many channels a reference's board often carries unused, and which are slow to parse.
-_LIGHT_SIGNALS = frozenset({*RAW_SIGNALS, *(tag.signal for tag in TAGS.values())} - {"eeg"})
+LIGHT_SIGNALS = frozenset({*RAW_SIGNALS, *(tag.signal for tag in TAGS.values())} - {"eeg"})
 
 
 def open_dataset(path: Path, options: ReadOptions = DEFAULTS, *, any_device: bool = False) -> Dataset:
@@ -35,7 +35,7 @@ def open_dataset(path: Path, options: ReadOptions = DEFAULTS, *, any_device: boo
     if recorded := open_recorded(path, options):
         return recorded
     if options.whole_device and options.signals is not None:
-        options = replace(options, signals=options.signals | _LIGHT_SIGNALS)
+        options = replace(options, signals=options.signals | LIGHT_SIGNALS)
     contents = open_files(files, options, zone)
     if not contents.items:
         raise nothing_read(path, contents)
@@ -66,13 +66,7 @@ def open_dataset(path: Path, options: ReadOptions = DEFAULTS, *, any_device: boo
     notices += steps.refile(devices, device, references, told, lambda name: _start(devices[name]))
     kept = (device, *references, OPERATOR, states.DEVICE)
     devices = {name: items for name, items in devices.items() if name in kept}
-    for owner, items in devices.items():
-        devices[owner] = feeds.without_parsed_copies(items, notices)
-        # The parts of a recording have the same things said of them, each after its own name.
-        said = [each for item in reversed(devices[owner]) for each in reversed(_said_of(item))]
-        once = {each.text.partition(": ")[2]: each for each in said}
-        notices += [replace(each, device=owner) for each in reversed(once.values())]
-    placed = _place(devices, device, contents.zone, notices)
+    placed = placed_files(devices, device, contents.zone, notices)
     references = [owner for owner in devices if owner not in (device, OPERATOR)]
     if both := sides.with_own_ecg(devices, device):
         ecg = next(name for name in (sides.OWN_ECG, f"{device}_{sides.OWN_ECG}") if name not in devices)
@@ -183,9 +177,17 @@ def _start(items: Sequence[Item]) -> feeds.Start | None:
     return first or (feeds.Start(0.0, "own") if items else None)
 
 
-def _place(
+def placed_files(
     devices: dict[str, list[Item]], device: str, zone: tzinfo | None, notices: list[Notice]
 ) -> dict[str, list[feeds.Placed]]:
+    """Put each device's files on its clock, and add what there is to say of them to `notices`."""
+    for owner, items in devices.items():
+        devices[owner] = feeds.without_parsed_copies(items, notices)
+        # The parts of a recording have the same things said of them, each after its own name.
+        said = [each for item in reversed(devices[owner]) for each in reversed(_said_of(item))]
+        once = {each.text.partition(": ")[2]: each for each in said}
+        notices += [replace(each, device=owner) for each in reversed(once.values())]
+
     @cache
     def start(*owners: str) -> feeds.Start | None:
         return _start([item for owner in owners for item in devices[owner]])
