@@ -12,10 +12,8 @@ from pathlib import Path, PurePosixPath
 from typing import IO
 from zipfile import BadZipFile
 
-from isal.igzip_lib import IsalError
-
 from stream_eval.errors import InputError
-from stream_eval.formats.inflate import Pieces, gunzipped, stream_of
+from stream_eval.formats.inflate import Pieces, gunzipped, stream_of, zlib
 from stream_eval.formats.limits import EXPANSION_FREE_BYTES, MAX_EXPANSION, MAX_LINE_BYTES
 
 BLOCK_BYTES = 2**22  # large enough to hide the cost of a call, small enough to stay in the cache
@@ -34,7 +32,7 @@ class File:
     """Its path within the dataset, with forward slashes."""
     size: int
     opener: Callable[[], IO[bytes]]
-    beside: Callable[[str], "File | None"]
+    beside: Callable[[str], "File | None"] = lambda _: None
     """Finds another file by its path from this one's folder."""
     on_disk: Path | None = None
     encoding: str = ""
@@ -66,7 +64,7 @@ class File:
         try:
             with self.opener() as stream:
                 yield stream
-        except (BadZipFile, IsalError, EOFError, OSError, UnicodeError) as error:  # type: ignore[misc]
+        except (BadZipFile, zlib.error, EOFError, OSError, UnicodeError) as error:
             raise InputError(f"{self.name} cannot be read ({error}). Copy or download it again.") from error
 
     def read(self, limit: int) -> bytes:

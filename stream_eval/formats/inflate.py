@@ -1,22 +1,36 @@
-"""Compressed bytes as a stream, inflated by ISA-L, which is over twice as fast as zlib."""
+"""Compressed bytes as a stream.
+
+ISA-L inflates twice as fast as zlib and deflates five times as fast. On a platform for which it is not
+built, such as Windows on Arm, the standard library's modules of the same interface stand in.
+"""
 
 import io
-import struct
 import zipfile
 from collections.abc import Generator
-from pathlib import Path
-from typing import IO, cast
+from typing import IO, TYPE_CHECKING, cast
 
-from isal import igzip_lib, isal_zlib
+if TYPE_CHECKING:
+    import gzip
+    import zlib
+else:
+    try:
+        from isal import igzip as gzip
+        from isal import isal_zlib as zlib
+    except ImportError:
+        import gzip
+        import zlib
+
+__all__ = ["Pieces", "gunzipped", "open_member", "stream_of", "zlib"]
 
 PIECE_BYTES = 2**22
 FIRST_PIECE_BYTES = 2**16  # most readers want only the first lines, to recognise a format
-_LOCAL_HEADER = struct.Struct("<4s22xHH")  # its signature, and the lengths of the name and the extra field
 
 Pieces = Generator[bytes, None, None]
 
 
 class _Joined(io.BufferedIOBase):
+    """Pieces of bytes, read as one file."""
+
     def __init__(self, pieces: Pieces) -> None:
         self._pieces, self._piece = pieces, io.BytesIO()
 
@@ -47,35 +61,19 @@ def stream_of(pieces: Pieces) -> IO[bytes]:
     return cast(IO[bytes], _Joined(pieces))
 
 
-def zip_member(path: Path, entry: zipfile.ZipInfo) -> Pieces:
-    """A deflated member, checked against the size and the checksum that the zip's directory gives."""
-    inflater = igzip_lib.IgzipDecompressor(flag=igzip_lib.DECOMP_DEFLATE)
-    left, done, checksum = entry.compress_size, 0, 0
-    with path.open("rb") as archive:
-        archive.seek(entry.header_offset)
-        signature, *lengths = _LOCAL_HEADER.unpack(archive.read(_LOCAL_HEADER.size).ljust(_LOCAL_HEADER.size))
-        if signature != b"PK\x03\x04":
-            raise zipfile.BadZipFile("it is not where the zip's directory says")
-        archive.seek(sum(lengths), io.SEEK_CUR)
-        while not inflater.eof:
-            # The pieces double in size, so that reading the start is cheap and reading it all is too.
-            size = min(max(done, FIRST_PIECE_BYTES), PIECE_BYTES)
-            packed = archive.read(min(left, size)) if inflater.needs_input else b""
-            left -= len(packed)
-            starved = inflater.needs_input and not packed
-            piece = inflater.decompress(packed, size)
-            if starved and not piece and not inflater.eof:
-                raise EOFError("it is cut short")
-            done, checksum = done + len(piece), isal_zlib.crc32(piece, checksum)
-            if done > entry.file_size or (inflater.eof and checksum != entry.CRC):
-                raise zipfile.BadZipFile("its checksum is wrong")
-            yield piece
+def open_member(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> IO[bytes]:
+    try:
+        stream = archive.open(entry)
+    except NotImplementedError as error:
+        raise zipfile.BadZipFile(str(error)) from error
+    if entry.compress_type == zipfile.ZIP_DEFLATED:
+        # `zipfile` has no public way to choose its inflater. Were this name to change, it would use its own.
+        vars(stream)["_decompressor"] = zlib.decompressobj(-zlib.MAX_WBITS)
+    return stream
 
 
 def gunzipped(packed: IO[bytes]) -> Pieces:
-    from isal import igzip
-
-    with packed, igzip.open(packed) as stream:  # type: ignore[no-untyped-call]
+    with packed, gzip.open(packed) as stream:
         size = FIRST_PIECE_BYTES
         while piece := stream.read(size):
             yield piece

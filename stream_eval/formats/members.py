@@ -6,11 +6,10 @@ import re
 import zipfile
 from functools import partial
 from pathlib import Path
-from typing import IO
 
 from stream_eval.errors import InputError
 from stream_eval.formats.files import File, disk_file, inflated
-from stream_eval.formats.inflate import stream_of, zip_member
+from stream_eval.formats.inflate import open_member
 from stream_eval.formats.limits import (
     EXPANSION_FREE_BYTES,
     MAX_EXPANDED_BYTES,
@@ -73,18 +72,9 @@ def _in_zip(path: Path) -> list[File]:
             "If you trust it, unpack it and give the folder."
         )
     files: dict[str, File] = {}
-    location = path.absolute()
 
     def beside(folder: str, other: str) -> File | None:
         return files.get(posixpath.normpath(posixpath.join(folder, other)))
-
-    def opened(entry: zipfile.ZipInfo) -> IO[bytes]:
-        if entry.compress_type == zipfile.ZIP_DEFLATED:
-            return stream_of(zip_member(location, entry))
-        try:
-            return archive.open(entry)
-        except NotImplementedError as error:
-            raise zipfile.BadZipFile(str(error)) from error
 
     for entry in entries:
         if len(entry.filename) > MAX_PATH_CHARS:
@@ -102,6 +92,11 @@ def _in_zip(path: Path) -> list[File]:
             )
         if name in files:
             raise InputError(f"{path} holds {name} twice. Keep one of them.")
-        file = File(name, entry.file_size, partial(opened, entry), partial(beside, posixpath.dirname(name)))
+        file = File(
+            name,
+            entry.file_size,
+            partial(open_member, archive, entry),
+            partial(beside, posixpath.dirname(name)),
+        )
         files[name] = inflated(file)
     return list(files.values())

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import IO, TypeVar
 
 import msgspec
-from isal import isal_zlib
 
 from stream_eval.errors import InputError
 from stream_eval.events import Chunk, Cost, Event, Notice, Packets, Settings, Stream
+from stream_eval.formats.inflate import zlib
 from stream_eval.recording import records
 from stream_eval.results import RunInfo
 
@@ -40,9 +40,9 @@ _encode = msgspec.msgpack.encode
 
 
 def framed(document: object) -> bytes:
-    payload = isal_zlib.compress(_encode(document), 1)
-    head = _HEAD.pack(MARKER, len(payload), isal_zlib.crc32(payload))
-    return head + _CRC.pack(isal_zlib.crc32(head)) + payload
+    payload = zlib.compress(_encode(document), 1)
+    head = _HEAD.pack(MARKER, len(payload), zlib.crc32(payload))
+    return head + _CRC.pack(zlib.crc32(head)) + payload
 
 
 def opening(settings: Settings, info: RunInfo) -> bytes:
@@ -187,11 +187,11 @@ class Reader:
         while self._fill(_HEAD_BYTES):
             marker, length, crc = _HEAD.unpack_from(self._buffer)
             (head_crc,) = _CRC.unpack_from(self._buffer, _HEAD.size)
-            sound = marker == MARKER and isal_zlib.crc32(self._buffer[: _HEAD.size]) == head_crc
+            sound = marker == MARKER and zlib.crc32(self._buffer[: _HEAD.size]) == head_crc
             if sound and length <= MAX_FRAME_BYTES:
                 self._fill(_HEAD_BYTES + length)
                 stored = self._take(_HEAD_BYTES + length)
-                if len(stored) == _HEAD_BYTES + length and isal_zlib.crc32(stored[_HEAD_BYTES:]) == crc:
+                if len(stored) == _HEAD_BYTES + length and zlib.crc32(stored[_HEAD_BYTES:]) == crc:
                     return stored
                 self._skipped += _HEAD_BYTES
             else:
@@ -256,9 +256,9 @@ def events_in(stored: bytes) -> Iterator[Event]:
 
 def _decode(stored: bytes, kind: type[T]) -> T | None:
     try:
-        inflated = isal_zlib.decompressobj().decompress(stored[_HEAD_BYTES:], MAX_FRAME_BYTES)
+        inflated = zlib.decompressobj().decompress(stored[_HEAD_BYTES:], MAX_FRAME_BYTES)
         return msgspec.msgpack.decode(inflated, type=kind)
-    except (isal_zlib.error, msgspec.DecodeError, UnicodeDecodeError, RecursionError):  # type: ignore[misc]
+    except (zlib.error, msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         return None
 
 

@@ -7,12 +7,11 @@ off at any moment and done again.
 import os
 import shutil
 import zipfile
-from collections.abc import Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
-from typing import IO
 
 import msgspec
 
@@ -20,7 +19,7 @@ from stream_eval.align.model import Points
 from stream_eval.errors import InputError
 from stream_eval.events import OPERATOR, Settings
 from stream_eval.formats.files import BLOCK_BYTES, File
-from stream_eval.formats.inflate import stream_of, zip_member
+from stream_eval.formats.inflate import open_member
 from stream_eval.recording import journal
 from stream_eval.recording.archive import Member, write_zip
 from stream_eval.recording.manifest import Manifest, manifest_of
@@ -35,7 +34,7 @@ FREEFORM = "freeform", "0.0.0"
 NO_REFERENCE = "no-reference"
 SCRATCH = ".packing"
 DAMAGED_JOURNAL = "damaged"
-THREADS = 3  # formatting, inflating and hashing release the GIL; more would wait for the one that reads
+THREADS = 3  # formatting, deflating and hashing release the GIL; more would wait for the one that reads
 # A NumPy number in a result is no reason to fail.
 _json = msgspec.json.Encoder(enc_hook=lambda scalar: scalar.item()).encode
 
@@ -131,19 +130,12 @@ def _release(run: _Run, reference: str, result: Result | None, directory: Path, 
     files = [file for file in run.files if file.device not in others]
     members = [file.member for file in files]
     members.append(_journal_without(run, others, scratch) if others else run.journal)
-    manifest = _manifest(run, reference, others, result, files)
-    hashing = {member.name: pool.submit(member.sha256) for member in members}
-
-    def with_manifest() -> Iterator[Member]:
-        """The manifest comes last, so the other files are hashed while they are deflated."""
-        yield from members
-        manifest.checksums.update({name: digest.result() for name, digest in hashing.items()})
-        (scratch / "manifest").write_bytes(msgspec.json.format(_json(manifest), indent=1) + b"\n")
-        yield Member(MANIFEST, scratch / "manifest")
-
+    manifest = _manifest(run, reference, others, result, files, members)
+    members.append(Member(MANIFEST, scratch / "manifest"))
+    members[-1].append(msgspec.json.format(_json(manifest), indent=1) + b"\n")
     draft = scratch / "draft"
     with draft.open("wb") as file:
-        write_zip(file, with_manifest())
+        write_zip(file, members)
         sync(file)
     if not _holds(draft, manifest, pool):
         raise OSError("a zip did not read back as it was written")
@@ -163,7 +155,10 @@ def _holds(path: Path, wanted: Manifest, pool: Executor) -> bool:
     """Whether the zip has the same events, and every other file of its manifest passes the zip's own CRC."""
     try:
         with zipfile.ZipFile(path) as archive:  # closed at once: Windows renames no open file
-            files = {entry.filename: _file(path, archive, entry) for entry in archive.infolist()}
+            files = {
+                entry.filename: File(entry.filename, entry.file_size, partial(open_member, archive, entry))
+                for entry in archive.infolist()
+            }
             found = manifest_of(files, path)
             if found is None or found.reference != wanted.reference or {JOURNAL, *found.files} - files.keys():
                 return False
@@ -176,17 +171,6 @@ def _holds(path: Path, wanted: Manifest, pool: Executor) -> bool:
         return False
 
 
-def _file(path: Path, archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> File:
-    def opened() -> IO[bytes]:
-        stream = archive.open(entry)  # this also checks the member's own header
-        if entry.compress_type != zipfile.ZIP_DEFLATED:
-            return stream
-        stream.close()
-        return stream_of(zip_member(path, entry))
-
-    return File(entry.filename, entry.file_size, opened, lambda _: None)
-
-
 def _read_through(file: File) -> None:
     with file.open() as stream:
         while stream.read(BLOCK_BYTES):
@@ -195,7 +179,7 @@ def _read_through(file: File) -> None:
 
 def _journal_without(run: _Run, others: set[str], scratch: Path) -> Member:
     member = Member(JOURNAL, scratch / "journal-of-one-reference", deflated=False)
-    member.path.write_bytes(journal.opening(run.settings, run.info))
+    member.append(journal.opening(run.settings, run.info))
     with run.journal.path.open("rb") as file:
         for frame, stored in journal.Reader(file, str(run.journal.path)).frames():
             member.append(journal.without(frame, stored, others))
@@ -209,8 +193,8 @@ def _manifest(
     others: set[str],
     result: Result | None,
     files: list[CsvFile],
+    members: list[Member],
 ) -> Manifest:
-    """Its checksums are still to be filled in."""
     info = run.info
     if result is not None:
         result = Result(
@@ -232,6 +216,6 @@ def _manifest(
         devices=[device for device in run.devices if device not in others],
         clock=synchronisation(result, reference),
         files={file.member.name: file.holds for file in files},
-        checksums={},
+        checksums={member.name: member.sha256.hexdigest() for member in members},
         result=msgspec.Raw(_json(result)),
     )

@@ -66,7 +66,7 @@ class _Table:
         """Samples whose times are not settled yet wait for the next call, unless this is the last."""
         for chunk in self._timed(stored, last):
             text = BytesIO()  # polars would report a full disk without the system's error number
-            self._rows(chunk).sink_csv(text, include_header=not self._member.path.exists())
+            self._rows(chunk).sink_csv(text, include_header=not self._member.size)
             self._member.append(text.getvalue())
 
     def _timed(self, stored: list[records.Chunk], last: bool) -> list[Chunk]:

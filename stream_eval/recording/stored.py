@@ -2,7 +2,11 @@
 
 import hashlib
 import posixpath
+import zipfile
+from copy import copy
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from stream_eval.formats.files import BLOCK_BYTES, File
 from stream_eval.formats.members import members
@@ -19,6 +23,22 @@ def files_of(path: Path) -> dict[str, File]:
         return {LOOSE_JOURNAL: files[0]}
     top = posixpath.commonpath([posixpath.dirname(file.name.removesuffix(JOURNAL)) for file in files])
     return {file.name.removeprefix(f"{top}/"): file for file in files}
+
+
+def without_crc(file: File, path: Path) -> File:
+    """The journal in the zip at `path`, to be read to its end although the zip's CRC may be wrong.
+
+    `zipfile` withholds the last read of a damaged file, which would cost a salvage its last intact frames.
+    """
+    if not zipfile.is_zipfile(path):
+        return file
+    archive = zipfile.ZipFile(path)  # closed when the file that is returned is gone
+    entry = next((each for each in archive.infolist() if each.filename == file.name), None)
+    if entry is None or entry.compress_type != zipfile.ZIP_STORED:
+        return file
+    unchecked: Any = copy(entry)
+    unchecked.CRC = None
+    return replace(file, opener=lambda: archive.open(unchecked))
 
 
 def checksum(file: File) -> str:

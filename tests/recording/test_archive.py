@@ -16,7 +16,7 @@ CONTENT = {
 }
 
 
-@pytest.mark.parametrize(("zip64_from", "versions"), [(1 << 30, [20] * 4), (4500, [20, 20, 45, 45])])
+@pytest.mark.parametrize(("zip64_from", "versions"), [(1 << 30, [20] * 4), (4500, [20, 20, 45, 20])])
 def test_other_programs_open_the_zip(tmp_path, monkeypatch, zip64_from, versions):
     monkeypatch.setattr(archive, "ZIP64_FROM_BYTES", zip64_from)
     members = [Member(name, tmp_path / str(n), name != "stored") for n, name in enumerate(CONTENT)]

@@ -212,7 +212,7 @@ def test_a_zip_of_less_data_does_not_stand_for_the_journal(tmp_path):
 
 def test_a_zip_that_reads_back_wrong_leaves_the_journal(tmp_path, monkeypatch):
     def spoil(file):
-        file.seek(100)
+        file.seek(60)  # in the first file, just after its header
         file.write(b"spoilt")
 
     directory = interrupted(tmp_path, every_kind())
@@ -239,7 +239,6 @@ def test_memory_does_not_grow_with_the_run(tmp_path, monkeypatch):
     # Threads read in blocks, and how many they hold at once is chance.
     monkeypatch.setattr("stream_eval.recording.stored.BLOCK_BYTES", 1 << 16)
     monkeypatch.setattr("stream_eval.recording.pack.BLOCK_BYTES", 1 << 16)
-    monkeypatch.setattr("stream_eval.recording.archive.BLOCK_BYTES", 1 << 16)
     noise = np.random.default_rng(0).normal(size=(5000, 4))
 
     def peak(chunks):
