@@ -33,7 +33,7 @@ from stream_eval.events import (
     Settings,
 )
 from stream_eval.frames import as_file, is_frame
-from stream_eval.plugins.hosts import Host, start
+from stream_eval.plugins.hosts import Host, require_signals, start
 from stream_eval.plugins.loader import Spec, is_built_in, names, ranked
 from stream_eval.requirements import parse_requirement
 from stream_eval.results import Result
@@ -227,7 +227,12 @@ def replay_engine(
         wanted = [each.signals for each in loaded]
         signals = SIGNALS.union(*filter(None, wanted))
         options = dataclasses.replace(options, signals=signals, whole_device=None in wanted)
-    dataset = source if isinstance(source, Dataset) else open_dataset(Path(source), options)
+
+    def opened(options: ReadOptions) -> Dataset:
+        return source if isinstance(source, Dataset) else open_dataset(Path(source), options)
+
+    dataset = opened(options)
+    require_signals(loaded, dataset, partial(opened, dataclasses.replace(options, signals=None)))
     files = [
         read_file(Path(path), dataset.device, options, algorithm=name, beside=dataset)
         for path, name in zip(predictions, labels[len(algorithms) :], strict=True)

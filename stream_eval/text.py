@@ -1,5 +1,6 @@
 """Users' text stays text, wherever it is shown or stored."""
 
+import os
 import re
 
 MAX_NAME_CHARS = 80  # leaves room under the 255-byte limit of file systems
@@ -7,6 +8,14 @@ _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udf
 _RESERVED = re.compile(r"(?i)(con|prn|aux|nul|com\d|lpt\d)(\.|$)")  # device names on Windows
 
 _WHOLE_NUMBER = re.compile(r"([+-]?\d+)\.0*", re.ASCII)
+# The folders of an absolute path, on any system. A folder's name may hold spaces.
+_FOLDERS = re.compile(r"""(?<![\w.)\]])(?:[A-Za-z]:|~)?[\\/]+(?!\s)(?:[^\\/'"\n:]{1,255}[\\/]+)+""")
+
+
+def without_folders(text: str) -> str:
+    """For a page that may be published: of each path on the user's computer, only the last name stays."""
+    home = os.path.expanduser("~")  # noqa: PTH111 (this one does not raise for an account with no home)
+    return _FOLDERS.sub("…/", re.sub(re.escape(home) + r"(?![\w\\/])", "~", text) if len(home) > 1 else text)
 
 
 def printable(text: str) -> str:

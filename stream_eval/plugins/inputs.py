@@ -7,21 +7,24 @@ from functools import partial
 import numpy as np
 
 from stream_eval.events import Chunk, Event, Floats, Progress, Stream
-from stream_eval.plugins.window import Cutter, WindowSignal
+from stream_eval.plugins.window import PPG, Cutter, WindowSignal
+from stream_eval.signals import PPG_SIGNALS
 from stream_eval.streams.intake import Intake
 
 STRAGGLER_S = 10.0  # a stream this far behind the others is not waited for
 
 
 def _key(stream: Stream) -> str:
-    """Its name in a window."""
+    """The name that a stream has in a window."""
     return f"{stream.algorithm}.{stream.signal}" if stream.algorithm else stream.signal
 
 
 def visible(
     events: Iterable[Event], device: str, algorithm: str, signals: frozenset[str] | None
 ) -> list[Chunk | Progress]:
-    """What an algorithm that asks for these signals may see. Notes may hold the reference's readings."""
+    """The events that an algorithm may see. Notes are kept from it, as they may hold reference readings."""
+    if signals and PPG in signals:
+        signals = signals.union(PPG_SIGNALS)
 
     def sees(stream: Stream) -> bool:
         if stream.device != device or stream.signal == "notes" or stream.algorithm == algorithm:
@@ -41,6 +44,7 @@ class _Kept:
         self.known: Floats = np.empty(0)
         """When each sample became known. An algorithm may report something that lies further back."""
         self.reach = -math.inf
+        """The stream is complete up to this time."""
 
     def add(self, clean: Chunk, since: float) -> None:
         if not len(clean.t):
@@ -77,6 +81,8 @@ def _resampled(axis: _Kept, t: Floats, start: float, end: float) -> Floats:
 
 
 class History:
+    """All the streams that one algorithm may see."""
+
     def __init__(self) -> None:
         self._streams: dict[str, _Kept] = {}
 
@@ -120,7 +126,7 @@ class History:
         return first
 
     def cutters(self) -> dict[str, Cutter]:
-        """For each signal that has had samples."""
+        """Gives a cutter for each signal that has had samples."""
         axes: dict[str, list[_Kept]] = {}
         for _, kept in sorted(self._streams.items()):
             if len(kept.t):

@@ -15,7 +15,6 @@ from typing import Any, NoReturn, TypeAlias
 
 from stream_eval.errors import InputError
 from stream_eval.events import BUILT_IN, DEVICE, Settings
-from stream_eval.plugins import trained
 from stream_eval.plugins.window import STEP_S, WINDOW_S, Window
 
 ENTRY_POINTS = "stream_eval.algorithms"
@@ -28,10 +27,11 @@ class Algorithm:
     name: str
     call: Callable[[Window], Any]
     signals: frozenset[str] | None
+    """What it asks for. None is all of the device's signals."""
     window_s: float
     step_s: float
     code: str
-    """A digest of its source file."""
+    """A digest of its source file, which tells apart algorithms of one name."""
     address: str = ""
     """The text that it was loaded by, with which another process can load it too."""
 
@@ -41,12 +41,12 @@ Spec: TypeAlias = str | Callable[..., Any] | Algorithm
 
 
 def is_built_in(spec: object) -> bool:
-    """Whether it asks for our own stages, which the evaluator runs: there is nothing to load."""
+    """Whether the user asks for our own stages, which the evaluator runs: there is nothing to load."""
     return isinstance(spec, str) and spec.casefold() == BUILT_IN
 
 
 def names(specs: Sequence[object]) -> list[str]:
-    """Short, all different, and none to be mistaken for the device's output or a built-in stage."""
+    """Gives each a short name of its own, which cannot be mistaken for the device or a built-in stage."""
     found: list[str] = []
     for spec in specs:
         if is_built_in(spec):
@@ -69,7 +69,7 @@ def _own_name(spec: object) -> str:
 
 
 def ranked(settings: Settings, first: Sequence[str]) -> Settings:
-    """With these algorithms ahead of any that the settings name, such as those of a recorded run."""
+    """Puts these algorithms ahead of any that the settings name, such as those of a recorded run."""
     return dataclasses.replace(settings, algorithms=tuple(dict.fromkeys([*first, *settings.algorithms])))
 
 
@@ -147,6 +147,8 @@ def load(spec: Spec, name: str) -> Algorithm:
         return spec
     target: Any = spec
     if isinstance(spec, str):
+        from stream_eval.plugins import trained
+
         target = trained.load(Path(spec)) if spec.endswith(trained.SUFFIX) else load_object(spec)
     try:
         with exit_refused():

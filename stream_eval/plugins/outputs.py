@@ -27,7 +27,7 @@ class _Output:
     backdates_s: float = 0.0
     """How far before a window's end it may still report something."""
     waiting: list[tuple[float, Any, float]] = field(default_factory=list)
-    """Time, value and the end of the window that gave it."""
+    """Each sample's time and value, and the end of the window that gave it."""
 
 
 def _samples(signal: str, value: Any, window: Window) -> _Samples:
@@ -54,6 +54,8 @@ def _samples(signal: str, value: Any, window: Window) -> _Samples:
 
 
 class Outputs:
+    """The streams of one algorithm. A sample that an earlier window gave already is dropped."""
+
     def __init__(self, algorithm: str, window_s: float) -> None:
         self._algorithm, self._window_s = algorithm, window_s
         self._outputs: dict[str, _Output] = {}
@@ -109,7 +111,7 @@ class Outputs:
             self._notices.append(Notice(text, "warning", code="algorithm-value-left-out"))
 
     def take(self, done_until: float) -> list[Event]:
-        """All that was added since the last time, as one chunk for each stream."""
+        """Gives all that was added since the last call, as one chunk for each stream."""
         events: list[Event] = [*self._notices]
         self._notices = []
         for output in self._outputs.values():

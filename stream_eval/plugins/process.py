@@ -1,9 +1,11 @@
 """An algorithm in a process of its own, so that however it ends, the run goes on and says so.
 
-`multiprocessing` would not do: it runs a script's main module again, and a pool's workers may not use it.
+Pickled events go to that process's stdin, and pickled outputs come back on its stdout. `multiprocessing`
+would not do: it runs a script's main module again, and a pool's workers may not use it.
 """
 
 import contextlib
+import faulthandler
 import os
 import pickle
 import signal
@@ -18,13 +20,15 @@ from typing import IO, Any
 from stream_eval.errors import InputError
 from stream_eval.events import Cost, Event, Notice
 from stream_eval.plugins.inputs import visible
+from stream_eval.plugins.loader import load
+from stream_eval.plugins.runner import Runner
 
 EXIT_S = 2.0  # for a process that is done to close its files
 _BROKEN = (EOFError, OSError, ValueError, pickle.UnpicklingError)
 
 
 class AlgorithmProcess:
-    """Stands in for a `Runner`, which `plugins.child` holds. The algorithm loads in the background."""
+    """This stands in for the `Runner` that `_serve` holds. The algorithm loads in the background."""
 
     def __init__(self, address: str, name: str) -> None:
         self.name, self._device = name, ""
@@ -32,7 +36,7 @@ class AlgorithmProcess:
         self._over = False
         self._process = subprocess.Popen(
             # With -P it finds modules just where this process does, and not in the current folder too.
-            [sys.executable, "-P", "-m", "stream_eval.plugins.child", address, name],
+            [sys.executable, "-P", "-m", __name__, address, name],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
@@ -61,7 +65,7 @@ class AlgorithmProcess:
     def begin(self, device: str, patience_s: float) -> None:
         self._device, self._signals = device, self.signals
         with contextlib.suppress(OSError):  # the first push then reports it
-            self._send((device, patience_s))
+            _send((device, patience_s), self._requests)
 
     def push(self, events: Sequence[Event]) -> list[Event]:
         seen = visible(events, self._device, self.name, self._signals)
@@ -73,6 +77,7 @@ class AlgorithmProcess:
         return last
 
     def close(self, wait_s: float = 0.0) -> None:
+        """Ends the process. One that was flushed has `wait_s` to end by itself."""
         if self._over:  # one that is still at work would not end by itself
             with contextlib.suppress(subprocess.TimeoutExpired):
                 self._process.wait(wait_s)
@@ -80,15 +85,11 @@ class AlgorithmProcess:
         self._end()
         self._printer.join(wait_s)
 
-    def _send(self, request: object) -> None:
-        pickle.dump(request, self._requests, pickle.HIGHEST_PROTOCOL)
-        self._requests.flush()
-
     def _ask(self, request: object) -> list[Event]:
         if self._over:
             return []
         try:
-            self._send(request)
+            _send(request, self._requests)
             answer: list[Event] = pickle.load(self._answers)
         except _BROKEN:
             cost = self._cost
@@ -109,8 +110,13 @@ class AlgorithmProcess:
         return f"ended its process, with exit status {status}"
 
 
+def _send(value: object, pipe: IO[bytes]) -> None:
+    pickle.dump(value, pipe, pickle.HIGHEST_PROTOCOL)
+    pipe.flush()
+
+
 def _pass_on(printed: IO[bytes]) -> None:
-    """Through `sys.stderr`, so that a notebook shows it and the dashboard can hold it back."""
+    """What the algorithm prints goes to `sys.stderr`, which a notebook shows and the dashboard holds back."""
     with printed:
         for line in printed:
             with contextlib.suppress(OSError, ValueError):  # the terminal may have been closed
@@ -123,3 +129,28 @@ def _end(process: "subprocess.Popen[Any]") -> None:
     for pipe in filter(None, (process.stdin, process.stdout)):
         with contextlib.suppress(OSError):
             pipe.close()
+
+
+def _serve(address: str, name: str) -> None:
+    """Runs in the algorithm's own process."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # on Windows, Ctrl-C reaches every process of a console
+    faulthandler.enable()  # shows the line at which compiled code crashed
+    # The pipes are moved aside, so that nothing that the algorithm reads or prints can touch them.
+    requests, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    with contextlib.suppress(EOFError, BrokenPipeError), requests, answers:
+        try:
+            runner = Runner(load(address, name))
+        except (InputError, OSError) as error:
+            _send(InputError(str(error)), answers)
+            return
+        _send(runner.signals, answers)
+        runner.begin(*pickle.load(requests))
+        while (events := pickle.load(requests)) is not None:
+            _send(runner.push(events), answers)
+        _send(runner.flush(), answers)
+
+
+if __name__ == "__main__":
+    _serve(*sys.argv[1:])

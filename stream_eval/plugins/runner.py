@@ -10,7 +10,8 @@ from stream_eval.events import Cost, Event, Notice
 from stream_eval.plugins.inputs import History, visible
 from stream_eval.plugins.loader import Algorithm, exit_refused
 from stream_eval.plugins.outputs import Outputs
-from stream_eval.plugins.window import Window
+from stream_eval.plugins.window import MissingSignal, Window, lack, missing
+from stream_eval.text import without_folders
 
 GIVE_UP_AFTER = 100  # failures in a row
 COST_EVERY_S = 5.0  # so that the journal of a run that is killed has a recent figure
@@ -19,23 +20,26 @@ COST_EVERY_S = 5.0  # so that the journal of a run that is killed has a recent f
 class Runner:
     def __init__(self, algorithm: Algorithm) -> None:
         self.name, self.signals = algorithm.name, algorithm.signals
+        self._needs = set(algorithm.signals or ())
+        """It is not called while one of these is missing. One that it looked for in vain is added."""
         self._algorithm = algorithm
         self._device, self._patience_s = "", math.inf
         self._inputs, self._outputs = History(), Outputs(algorithm.name, algorithm.window_s)
-        self._step: int | None = None
+        self._tick: int | None = None
         """The next window ends at this multiple of the algorithm's `step_s`."""
         self._behind = self._has_skipped = False
         self._compute_s, self._calls, self._failures, self._failures_in_a_row = 0.0, 0, 0, 0
         self._cost_due = 0.0
 
     def begin(self, device: str, patience_s: float) -> None:
+        """After `patience_s` of computing in one push, it skips to the newest window, and so keeps up."""
         self._device, self._patience_s = device, patience_s
 
     def push(self, events: Sequence[Event]) -> list[Event]:
         if self._failures_in_a_row >= GIVE_UP_AFTER:
             return []
         algorithm = self._algorithm
-        since = -math.inf if self._step is None else self._step * algorithm.step_s - algorithm.window_s
+        since = -math.inf if self._tick is None else self._tick * algorithm.step_s - algorithm.window_s
         self._inputs.add(visible(events, self._device, self.name, self.signals), since)
         out = self._run(self._inputs.complete_until())
         if self._behind or time.monotonic() >= self._cost_due:
@@ -47,9 +51,10 @@ class Runner:
         self._inputs.flush()
         out = self._run(self._inputs.latest())
         if not self._outputs and not self._failures:
-            lacking = ", ".join(sorted((self.signals or set()) - set(self._inputs.cutters())))
-            cause = f"{self._device} has no {lacking}" if lacking else f"it was called {self._calls} times"
-            out.append(self._error(f"gave no output: {cause}.", "algorithm-silent"))
+            present = self._inputs.cutters()
+            lacking = missing(self._needs, present)
+            cause = lack(self._device, lacking, present) if lacking else f"it was called {self._calls} times."
+            out.append(self._error(f"gave no output: {cause}", "algorithm-silent"))
         return [*out, *self._outputs.ends(), self._cost()]
 
     def close(self, wait_s: float = 0.0) -> None:
@@ -62,32 +67,31 @@ class Runner:
         return Notice(f"The algorithm {self.name} {what}", "error", code=code)
 
     def _run(self, until: float) -> list[Event]:
-        """Every window that ends by `until`, or as many as patience allows."""
+        """Calls the algorithm on every window that ends by `until`, or on as many as patience allows."""
         window_s, step_s = self._algorithm.window_s, self._algorithm.step_s
         cutters = self._inputs.cutters()
         if not cutters or until == -math.inf:
             return []
         out: list[Event] = []
-        if self._step is None:
-            self._step = math.ceil((self._inputs.first_after(-math.inf) + window_s) / step_s)
-        if self._behind and (newest := math.floor(until / step_s)) > self._step:
+        if self._tick is None:
+            self._tick = math.ceil((self._inputs.first_after(-math.inf) + window_s) / step_s)
+        if self._behind and (newest := math.floor(until / step_s)) > self._tick:
             if not self._has_skipped:
                 text = f"The algorithm {self.name} is too slow for real time: it skips windows."
                 out.append(Notice(text, "warning", code="algorithm-slow"))
-            self._step, self._has_skipped = newest, True
+            self._tick, self._has_skipped = newest, True
         self._behind, began_s = False, self._compute_s
-        has_its_signals = (self.signals or set()) - {"markers"} <= cutters.keys()
         with exit_refused():
-            while (end := self._step * step_s) <= until and self._failures_in_a_row < GIVE_UP_AFTER:
+            while (end := self._tick * step_s) <= until and self._failures_in_a_row < GIVE_UP_AFTER:
                 first = self._inputs.first_after(end - window_s, soon_enough=end)
-                # Time with no samples at all is stepped over.
-                self._step = max(self._step + 1, math.ceil(min(first, until) / step_s))
-                if first <= end and has_its_signals:
+                # Time with no samples at all is skipped.
+                self._tick = max(self._tick + 1, math.ceil(min(first, until) / step_s))
+                if first <= end and not missing(self._needs, cutters):
                     out += self._call(Window(end - window_s, end, cutters))
                 if self._compute_s - began_s > self._patience_s:
                     self._behind = True
                     break
-        return out + self._outputs.take(min((self._step - 1) * step_s, until))
+        return out + self._outputs.take(min((self._tick - 1) * step_s, until))
 
     def _call(self, window: Window) -> list[Notice]:
         began = time.perf_counter()
@@ -95,26 +99,33 @@ class Runner:
         try:
             self._outputs.add(self._algorithm.call(window), window, self._inputs.any_stream())
         except (Exception, SystemExit) as error:
-            return self._failed(error)
+            return self._failed(error, window)
         finally:
             self._compute_s += time.perf_counter() - began
         self._failures_in_a_row = 0
         return []
 
-    def _failed(self, error: BaseException) -> list[Notice]:
+    def _failed(self, error: BaseException, window: Window) -> list[Notice]:
         self._failures += 1
         self._failures_in_a_row += 1
+        cause = f"{type(error).__name__}: {without_folders(str(error))}"
+        if isinstance(error, MissingSignal):
+            name = str(error.args[0])
+            self._needs.add(name)
+            cause = lack(self._device, [name], window)
+            if self.signals is not None and name not in self.signals:
+                cause = f"{name} is not among the signals that it asks for."
         if self._failures_in_a_row == GIVE_UP_AFTER:
             return [
                 self._error(f"failed {GIVE_UP_AFTER} times in a row, and was stopped.", "algorithm-stopped")
             ]
         if self._failures > 1:
             return []
-        return [self._error(f"failed{_place(error)}: {type(error).__name__}: {error}", "algorithm-failed")]
+        return [self._error(f"failed{_place(error)}: {cause}", "algorithm-failed")]
 
 
 def _place(error: BaseException) -> str:
-    """Where in the user's own function it was raised, if it was there."""
+    """Says where in the user's own function the error was raised, if it was raised there."""
     for frame in traceback.extract_tb(error.__traceback__):
         if Path(frame.filename).parent != Path(__file__).parent:
             return f" at {Path(frame.filename).name}, line {frame.lineno}"

@@ -1,4 +1,4 @@
-"""Cutting and filtering one EEG trial, the same in training and in live use.
+"""Cuts and filters one EEG trial, in the same way in training and in live use.
 
 Each trial is filtered by itself. Filtering a whole recording first would smear test trials into
 training ones, and would use a future that a live classifier does not have.
@@ -79,7 +79,7 @@ def fingerprint(samples: NDArray[Any]) -> int:
 
 
 def fingerprint_at(t: Floats, v: Floats, onset: float, recipe: Recipe) -> int:
-    """Equal for two copies of a trial, whatever their clocks."""
+    """Two copies of a trial have one fingerprint, whatever their clocks."""
     return fingerprint(v[_rows(t, onset, recipe)])
 
 

@@ -1,16 +1,18 @@
 """What a user's algorithm is given: the recent past of the device, and nothing else."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
 
 from numpy.typing import NDArray
 
 from stream_eval.events import Floats
+from stream_eval.signals import PPG_SIGNALS
 
 F = TypeVar("F")
 
 WINDOW_S, STEP_S = 10.0, 1.0  # unless an algorithm asks for others: enough beats for a rate, once a second
+PPG = "ppg"  # the name by which an algorithm asks for the best light that the device has
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,11 +22,15 @@ class WindowSignal:
     v: NDArray[Any]
     """Shape (n,), or (n, channels) where there are several."""
     rate_hz: float
-    """Measured over this window; 0 with fewer than two samples."""
+    """The rate over this window, or 0 with fewer than two samples."""
 
 
 Cutter: TypeAlias = Callable[[float, float], WindowSignal]
-"""Gives one signal between two times. A signal is cut only if the algorithm asks for it."""
+"""A cutter gives one signal between two times. A signal is cut only if the algorithm asks for it."""
+
+
+class MissingSignal(KeyError):
+    """An algorithm looked in its window for a signal that is not there."""
 
 
 class Window(Mapping[str, WindowSignal]):
@@ -34,18 +40,38 @@ class Window(Mapping[str, WindowSignal]):
         self.start, self.end, self._signals = start, end, signals
 
     def __getitem__(self, name: str) -> WindowSignal:
-        if name not in self._signals:
-            raise KeyError(f"{name} (the window has: {', '.join(self._signals) or 'nothing'})")
-        return self._signals[name](self.start, self.end)
+        if name in self._signals:
+            return self._signals[name](self.start, self.end)
+        if name not in self:
+            raise MissingSignal(name)
+        # The best light is the first in order of preference that is not switched off, saturated or absent.
+        lights = [self[light] for light in PPG_SIGNALS if light in self._signals]
+        return next((light for light in lights if (light.v != light.v[:1]).any()), lights[0])
 
     def __contains__(self, name: object) -> bool:
-        return name in self._signals
+        return name in self._signals or (name == PPG and not self._signals.keys().isdisjoint(PPG_SIGNALS))
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._signals)
 
     def __len__(self) -> int:
         return len(self._signals)
+
+
+def missing(wanted: Iterable[str], present: Collection[str]) -> list[str]:
+    """The wanted signals without which an algorithm cannot be called. It is called without markers."""
+    lights = {PPG} if any(light in present for light in PPG_SIGNALS) else set()
+    return sorted(set(wanted) - {*present, *lights, "markers"})
+
+
+def lack(device: str, lacking: Sequence[str], present: Collection[str]) -> str:
+    """The end of a sentence that says what the device lacks, and what there is to ask for."""
+    text = f"{device} has no {', '.join(lacking)}."
+    if present:
+        text += f" There is: {', '.join(sorted(present))}."
+    if not set(lacking).isdisjoint(PPG_SIGNALS) and not missing([PPG], present):
+        text += f' Ask for "{PPG}" to get the best light of any device.'
+    return text
 
 
 def algorithm(

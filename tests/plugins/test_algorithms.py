@@ -1,5 +1,6 @@
 import asyncio
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -70,6 +71,31 @@ def test_one_that_names_no_signals_gets_all_of_the_devices_and_no_more_is_read(t
     assert ("eeg" in [stream.signal for stream in result.streams]) == (with_eeg == "watch")
 
 
+@pytest.fixture
+def green_only(tmp_path):
+    beat = 2 * np.pi * 1.2 * (t := np.arange(0, 80, 0.02))
+    for name, columns in {
+        "watch": {"ppg_green": np.sin(beat), "gyro_x": t},
+        "strap": {"hr": 72 + 0 * t},
+    }.items():
+        (tmp_path / f"{name}-data").mkdir()
+        table, header = np.column_stack([1.7e9 + t, *columns.values()]), ",".join(["time", *columns])
+        np.savetxt(tmp_path / f"{name}-data" / "log.csv", table, "%.3f", ",", header=header, comments="")
+    return partial(stream_eval.evaluate, tmp_path, device="watch", align="none")
+
+
+def test_the_example_runs_on_a_device_with_green_light_alone(green_only):
+    assert green_only(algorithms=f"{EXAMPLES}:spectral").pairings[0].scores["hr"].mae < 1
+
+
+def test_a_missing_signal_that_is_asked_for_stops_the_run_before_it_begins(green_only):
+    calls = []
+    wants_infrared = algorithm(signals=["ppg_ir"])(lambda window: calls.append(window))
+    with pytest.raises(InputError, match=r'watch has no ppg_ir\. There is: gyro, ppg_green\. Ask for "ppg"'):
+        green_only(algorithms=wants_infrared)
+    assert not calls
+
+
 def test_an_algorithm_sees_only_the_devices_past():
     seen, ahead = set(), []
 
@@ -90,8 +116,9 @@ def test_an_algorithm_sees_only_the_devices_past():
         (lambda window: 72.0, "not a dict"),
         (lambda window: {"beats": [window.end + 1]}, "must lie in the window"),
         (lambda window: {"hr": np.zeros(3)}, "one value"),
-        (lambda window: window["ecg"], "the window has"),
-        (algorithm(signals=["eeg"])(lambda window: {"hr": 1}), "has no eeg"),
+        (lambda window: window["ecg"], "emotibit has no ecg. There is: acc, "),
+        (algorithm(signals=["ppg"])(lambda window: window["acc"]), "acc is not among the signals"),
+        (algorithm(signals=["other.hr"])(lambda window: {"hr": 1}), "has no other.hr"),
     ],
 )
 def test_a_broken_algorithm_is_reported_and_cannot_pass_on_the_devices_score(broken, words):
