@@ -17,7 +17,6 @@ FAST_WAVEFORMS = WAVEFORMS - {"eda", "eda_level", "eda_response"}
 """Those whose every sample must be well timed."""
 RAW_SIGNALS = WAVEFORMS | {"temperature"}
 IGNORE, KEEP = "ignore", "keep"
-COLUMN_ANSWERS = (*(name for name in SIGNALS if name != PROCEDURE), KEEP, IGNORE)
 CHUNK_ROWS = 20_000
 
 SETTINGS = {
@@ -99,6 +98,7 @@ class Context:
 
     def answering(self, hints: Mapping[str, str], file_name: str) -> "Context":
         """With the `--read` answers for this file. Those that name it come before those for all files."""
+        answers = (*(name for name in SIGNALS if name != PROCEDURE), KEEP, IGNORE)
         settings: dict[str, str] = {}
         names: dict[str, str] = {}
         units: dict[str, str] = {}
@@ -109,12 +109,12 @@ class Context:
                 continue
             key, value = key.lower(), hints[scoped].lower()
             signal, _, unit = hints[scoped].removesuffix("]").partition("[")
-            if signal.strip().lower() in COLUMN_ANSWERS and key != "steps_clock":
+            if signal.strip().lower() in answers and key != "steps_clock":
                 names |= dict.fromkeys(columns_named(key), signal.strip().lower())
                 units |= dict.fromkeys(columns_named(key), unit.strip())
             elif key not in SETTINGS:
                 raise InputError(
-                    f"--read {scoped}={value}: a column can be {', '.join(COLUMN_ANSWERS)}. "
+                    f"--read {scoped}={value}: a column can be {', '.join(answers)}. "
                     f"The other keys are {', '.join(SETTINGS)}."
                 )
             elif not re.fullmatch(SETTINGS[key][0], value, re.ASCII):

@@ -11,13 +11,14 @@ from stream_eval.events import Chunk, Floats, Notice, Stream
 from stream_eval.formats.base import Context, Inference
 from stream_eval.formats.files import File
 from stream_eval.formats.limits import MAX_CHANNELS, MAX_SPAN_DAYS
-from stream_eval.formats.table.columns import group, known_unit, parse_name, signal_of
+from stream_eval.formats.table.columns import group, parse_name, signal_of
 from stream_eval.formats.table.dates import DAY_S
 from stream_eval.formats.table.quantities import readings
 from stream_eval.signals import SIGNALS, TEXT_SIGNALS
+from stream_eval.units import known_unit
 
 # An EDF+ label is a type, a space and a detail, such as `ECG V5` or `Temp rectal`.
-_TYPED = re.compile(r"(?i)(ecg|ekg|eeg|eda|gsr|temp|sao2|spo2|ppg|pleth)[ _-]+(?P<detail>.+)")
+_TYPED = re.compile(r"([^\W_]{3,})[ _-]+(?P<detail>.+)")
 _DERIVED = re.compile(r"(?i)rate|hr|rr|bpm|quality|sqi|stat|amp|imp|ambient|tonic|phasic")
 _LEAD = re.compile(
     r"(v|mcl|cm|cc|cs|mv|d|ml|ecg)\d\w*|(lead|ch|chan|channel|record\w*signal|signal|sig)\w{0,3}|v[xyz]?|mcl"
@@ -40,7 +41,8 @@ def streams_of(
         name = parse_name(label)
         typed = _TYPED.fullmatch(name.label)
         if typed and not signal_of(name)[0] and not _DERIVED.search(typed["detail"]):
-            name = replace(name, label=typed[1])
+            sampled_type = signal_of(parse_name(typed[1]))[0] not in ("", "hr", *TEXT_SIGNALS)
+            name = replace(name, label=typed[1]) if sampled_type else name
         names.append(replace(name, unit=known_unit(unit or "") or unit or name.unit))
     found = []
     for each in group(names, range(len(names)), context, file):

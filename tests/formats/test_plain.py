@@ -155,9 +155,9 @@ def test_bursts_keep_their_order_and_their_duplicates(tmp_path):
 def test_columns_are_grouped_and_the_unknown_can_be_named(tmp_path):
     path = saved(tmp_path, "t,accel_z,accel_x,accel_y,Marker,ch1,RR\n0,3,1,2,0,9,14\n0.02,3,1,2,2.0,8,15\n")
     got = read(path)
-    assert got.signals == {"acc", "markers", "ch1", "rr"} and "'ch1'" in got.notices
+    assert got.signals == {"acc", "markers", "ch1", "resp_rate"} and "'ch1'" in got.notices
     assert got["acc"].v[0].tolist() == [1, 2, 3] and got["markers"].v.tolist() == [["2"]]
-    assert read(path, {"CH1": "ecg"}, signals=frozenset({"ecg"})).signals == {"ecg", "markers", "rr"}
+    assert read(path, {"CH1": "ecg"}, signals=frozenset({"ecg"})).signals == {"ecg", "markers", "resp_rate"}
     assert "no column of that name" in read(path, {"ch2": "ecg"}).notices
     assert "ecg" not in read(path, {"other.csv:ch1": "ecg"}).signals
 

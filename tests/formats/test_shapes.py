@@ -172,7 +172,7 @@ def test_a_long_table(tmp_path, small_blocks, grouped):
 def test_units_reach_the_streams_as_stated(tmp_path, header):
     got = read(saved(tmp_path, lines(header, [(T0 * 1000 + 250 * i, 3000 + i, 90, 14) for i in range(9)])))
     units = {each.stream.signal: each.stream.unit for each in got.streams.values()}
-    assert units == {"eda": "nS", "temperature": "degF", "resp_rate": "bpm"}
+    assert units == {"eda": "nS", "temperature": "degF", "resp_rate": "1/min"}
     assert got["eda"].v[0, 0] == 3000 and got["eda"].t[0] == T0
 
 

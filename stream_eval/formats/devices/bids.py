@@ -18,11 +18,10 @@ from stream_eval.formats.limits import MAX_DOCUMENT_BYTES
 from stream_eval.formats.table.columns import parse_name, signal_of
 from stream_eval.formats.table.rows import Table
 from stream_eval.formats.table.streams import table_reading
-from stream_eval.signals import PPG_SIGNALS
+from stream_eval.signals import Kind, signal_named
 
 MAX_DEPTH = 3  # of a recording below its dataset's root: subject, session, modality
 MAX_ENTITIES = 8  # in a file's name, such as `task-rest`
-_SAMPLED = ("ecg", "eeg", "eda", "temperature", "hr", "spo2", "acc", "gyro", "mag")
 
 
 class _Sidecar(msgspec.Struct, rename="pascal"):
@@ -87,7 +86,7 @@ def _channel(index: int, label: str, description: Any) -> NamedChannel:
         signal = "ecg" if re.search(r"(?i)\be[ck]g\b|electrocardio", str(about)) else "ppg_ir"
     elif label.lower() == "pulse" and unit.lower() != "bpm":
         signal = "ppg_ir"
-    elif signal not in (*_SAMPLED, *PPG_SIGNALS):  # a trigger or an interval is repeated in every row
+    elif signal_named(signal).kind in (Kind.TEXT, Kind.EVENT):  # it would be repeated in every row
         signal = ""
     return NamedChannel(
         index, label, signal, "" if unit.lower() in ("n/a", "arbitrary", "a.u.", "au") else unit

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from stream_eval.errors import InputError
-from stream_eval.formats.base import Context, Reading, squash
+from stream_eval.formats.base import Context, Reading
 from stream_eval.formats.devices import described
 from stream_eval.formats.devices.described import NamedChannel
 from stream_eval.formats.table import dates
@@ -15,7 +15,7 @@ from stream_eval.formats.table.cells import is_value
 from stream_eval.formats.table.rows import Table
 from stream_eval.formats.table.streams import table_reading
 from stream_eval.formats.table.timing import RowTiming
-from stream_eval.units import converter
+from stream_eval.units import SECONDS, converter, known_unit
 
 DEVICE = "biopac"
 _CHANNELS = (  # the signal, how its label starts, and a unit that its own must convert to
@@ -26,24 +26,14 @@ _CHANNELS = (  # the signal, how its label starts, and a unit that its own must 
     ("temperature", r"skt|(skin\W*)?temp", "°C"),
     ("spo2", r"spo2|sao2|oxy|o2\W*sat", "%"),
 )
-_UNITS = {"microsiemens": "µS", "micromho": "µS", "umho": "µS", "volts": "V", "degc": "°C", "degf": "°F"}
 _DERIVED = re.compile(r"(?i)differen|deriv|integr|phasic|r.wave|amplitude")
 _PERIOD = re.compile(r"(?i)\W*(\d+[.,]?\d*(?:e-?\d+)?) ?(m?)sec/sample")
 _PADDING = ' \t,;"'
-_SECONDS = {
-    "millisec": 1e-3,
-    "msec": 1e-3,
-    "sec": 1.0,
-    "min": 60.0,
-    "hour": 3600.0,
-    "hours": 3600.0,
-    "hr": 3600.0,
-}
 
 
 def channel(index: int, label: str, unit: str) -> NamedChannel:
     label = label.strip() or f"channel {index + 1}"
-    unit = _UNITS.get(squash(unit), unit.strip())
+    unit = known_unit(unit) or unit.strip()
     fitting = (
         signal
         for signal, start, wanted in _CHANNELS
@@ -71,7 +61,7 @@ def _below_header(table: Table, lines: list[str]) -> tuple[Table, list[NamedChan
     count_at = next((n for n, line in enumerate(lines) if re.match(r"(?i)\W*\d+ channels?\b", line)), 0)
     heads_at = next((n for n in range(count_at, len(lines)) if _are_heads(table, lines[n])), 0)
     heads = list(filter(None, described.cells(table, lines[heads_at])))
-    columns = [i for i, head in enumerate(heads) if head.lower() not in _SECONDS]
+    columns = [i for i, head in enumerate(heads) if not _seconds(head)]
     pairs = [line.strip(_PADDING) for line in lines[count_at + 1 : heads_at]]
     if len(pairs) != 2 * len(columns):  # otherwise a blank line is a channel with no unit
         pairs = list(filter(None, pairs))
@@ -92,9 +82,14 @@ def _first_sample(table: Table, lines: list[str], start: int, has_times: bool) -
     return n + 1 if all(re.fullmatch(r"(?i)\d*( samples?)?", cell) for cell in cells) else n
 
 
+def _seconds(head: str) -> float:
+    """The length of the unit that heads a column of times, or 0 for any other column."""
+    return SECONDS.get("h" if head.lower() == "hr" else known_unit(head, like="s"), 0.0)
+
+
 def _are_heads(table: Table, line: str) -> bool:
     heads = [cell.lower() for cell in described.cells(table, line) if cell]
-    if heads and heads[0] in _SECONDS:
+    if heads and _seconds(heads[0]):
         heads.pop(0)
     return bool(heads) and all(re.fullmatch(r"ch\d+", head) for head in heads)
 
@@ -102,7 +97,7 @@ def _are_heads(table: Table, line: str) -> bool:
 def _timing(table: Table, lines: list[str], rate_hz: float, context: Context) -> RowTiming:
     """The column of times is rounded to six digits, so only its first value is used."""
     times = table.sample.numbers[0][np.isfinite(table.sample.numbers[0])]
-    start = float(times[:1].sum()) * _SECONDS.get(table.layout.names[0].text.lower(), 0.0)
+    start = float(times[:1].sum()) * _seconds(table.layout.names[0].text)
     began = next((line for line in lines[:10] if "recording on:" in line.lower()), "")
     stamps = dates.take_apart(pl.Series([began.partition(":")[2].strip(_PADDING)]))
     wall = dates.wall_seconds(stamps, "ymd")

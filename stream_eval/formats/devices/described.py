@@ -15,10 +15,10 @@ from stream_eval.formats.table.quantities import markers, readings
 from stream_eval.formats.table.rows import Table, resampled
 from stream_eval.formats.table.streams import Pick
 from stream_eval.formats.table.timing import RowTiming, TimeKind, steady
-from stream_eval.signals import SIGNALS
+from stream_eval.signals import MOTION_SIGNALS, SIGNALS
 
 RATES_HZ = (1e-3, 1e6)  # outside these a header is damaged
-_WIDTHS = {"acc": 3, "gyro": 3, "mag": 3, "eeg": MAX_CHANNELS}  # every other signal has one channel
+_WIDTHS = dict.fromkeys(MOTION_SIGNALS, 3) | {"eeg": MAX_CHANNELS}  # every other signal has one channel
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,6 +11,7 @@ from stream_eval.events import Floats
 from stream_eval.formats.base import Context, Reading
 from stream_eval.formats.devices import logged
 from stream_eval.formats.files import File, Unrecognised
+from stream_eval.signals import SIGNALS, Kind
 
 DEVICE = "garmin"
 HEART_PACE_MS = 120_000  # a night's stress, body battery and HRV look the same, but come every 3 or 5 min
@@ -76,7 +77,7 @@ def _pairs(document: _Document) -> list[_Pair | _Sample]:
 
 def _signal_of_list(file: File, t_ms: Floats, context: Context) -> str:
     """A list that was cut out of a night's document no longer says what it is of."""
-    if (told := context.named("value")) in ("hr", "spo2"):
+    if (told := context.named("value")) in SIGNALS and SIGNALS[told].kind is Kind.READING:
         return told
     named = re.search(r"(?i)heart|pulse(?!.?ox)|puls\b|bpm|(^|[^a-z])hr($|[^a-z])", file.path.stem)
     paced = len(t_ms) > 2 and np.median(np.diff(np.sort(t_ms))) == HEART_PACE_MS

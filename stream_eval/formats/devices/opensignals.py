@@ -25,7 +25,7 @@ _SENSORS = {
     "ecg": "ECG", "eda": "EDA", "eeg": "EEG", "ppg_green": "BVP|PPG|PULSE", "temperature": "TE?MP|NTC",
     "acc": "C?ACC|XYZ", "ppg_red": "[FH]SPO2",
 }  # fmt: skip
-_UNITS = {"ecg": "mV", "eda": "µS", "temperature": "°C", "acc": "g"}
+_UNITS = {"ecg": "mV", "eda": "uS", "temperature": "degC", "acc": "g"}
 _THERMISTOR = (1.12764514e-3, 2.34282709e-4, 8.77303013e-8)  # Steinhart-Hart coefficients, from PLUX
 
 

@@ -19,6 +19,8 @@ from stream_eval.formats.table.columns import MAX_NAME_CHARS
 from stream_eval.formats.table.rows import Rows, Table
 from stream_eval.formats.table.streams import Pick, table_reading
 from stream_eval.formats.table.timing import column_timing
+from stream_eval.signals import signal_named
+from stream_eval.units import known_unit
 
 DEVICE = "shimmer"
 HELD_SHARE = 0.5  # of rows with an interval, beyond which the last one is repeated between beats
@@ -43,14 +45,6 @@ _CHANNELS = (  # in order of preference
 )
 _FORMATS = {"CAL": "_CAL", "RAW": "_UNCAL", "": ""}
 _NOT_SAMPLES = re.compile(r"(?i)timestamp|status|range")
-_UNITS = {
-    "m/(s^2)": "m/s^2",
-    "no_units": "",
-    "mvolts": "mV",
-    "degrees celsius": "°C",
-    "bpm": "bpm",
-    "us": "µS",
-}
 
 
 def read(table: Table, context: Context) -> list[Reading] | None:
@@ -89,7 +83,8 @@ def _of_unit(table: Table, prefix: str, columns: dict[int, tuple[str, str]], con
             if signal == "ibi" and np.mean(table.sample.numbers[i] > 0) > HELD_SHARE:
                 signal = ""
             unit = unit or ("kOhms" if _CHANNELS[rank][1] == _RESISTANCE else "")
-            channel = NamedChannel(i, name, signal, _UNITS.get(unit.lower(), unit))
+            unit = known_unit(unit, like=signal_named(signal).unit) or unit.replace("no_units", "")
+            channel = NamedChannel(i, name, signal, unit)
             ranked.append(((rank, "uncal" in name.lower()), channel))
     # An answer may give a column's name with or without the name of the sensor unit.
     context = context.assuming({c.label: context.named(columns[c.index][0]) for _, c in ranked})

@@ -12,8 +12,9 @@ import msgspec
 from stream_eval.events import Stream
 from stream_eval.formats.messages.writer import MAX_CHANNELS, Description, slug
 from stream_eval.signals import TEXT_SIGNALS, signal_named
+from stream_eval.units import SECONDS
 
-TIME_UNITS_S = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
+TIME_UNITS_S = {unit: SECONDS[unit] for unit in ("s", "ms", "us", "ns")}
 MAX_UNIX_S = 1e11  # the year 5138, or 1973 in the next finer unit: so a Unix time shows its unit
 MIN_UNIX_S = 1e8  # 1973; a smaller time counts from something else
 SENSOR_LOGGER = {

@@ -11,13 +11,14 @@ from stream_eval.formats.base import Context
 from stream_eval.formats.files import File, Unrecognised
 from stream_eval.formats.limits import MAX_CHANNELS
 from stream_eval.formats.table.cells import decimal_commas, is_value
-from stream_eval.formats.table.columns import ColumnName, known_unit, parse_name, signal_of
+from stream_eval.formats.table.columns import ColumnName, parse_name, signal_of
+from stream_eval.units import known_unit
 
 SNIFFED_LINES = 200  # that are not blank: more than any export puts above its header
 HEADER_ROWS = 3  # below the names, as far as a row of units is looked for
 BINARY_SHARE = 0.05  # of control characters; random bytes have 0.09
 _OTHER_UNITS = (
-    r"(?i)a\.?u\.?|mmhg|[kh]?pa|brpm|rpm|counts?|raw|ticks|adc|mv\*|local_flux"
+    r"(?i)a\.?u\.?|counts?|raw|ticks|adc|mv\*|local_flux"
     r"|\w{1,4}/[\w()^]{1,6}|[ymd/.-]{8,10}[ t_].*"  # such as km/h, and a date's pattern
 )
 COMMENT = r"(?:%|#(?!N/A|VALUE!|DIV/0|REF!|NUM!|NAME\?|#####))"  # but not a spreadsheet's error

@@ -11,13 +11,14 @@ from stream_eval.errors import InputError
 from stream_eval.events import Floats, Notice
 from stream_eval.formats.base import Context, Inference, Skips, squash
 from stream_eval.formats.limits import MAX_CHANNELS
-from stream_eval.formats.table.columns import ColumnName, group, known_unit, own_name, parse_name, signal_of
+from stream_eval.formats.table.columns import ColumnName, group, own_name, parse_name, signal_of
 from stream_eval.formats.table.name_checks import checked, checked_by_pace, of_unknown_columns
 from stream_eval.formats.table.quantities import pick_of
 from stream_eval.formats.table.rows import Rows, Table, read_rows
 from stream_eval.formats.table.streams import Pick
 from stream_eval.formats.table.timing import RowTiming
 from stream_eval.signals import TEXT_SIGNALS
+from stream_eval.units import known_unit
 
 _QUANTITY = re.compile(
     r"(data|sample|record)?(type|metric|quantity|signal|sensor|variable|parameter|measure\w*|channel)(name)?"

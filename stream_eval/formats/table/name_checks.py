@@ -10,14 +10,12 @@ from stream_eval.formats.base import Context, Inference
 from stream_eval.formats.files import File
 from stream_eval.formats.table.columns import ColumnGroup, ColumnName, listed_names, other_name
 from stream_eval.formats.table.quantities import (
-    BELIEVED,
-    HEART_SIGNALS,
     SLOWEST_PULSE_HZ,
     is_ticking,
     scale_of,
     usual_of,
 )
-from stream_eval.signals import SIGNALS
+from stream_eval.signals import Signal, signal_named, signals_called
 
 SWING_S, MAX_SWING_BPM = 2.0, 20.0  # no heart's rate keeps going up and down by more in so short a time
 
@@ -26,25 +24,28 @@ def checked(
     group: ColumnGroup, name: ColumnName, values: Floats, context: Context, file: File
 ) -> ColumnGroup:
     """`RR` may be breaths a minute, `pulse` a waveform, and `GSR` a converter's counts."""
-    signal = group.signal
-    if signal not in BELIEVED or context.named(name.text, name.label) or not (values > 0).any():
+    row = signal_named(group.signal)
+    if not group.known or context.named(name.text, name.label) or not (values > 0).any():
         return group
-    if signal not in HEART_SIGNALS and group.unit:  # the evaluator converts it, or says why it cannot
+    if group.unit and not row.has_marks:  # the evaluator converts it, or says why it cannot
         return group
-    low, high = BELIEVED[signal]
-    if low <= usual_of(values) * scale_of(signal, group.unit, values)[0] <= high:
+
+    def fits(each: Signal) -> bool:
+        usual = usual_of(values) * scale_of(each.name, group.unit, values)[0]
+        return each.usual[0] <= usual <= each.usual[1]
+
+    if fits(row):
         return group
-    own, reason = (
-        other_name(name),
-        f"its usual value, {f'{usual_of(values):g} {group.unit}'.strip()}, is no {SIGNALS[signal].title}",
-    )
+    own = other_name(name)
+    reason = f"its usual value, {f'{usual_of(values):g} {group.unit}'.strip()}, is no {row.title}"
+    if not group.unit and (other := next(filter(fits, signals_called(name.key)), None)):
+        said = Inference(f"{name.text!r} is {other.name}", reason, from_values=True)
+        return replace(group, signal=other.name, inference=said)
     said = Inference(f"{name.text!r} is kept as {own}", reason)
-    if signal in HEART_SIGNALS:
+    if row.has_marks or not row.comes_in:
         return replace(group, signal=own, known=False, inference=said)
-    answer = file.answer(name.text, f"{signal}[{'nS' if signal == 'eda' else 'degF'}]")
-    doubt = (
-        f"{name.text!r} names no unit, and {reason} in {SIGNALS[signal].unit}. Give its unit as in {answer}."
-    )
+    answer = file.answer(name.text, f"{row.name}[{row.comes_in[0]}]")
+    doubt = f"{name.text!r} names no unit, and {reason} in {row.unit}. Give its unit as in {answer}."
     return replace(group, signal=own, known=False, inference=said, doubt=doubt)
 
 

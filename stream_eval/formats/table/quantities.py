@@ -11,21 +11,11 @@ from stream_eval.formats.ordering import TimedValues, as_recorded, in_bursts
 from stream_eval.formats.table.columns import ColumnGroup
 from stream_eval.formats.table.rows import Rows
 from stream_eval.formats.table.streams import Convert, Pick
-from stream_eval.signals import BEAT_INTERVAL_S, PPG_SIGNALS, SIGNALS, WAVEFORMS
+from stream_eval.signals import PPG_SIGNALS, SIGNALS, WAVEFORMS, signal_named
 from stream_eval.streams.intake import MIN_WAVEFORM_HZ
 from stream_eval.text import label_text
-from stream_eval.units import converter
+from stream_eval.units import converter, known_unit
 
-HEART_SIGNALS = ("hr", "ibi", "spo2")  # they come out in their own unit, without what is no reading
-LONGEST_INTERVAL_S = 5.0  # and so intervals below this are not in milliseconds
-# Where the usual value of a column must lie for its name to be believed. A poor device is far from
-# plausible, and must be scored all the same, so these only tell another quantity or another unit.
-BELIEVED = {
-    "hr": (20.0, 300.0),
-    "ibi": (500 * BEAT_INTERVAL_S[0], 1000 * LONGEST_INTERVAL_S),
-    "eda": (-np.inf, SIGNALS["eda"].plausible[1]),
-    "temperature": (-20.0, 60.0),
-}
 MATCH_S = 0.015  # covers a rate rounded to whole bpm
 MATCH_SHARE = 0.9
 TICKING_SHARE = 0.95  # of steps that are equal, for rows to be written by a timer
@@ -39,31 +29,30 @@ def usual_of(values: Floats) -> float:
     return float(np.median(positive)) if len(positive) else np.inf
 
 
-def interval_scale(unit: str, values: Floats) -> float:
-    """The factor into milliseconds. Values that fit no heart in the stated unit overrule it."""
-    to_ms, usual = converter(unit, "ms"), usual_of(values)
-    stated = round(float(to_ms(np.ones(1))[0]), 9) if to_ms else 0.0
-    if BELIEVED["ibi"][0] <= usual * stated <= BELIEVED["ibi"][1]:
-        return stated
-    return 1000.0 if usual < LONGEST_INTERVAL_S else 1.0
-
-
 def scale_of(signal: str, unit: str, values: Floats) -> tuple[float, str]:
-    """The factor into the unit that the signal is read in, and that unit."""
-    if signal == "ibi":
-        return interval_scale(unit, values), "ms"
-    if signal == "spo2":
-        return (100.0 if usual_of(values) <= 1 else 1.0), "%"
-    if signal == "hr":
-        return (60.0 if unit == "Hz" else 1.0), "bpm"
-    if signal == "eda":  # in lower case these look like units of time
-        return 1.0, {"us": "uS", "ns": "nS", "ms": "mS", "s": "S"}.get(unit, unit)
-    return (1e-3, "g") if unit == "mg" else (1.0, unit)
+    """The factor into the unit that the signal is read in, and that unit.
+
+    Values that are unusual in the stated unit overrule it, if they are usual in one that the signal comes in.
+    """
+    row = signal_named(signal)
+    if not row.has_marks:  # the evaluator converts it
+        return (1e-3, "g") if unit == "mg" else (1.0, known_unit(unit, like=row.unit) or unit)
+    converters = filter(None, (converter(each, row.unit) for each in (unit, row.unit, *row.comes_in)))
+    factors = [round(float(convert(np.ones(1))[0]), 9) for convert in converters]
+    usual = usual_of(values)
+    return next(
+        (each for each in factors if row.usual[0] <= usual * each <= row.usual[1]), factors[0]
+    ), row.unit
+
+
+def interval_scale(unit: str, values: Floats) -> float:
+    """The factor into milliseconds."""
+    return scale_of("ibi", unit, values)[0]
 
 
 def readings(signal: str, v: Floats) -> Floats:
     """With NaN where a device means "no reading"."""
-    if signal not in HEART_SIGNALS:
+    if not signal_named(signal).has_marks:
         return v
     low, high = SIGNALS[signal].valid
     return np.where((v > low) & (v <= high), v, np.nan)
@@ -95,14 +84,15 @@ def pick_of(group: ColumnGroup, t: Floats, sample: Rows) -> Pick:
         return replace(pick, convert=lambda t, v, rows: (t, np.where(np.abs(v) > 0, 1.0, np.nan)))
     scale, unit = scale_of(signal, group.unit, sample.numbers[group.columns[0]])
     pick = replace(pick, stream=replace(stream, unit=unit), convert=_converter(signal, scale, False))
-    if signal == "ibi" and group.unit.lower() != (
-        read_as := {1: "ms", 1000: "s"}.get(round(scale), group.unit)
-    ):
-        pick = pick.because(f"the intervals are in {read_as}", "their values fit a heart in no other unit")
-    if signal == "spo2" and scale != 1:
-        pick = pick.because("SpO2 is a fraction", "its usual value is not above 1")
-    if signal in ("eda", "temperature") and not unit:
-        pick = pick.because(f"{signal} is in {SIGNALS[signal].unit}", "it names no unit, and its values fit")
+    if (row := signal_named(signal)).has_marks:
+        told = scale_of(signal, group.unit, np.empty(0))[0]
+        read_as = next(
+            (each for each in row.comes_in if scale_of(signal, each, np.empty(0))[0] == scale), unit
+        )
+        if scale != told or (row.comes_in and not group.unit):
+            pick = pick.because(f"{signal} is read as {read_as}", "its values fit no other unit")
+    elif row.unit and row.comes_in and not unit:
+        pick = pick.because(f"{signal} is in {row.unit}", "it names no unit, and its values fit")
     t, v = as_recorded(*pick.samples(t, sample))
     if signal == "eda" and len(t) >= 3 and (step_s := float(np.median(np.diff(t)))) > 1 / MIN_WAVEFORM_HZ:
         return replace(pick, stream=replace(pick.stream, rate_hz=1 / step_s))  # the evaluator goes by it

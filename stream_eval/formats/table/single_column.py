@@ -67,7 +67,8 @@ def _could_be_intervals(values: Floats) -> bool:
     """A start time above a column of samples, for one, is longer than any interval."""
     if not (values > 0).any() or values.min() < 0:
         return False
-    intervals_ms = values[values > 0] * interval_scale("", values)
+    # Only a name makes them microseconds: a pulse's raw counts are just as large.
+    intervals_ms = values[values > 0] * max(1.0, interval_scale("", values))
     return _mostly_possible(intervals_ms / 1000) and intervals_ms[0] <= SIGNALS["ibi"].valid[1]
 
 

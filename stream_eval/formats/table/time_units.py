@@ -8,20 +8,13 @@ from stream_eval.errors import InputError
 from stream_eval.events import Floats
 from stream_eval.formats.base import Context, Inference
 from stream_eval.formats.table.rows import Table
-from stream_eval.signals import PPG_SIGNALS, TEXT_SIGNALS
+from stream_eval.signals import SIGNALS, TEXT_SIGNALS, signal_named
+from stream_eval.units import SECONDS, known_unit
 
-UNIT_S = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9, "min": 60.0, "h": 3600.0}
 EPOCH_S = (4e8, 5e9)  # 1982 to 2128: so narrow that the magnitude tells the unit
 RATE_TOLERANCE = 0.1  # of a stated rate; units differ far more
 SERIAL_DAYS = (30_000, 70_000)  # 1982 to 2091, as a spreadsheet counts days
-# Rows a second, for the fastest signal in the table. Where both seconds and milliseconds fit, we ask.
-WAVEFORM_HZ = {
-    **dict.fromkeys(("ecg", "eeg"), (8.0, 5000.0)),
-    **dict.fromkeys(PPG_SIGNALS, (8.0, 2100.0)),
-    **dict.fromkeys(("acc", "gyro", "mag"), (0.9, 1700.0)),
-    "eda": (0.2, 2100.0),
-}
-_UNIT_AS_NAME = {"ms": "ms", "millis": "ms", "seconds": "s", "sec": "s", "secs": "s"}
+FASTEST_READING_HZ = 500.0
 INTERVAL_HZ = (0.1, 5.0)
 SLOWEST_STEP_S = 100.0  # of a pulse rate or an oximeter
 HELD_ROWS = 10  # a rate that stands for this many rows on average may be logged many times a second
@@ -32,23 +25,23 @@ ROUNDING = 1e-3  # of times written with six decimals, and of the rate that they
 def epoch_unit(value: float) -> str:
     """The unit in which this is a Unix time of our years. Empty if there is none."""
     return next(
-        (unit for unit in ("s", "ms", "us", "ns") if EPOCH_S[0] < value * UNIT_S[unit] < EPOCH_S[1]), ""
+        (unit for unit in ("s", "ms", "us", "ns") if EPOCH_S[0] < value * SECONDS[unit] < EPOCH_S[1]), ""
     )
 
 
 def per_second(unit: str) -> float:
     if unit.endswith("hz"):
         return float(unit[:-2])
-    return 1 / UNIT_S[unit] if UNIT_S[unit] > 1 else round(1 / UNIT_S[unit])
+    return 1 / SECONDS[unit] if SECONDS[unit] > 1 else round(1 / SECONDS[unit])
 
 
 def unit_of(table: Table, column: int, context: Context, signals: Collection[str]) -> tuple[str, Inference]:
     name, values = table.layout.names[column], table.sample.numbers[column]
     values = values[np.isfinite(values)]
     told, rate = context.settings.get("time_unit", ""), context.settings.get("rate")
-    stated = name.unit.lower() if name.unit.lower() in UNIT_S else _UNIT_AS_NAME.get(name.key)
+    stated = known_unit(name.unit, like="s") or (known_unit(name.key, like="s") if len(name.key) > 1 else "")
     guessed = False
-    if told in UNIT_S or told == "excel" or told.endswith("hz"):
+    if told in SECONDS or told == "excel" or told.endswith("hz"):
         unit, reason = told, "--read or the format says so"
     elif stated:
         unit, reason = stated, "its name says so"
@@ -66,7 +59,7 @@ def unit_of(table: Table, column: int, context: Context, signals: Collection[str
 def _unit_at_rate(values: Floats, rate_hz: float) -> str:
     lag = max(1, len(values) // 4)
     step = abs(float(np.median(values[lag:] - values[:-lag]))) / lag
-    units = (*UNIT_S, f"{rate_hz:g}hz")
+    units = (*SECONDS, f"{rate_hz:g}hz")
     return next((unit for unit in units if abs(step / per_second(unit) * rate_hz - 1) < RATE_TOLERANCE), "")
 
 
@@ -75,15 +68,20 @@ def _by_pace(table: Table, column: int, signals: Collection[str]) -> tuple[str, 
     times = table.sample.numbers[column]
     distinct = np.unique(times[np.isfinite(times)])
     step = float(np.median(np.diff(distinct))) if len(distinct) > 1 else 0.0
-    waveform = next((signal for signal in WAVEFORM_HZ if signal in signals), "")
-    if SERIAL_DAYS[0] < np.median(distinct) < SERIAL_DAYS[1] and 0 < step < (1e-5 if waveform else 2e-3):
+    # The fastest signal sets the pace of the rows. Where both seconds and milliseconds fit it, we ask.
+    paces = [(row.rates_hz, row.name) for row in SIGNALS.values() if row.rates_hz and row.name in signals]
+    rates_hz, waveform = max(paces, default=((0.0, 0.0), ""))
+    # As seconds, such steps would be faster than any signal in the table comes.
+    if SERIAL_DAYS[0] < np.median(distinct) < SERIAL_DAYS[1] and 0 < step < 1 / (
+        rates_hz[1] or FASTEST_READING_HZ
+    ):
         return "excel", "its values are dates of these years as a spreadsheet counts them"
     if not step or all(signal in TEXT_SIGNALS for signal in signals):
         return "s", "it names no unit, and nothing in the table suggests another"
     if waveform:
         # A packet's samples may share a stamp, or have none.
         rows = int(table.sample.with_numbers().sum())
-        fitting = _fitting(step * min(1.0, len(distinct) / rows), *WAVEFORM_HZ[waveform])
+        fitting = _fitting(step * min(1.0, len(distinct) / rows), *rates_hz)
         fitting = [] if step == 1 and len(distinct) > rows / 2 else fitting  # sample numbers
     elif "ibi" in signals:
         fitting = _fitting(step, *INTERVAL_HZ)
@@ -116,7 +114,7 @@ def _fitting(step: float, slowest_hz: float, fastest_hz: float) -> list[str]:
 
 def _changes_like_a_pulse(table: Table, column: int, signals: Collection[str], step: float) -> bool:
     """No pulse rate or saturation changes ten times a second, so then the steps are not milliseconds."""
-    if step >= SLOWEST_STEP_S or not {"hr", "spo2"} & set(signals):
+    if step >= SLOWEST_STEP_S or not any(signal_named(each).has_marks for each in signals):
         return False
     others = [values[np.isfinite(values)] for i, values in table.sample.numbers.items() if i != column]
     rows = max(map(len, others), default=0)

@@ -53,7 +53,7 @@ def test_shimmer_units_with_dates_for_times_and_resistance_for_conductance(tmp_p
         saved(tmp_path, shimmer(columns, unit=unit), f"Session1_{unit}_Calibrated_SD.csv")
     found = read(tmp_path, timezone="Europe/Berlin")
     assert set(found.streams) == {"shimmer_left/eda", "shimmer_right/eda"}
-    assert found["shimmer_left/eda"].t[0] == T0 and found["shimmer_left/eda"].stream.unit == "kOhms"
+    assert found["shimmer_left/eda"].t[0] == T0 and found["shimmer_left/eda"].stream.unit == "kOhm"
 
 
 def test_shimmers_uncalibrated_export_is_named(tmp_path):
@@ -95,7 +95,7 @@ def test_biopac_text_is_timed_by_its_period_and_named_by_label_and_unit(tmp_path
     found = read(saved(tmp_path, text, "a.txt"))
     assert found.signals == {"ecg_r_r", "ecg", "trigger", "temperature", "hr", "ppg_ir"}
     assert found["ecg"].t.tolist() == [i / 200 for i in range(9)] and found["ecg"].v[-1, 0] == 1
-    assert found["temperature"].stream.unit == "°F" and found["ecg"].stream.clock == "shared"
+    assert found["temperature"].stream.unit == "degF" and found["ecg"].stream.clock == "shared"
 
 
 def test_biopac_text_as_a_german_spreadsheet_saves_it(tmp_path):
