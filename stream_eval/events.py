@@ -1,5 +1,6 @@
 """The vocabulary: everything the evaluator is ever told. All of it is immutable and can be journalled."""
 
+from collections.abc import MutableSequence
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any, Literal, TypeAlias
@@ -141,6 +142,16 @@ class Notice:
     device: str = ""
     code: str = ""
     """What kind of notice it is, such as `clock-step`. Programs match on this, never on the text."""
+    withdraws: tuple[str, ...] = ()
+    """For each of these codes, the device's latest notice of that kind has stopped being true. A notice
+    with no text does nothing else, and is never listed."""
+
+    def withdraw_from(self, notices: "MutableSequence[Notice]", but: str = "") -> None:
+        """Remove the notices that this one withdraws, except those with the code `but`."""
+        for code in self.withdraws:
+            places = [n for n, each in enumerate(notices) if (each.device, each.code) == (self.device, code)]
+            if places and code != but:
+                del notices[places[-1]]
 
 
 @dataclass(frozen=True, slots=True)

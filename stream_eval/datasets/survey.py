@@ -30,7 +30,7 @@ def survey(dataset: Dataset, export: Export | None = None) -> Survey:
 
 def _of_feed(feed: Feed, export: Export | None, stop: threading.Event) -> Survey:
     intakes: dict[Stream, Intake] = {}
-    notices = []
+    notices: list[Notice] = []
     write = export.write if export else lambda samples: None
     for event in feed():
         if stop.is_set():
@@ -42,7 +42,8 @@ def _of_feed(feed: Feed, export: Export | None, stop: threading.Event) -> Survey
         elif isinstance(event, Gap):
             intakes[event.stream].lost += event.lost
         elif isinstance(event, Notice):
-            notices.append(event)
+            event.withdraw_from(notices, but="link-lost")
+            notices += [event] if event.text else []
     for stream, intake in intakes.items():
         write(intake.flush())
         if dropped := intake.late + intake.unusable:

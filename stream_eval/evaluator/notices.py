@@ -24,20 +24,22 @@ class Log:
     def __init__(self) -> None:
         self.recent: deque[Notice] = deque(maxlen=SHOWN_NOTICES)
         self._kept: list[Notice] = []
-        self._counts = dict.fromkeys(("info", "warning", "error"), 0)
+        self._dropped = 0
 
     def add(self, notice: Notice) -> None:
+        notice.withdraw_from(self.recent)
+        notice.withdraw_from(self._kept, but="link-lost")  # A report counts the times that a link was lost.
+        if not notice.text:
+            return
         self.recent.append(notice)
-        self._counts[notice.level] += 1
-        if self._counts[notice.level] <= MAX_NOTICES:
+        if sum(each.level == notice.level for each in self._kept) < MAX_NOTICES:
             self._kept.append(notice)
+        else:
+            self._dropped += 1
 
     def kept(self) -> list[Notice]:
-        dropped = sum(self._counts.values()) - len(self._kept)
-        more = (
-            [Notice(f"{dropped:,} more notices are not listed.", code="notices-dropped")] if dropped else []
-        )
-        return [*self._kept, *more]
+        more = Notice(f"{self._dropped:,} more notices are not listed.", code="notices-dropped")
+        return [*self._kept, more] if self._dropped else list(self._kept)
 
 
 def gone_silent(name: str, streams: Sequence[Stream]) -> Notice:

@@ -1,3 +1,4 @@
+from stream_eval.evaluator import Evaluator
 from stream_eval.events import Notice
 from stream_eval.reports.dropouts import condensed
 
@@ -18,3 +19,22 @@ def test_dropouts_are_counted_and_other_news_is_kept():
         "no-answer",
         "gone-silent",
     ]
+
+
+def test_a_withdrawn_warning_leaves_the_screen_and_the_result():
+    evaluator = Evaluator()
+    for notice in (
+        Notice("No answer.", "warning", "h10", "no-answer"),
+        Notice("No answer.", "warning", "cyton", "no-answer"),
+        Notice("No ECG.", "warning", "h10", "no-ecg"),
+        Notice("Lost.", "warning", "h10", "link-lost"),
+        Notice("Back.", "info", "h10", "link-up", withdraws=("no-answer", "link-lost")),
+        Notice("", device="h10", withdraws=("no-ecg", "never-said")),
+    ):
+        evaluator.push(notice)
+    assert [(n.device, n.code) for n in evaluator.snapshot().notices] == [
+        ("cyton", "no-answer"),
+        ("h10", "link-up"),
+    ]
+    said = [n.text for n in condensed(evaluator.finish().notices) if n.device]
+    assert said == ["No answer.", "The link to h10 was lost once, and came back."]

@@ -18,7 +18,7 @@ api = pytest.importorskip("brainflow.board_shim")
 
 @pytest.mark.parametrize(
     ("name", "preset", "burst_s"),
-    [("cyton", 0, 0.48), ("cyton-daisy", 0, 0.02), ("ganglion", 0, 0.1), ("muse-s", 2, 0.1)],
+    [("cyton", 0, 0.48), ("cyton-daisy", 0, 0.02), ("ganglion", 0, 0.1), ("muse-s", 0, 0.1)],
 )
 def test_time_and_loss_come_from_the_counter(name, preset, burst_s):
     board, rng = BOARDS[name], np.random.default_rng(0)
@@ -41,11 +41,81 @@ def test_time_and_loss_come_from_the_counter(name, preset, burst_s):
     polls = np.flatnonzero(np.diff(rows[description["timestamp_channel"]] // 0.05)) + 1
     for block in np.split(rows, polls, axis=1):
         heard.events += table.read(block)
-    stream = "d/ppg_ir" if preset else "d/ecg"
+    stream = "d/ecg"
     error_s = heard.t(stream) - taken[kept]
     assert lost(heard, stream) == np.sum(~kept[: np.flatnonzero(kept)[-1]])
     assert np.diff(heard.t(stream)).min() > 0.99 / true_hz
     assert np.abs(error_s).max() < 0.1 and np.ptp(error_s[len(error_s) // 2 :]) < 0.03
+
+
+def muse_rows(pulse, lights):
+    """The PPG table as BrainFlow's driver fills it: all of a packet whenever two lights have sent."""
+    packet, sent, packets, last_s = np.zeros((6, 6)), set(), [], 1000.0
+    for number, samples in enumerate(pulse.reshape(-1, 6), 1):
+        for light in lights:
+            packet[1 + light] = samples + 10_000 * (light - 1)
+            sent.add(light)
+            if len(sent) == 2:
+                now_s = 1000 + number * 6 / 64 + 0.002 * light
+                packet[4] = np.linspace(last_s, now_s, 7)[1:]
+                packets.append(packet.copy())
+                sent, last_s = set(), now_s
+    return np.hstack(packets)
+
+
+@pytest.mark.parametrize("lights", [(0, 1, 2), (1, 2, 0), (2, 0, 1), (0, 1)])
+def test_a_muses_pulse_comes_once_and_at_its_time(lights):
+    pulse = np.random.default_rng(0).integers(200_000, 201_000, 64 * 30).astype(float)
+    description = api.BoardShim.get_board_descr(api.BoardIds.MUSE_2_BOARD.value, 2)
+    table, heard = PresetReader("d", BOARDS["muse-2"], 2, description, None), Heard()
+    rows = muse_rows(pulse, lights)
+    rows = rows[:, rows[2] > 0]  # Before the middle light has sent, its row is zeros.
+    for block in np.array_split(rows, 700, axis=1):
+        heard.events += table.read(block)
+    assert heard.values("d/ppg_ir") == pulse.tolist() and not lost(heard, "d/ppg_ir")
+    assert np.abs(heard.t("d/ppg_ir") - 1000 - np.arange(1, len(pulse) + 1) / 64).max() < 0.1
+
+
+class Headset(api.BoardShim):
+    """Stands in for the radio boards' drivers, with the habits that BrainFlow's source shows."""
+
+    commands, number = (), 0
+
+    def prepare_session(self):
+        self.began = time.time()
+
+    def config_board(self, command):
+        self.commands += (command,)
+
+    def start_stream(self):
+        pass
+
+    def get_board_data(self, preset):
+        description = self.get_board_descr(self.board_id, preset)
+        rows = np.zeros((description["num_rows"], 20))
+        rows[description["timestamp_channel"]] = time.time()
+        is_ganglion = description["name"] == "Ganglion"
+        if is_ganglion:
+            rows[0], self.number = (self.number + np.arange(20)) // 2 % 100, self.number + 20
+        misread = is_ganglion and self.input_json.count(b"fw:auto") == 0  # This one has firmware 2.
+        rows[description.get("eeg_channels", [])] = -1e5 if misread else 40
+        rows[description.get("accel_channels", [])[2:]] = "n" in self.commands or not is_ganglion
+        return rows
+
+
+async def test_an_older_ganglion_is_decoded_and_its_accelerometer_is_on(monkeypatch):
+    monkeypatch.setattr(api, "BoardShim", Headset)
+    async with listen("brainflow://ganglion?ecg=0") as heard:
+        await heard.until(lambda: heard.values("d/acc"))
+    assert set(heard.values("d/ecg")) == {40} and heard.values("d/acc")[:3] == [0, 0, 1]
+
+
+async def test_an_athena_is_a_board_of_its_own(monkeypatch):
+    monkeypatch.setattr(api, "BoardShim", Headset)
+    async with listen("brainflow://muse-s-athena") as heard:
+        await heard.until(lambda: heard.values("d/optics"))
+    assert set(heard.streams) == {"d/eeg", "d/acc", "d/gyro", "d/optics"}
+    assert heard.source._shim.board_id == api.BoardIds.MUSE_S_ATHENA_BOARD and not heard.source._shim.commands
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")

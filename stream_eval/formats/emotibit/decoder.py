@@ -1,7 +1,7 @@
 """The one decoder of raw EmotiBit packets, whether they come from a file, UDP or MQTT."""
 
 import codecs
-from collections import Counter
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from datetime import tzinfo
@@ -30,6 +30,7 @@ __all__ = ["Decoder", "looks_raw"]
 
 MAX_LINE_BYTES = 65_536  # more than a datagram holds
 MAX_HELD_S = 300.0  # of a file's samples. Syncs that are further off are looked for, to keep memory flat
+SHOWN_SAMPLES = 250  # While a live stream waits, this many of each tag can be shown: 10 s of a PPG.
 
 _TEXTUAL = SYNC_TAGS | {tag_id(code): code for code in ("UN", "LM", "TX", "DO", "DC")}
 _TEXTUAL_TABLE = tag_table(_TEXTUAL.values())
@@ -85,6 +86,7 @@ class Decoder:
         self._counts: Counter[str] = Counter()
         self._first_damaged = 0
         self._events: list[Event] = []
+        self._undated: dict[int, deque[float]] = defaultdict(lambda: deque(maxlen=SHOWN_SAMPLES))
 
     def feed(self, lines: bytes) -> list[Event]:
         """A line counts once its newline has come."""
@@ -96,6 +98,16 @@ class Decoder:
         if whole:
             self._read(with_cut_lines_ended(data[:whole]))
         return self._collect()
+
+    def held(self) -> list[Chunk]:
+        """The latest samples of each waveform that waits for time syncs, roughly timed for display."""
+        shown = []
+        for number, values in self._undated.items():
+            tag, track = self._tracks[number]
+            if track.rate_hz and self._timing.kind is None:
+                t = self._now_s - np.arange(len(values))[::-1] / track.rate_hz
+                shown.append(chunk(tag.stream(self._device), t, values))
+        return shown
 
     def flush(self) -> list[Event]:
         """The end: whatever was held back, and the totals of what went wrong."""
@@ -186,8 +198,10 @@ class Decoder:
         ms, length, values = stretch.ms.take(places), lines.length.take(rows), lines.samples(rows)
         value_at = np.concatenate(([0], length.cumsum()))
         for start, stop in pairwise(np.flatnonzero(np.diff(tags, prepend=-1, append=-1)).tolist()):
-            _, track = self._tracks[int(tags[start])]
-            track.push(ms[start:stop], length[start:stop], values[value_at[start] : value_at[stop]])
+            tag, its_values = int(tags[start]), values[value_at[start] : value_at[stop]]
+            self._tracks[tag][1].push(ms[start:stop], length[start:stop], its_values)
+            if not self._later and self._timing.kind is None:
+                self._undated[tag].extend(its_values)
         self._advance(int(stretch.now_ms[-1]))
 
     def _advance(self, now_ms: int) -> None:

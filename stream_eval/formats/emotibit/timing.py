@@ -18,7 +18,7 @@ from stream_eval.formats.emotibit.sync import Sync
 
 AHEAD_S = 60.0  # later syncs than this add little to a sample's time
 SURE_S = 0.02  # live samples wait until the doubt about the rate costs them no more than this
-WAIT_S = 16.0  # three exchanges. The wait after a break, and at the start the wait that needs no explaining
+WAIT_S = 16.0  # After a break, samples wait for three exchanges at most.
 UNASKED_WAIT_S = 60.0  # at the start, where no request comes either, as from a relay that drops them
 SYNC_WAIT_S = 120.0  # for the first sync, and again for the rate: a crowded network lets few through
 SLEW = 500e-6  # as in NTP; it changes a heart rate by less than 0.05 bpm
@@ -28,6 +28,11 @@ REBOOT_S = 2.0  # less than any reboot takes, so that a later sync can only move
 KEPT_S = 300.0  # of the map, for samples that are backdated or held
 NOTABLE_DRIFT = 0.002  # ten times a bad crystal's
 DOUBTFUL_S = 0.2  # more than the tolerance within which beats are matched
+AWAITED = Notice(
+    "The EmotiBit is sending. Scoring begins once its time syncs have dated the samples, usually within "
+    "30 s, and none is lost meanwhile.",
+    code="sync-awaited",
+)
 
 
 class TimeMap:
@@ -91,6 +96,8 @@ class Timing:
 
     def start(self, now_s: float) -> None:
         self._since_s = now_s
+        if self._live:
+            self.notices.append(AWAITED)
 
     def resume(self, now_s: float, restarted_after_s: float | None = None) -> None:
         """After a restart, or a silence that may have hidden one, nothing is trusted until a fresh sync."""
@@ -112,7 +119,6 @@ class Timing:
         if self.kind is not None:
             self.release()
             return
-        self._say_once("Time syncs are slow to come. Samples wait for them.", "info", "sync-awaited")
         if self._fit.count:
             deadline_s = self._fit.first_s + SYNC_WAIT_S
         else:
@@ -140,6 +146,8 @@ class Timing:
         """Wait no longer, and time the samples by the syncs that there are."""
         if self.until_s == math.inf:
             return
+        if self._live and self.kind is None:
+            self.notices.append(Notice("", withdraws=(AWAITED.code,)))
         self._settle(math.inf)
         self.until_s = math.inf
         if self.kind is None:

@@ -26,8 +26,13 @@ REFUSALS = {
     polar.SMALL_MTU: "this computer's Bluetooth allows only small packets; try another adapter",
     polar.CHARGING: "it is charging",
 }
-# Headsets that only BrainFlow can read, by how their names begin.
-BOARDS = {"Ganglion": "ganglion", "Simblee": "ganglion", "MuseS": "muse-s", "Muse": "muse-2"}
+# Only BrainFlow can read these headsets. A Muse S and an Athena advertise alike, so both are offered.
+BOARDS_BY_NAME = {
+    ("Ganglion", "Simblee"): ["ganglion"],
+    ("MuseAthena", "Muse Athena"): ["muse-s-athena"],
+    ("MuseS",): ["muse-s", "muse-s-athena"],
+    ("Muse",): ["muse-2"],
+}
 
 
 class MeasurementReader(Protocol):
@@ -185,8 +190,10 @@ async def search(address: Address) -> list[Sighting]:
     for each in sorted(seen, key=lambda each: each.name):
         is_unique = each.name and [other.name for other in seen].count(each.name) == 1
         location = quote(each.name if is_unique else each.device.address, safe=":")
-        if board := next((board for start, board in BOARDS.items() if each.name.startswith(start)), ""):
-            sightings.append(Sighting(board, each.name, f"brainflow://{board}?name={quote(each.name)}"))
+        if boards := next(
+            (its for starts, its in BOARDS_BY_NAME.items() if each.name.startswith(starts)), []
+        ):
+            sightings += [Sighting(b, each.name, f"brainflow://{b}?name={quote(each.name)}") for b in boards]
         elif standard.OXIMETER_SERVICE in each.services:
             sightings.append(Sighting("oximeter", each.name, f"ble://{location}{options}"))
         elif standard.HEART_RATE_SERVICE in each.services:

@@ -31,6 +31,7 @@ NO_CYTON = (
     "the board does not answer. Set its switch to PC and the dongle's to GPIO 6, and check the battery."
 )
 NO_HEADSET = "it does not answer. Switch it and Bluetooth on, and close any app that is connected to it."
+ATHENA = " If it is a Muse S Athena, give the board muse-s-athena."
 
 
 class BrainFlowSource(Link):
@@ -60,6 +61,7 @@ class BrainFlowSource(Link):
         ]
         options = api.BrainFlowInputParams()
         options.serial_port, options.serial_number = self._port, address.query.get("name", "")
+        options.other_info = board.other_info
         self._shim = api.BoardShim(board_id, options)
         # BrainFlow blocks. With one thread, a release waits for the call that was under way.
         self._thread = ThreadPoolExecutor(1)
@@ -92,7 +94,7 @@ class BrainFlowSource(Link):
 
     async def _poll(self) -> None:
         for table in self._tables:
-            table.clock.interrupt()
+            table.interrupt()
         heard_at, is_first = time.monotonic(), True
         while time.monotonic() - heard_at < SILENT_S:
             await asyncio.sleep(POLL_S)
@@ -108,7 +110,7 @@ class BrainFlowSource(Link):
 
     def _explain(self, code: str) -> LinkDown:
         if not self._board.is_serial:
-            return LinkDown("no-answer", NO_HEADSET)
+            return LinkDown("no-answer", NO_HEADSET + (ATHENA if self._board is BOARDS["muse-s"] else ""))
         if _is_forbidden(self._port):
             return LinkDown("port-permission", PERMISSION)
         if code in ("UNABLE_TO_OPEN_PORT_ERROR", "SET_PORT_ERROR", "PORT_ALREADY_OPEN_ERROR"):

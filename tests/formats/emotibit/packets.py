@@ -31,7 +31,11 @@ class Decoded:
             decoder = Decoder("emotibit", zone, signals)
             events = [e for a, b in pairwise([0, *sorted(cuts), len(data)]) for e in decoder.feed(data[a:b])]
             events += decoder.flush()
-        self.codes = {e.code: e.level for e in events if isinstance(e, Notice)}
+        notices = []
+        for notice in (e for e in events if isinstance(e, Notice)):
+            notice.withdraw_from(notices)
+            notices += [notice] if notice.text else []
+        self.codes = {e.code: e.level for e in notices}
         self.warnings = {code for code, level in self.codes.items() if level == "warning"}
         chunks, self.lost = defaultdict(list), defaultdict(list)
         for event in events:
@@ -39,7 +43,7 @@ class Decoded:
                 chunks[event.stream.origin].append(event)
             elif isinstance(event, Gap):
                 self.lost[event.stream.origin].append(event.lost)
-        self.notices = " ".join(sorted(e.text for e in events if isinstance(e, Notice)))
+        self.notices = " ".join(sorted(e.text for e in notices))
         self.stream = {tag: parts[0].stream for tag, parts in chunks.items()}
         self.t = {tag: np.concatenate([c.t for c in parts]) for tag, parts in chunks.items()}
         self.raw_t = {tag: np.concatenate([c.raw_t for c in parts]) for tag, parts in chunks.items()}

@@ -49,8 +49,12 @@ def test_a_real_file_with_slow_syncs_and_a_counter_wrap(data):
 def test_samples_come_out_as_soon_as_two_good_syncs_have():
     decoder, lines = Decoder("emotibit", None), device(8)
     synced = rows_of(lines, "AK")[1]
-    assert decoder.feed("".join(lines[:synced]).encode()) == []
-    assert decoder.feed(lines[synced].encode())[0].v[0, 0] == 0
+    first = rows_of(lines)[4]  # A few packets must bear each other out.
+    assert [each.code for each in decoder.feed("".join(lines[:first]).encode())] == ["sync-awaited"]
+    assert [(each.stream.signal, each.v[0, 0]) for each in decoder.held()] == [("ppg_ir", 0)]
+    assert decoder.feed("".join(lines[first:synced]).encode()) == []
+    withdrawal, samples, *_ = decoder.feed(lines[synced].encode())
+    assert (withdrawal.withdraws, samples.v[0, 0], decoder.held()) == (("sync-awaited",), 0, [])
     assert decoder.feed(lines[synced + 1].encode())[0].v[:, 0].tolist() == [6120, 6160]
 
 
