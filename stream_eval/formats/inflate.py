@@ -1,13 +1,14 @@
 """Compressed bytes as a stream.
 
-ISA-L inflates twice as fast as zlib and deflates five times as fast. On a platform for which it is not
-built, such as Windows on Arm, the standard library's modules of the same interface stand in.
+ISA-L inflates three times as fast as `zipfile`, and deflates five times as fast. On a platform for which it
+is not built, such as Windows on Arm, the standard library's modules of the same interface stand in.
 """
 
 import io
 import zipfile
 from collections.abc import Generator
-from typing import IO, TYPE_CHECKING, cast
+from copy import copy
+from typing import IO, TYPE_CHECKING, Any, cast
 
 if TYPE_CHECKING:
     import gzip
@@ -20,7 +21,7 @@ else:
         import gzip
         import zlib
 
-__all__ = ["Pieces", "gunzipped", "open_member", "stream_of", "zlib"]
+__all__ = ["Pieces", "as_stored", "gunzipped", "open_member", "stream_of", "zlib"]
 
 PIECE_BYTES = 2**22
 FIRST_PIECE_BYTES = 2**16  # most readers want only the first lines, to recognise a format
@@ -61,15 +62,40 @@ def stream_of(pieces: Pieces) -> IO[bytes]:
     return cast(IO[bytes], _Joined(pieces))
 
 
-def open_member(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> IO[bytes]:
+def as_stored(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> IO[bytes]:
+    """A member's bytes as they lie in the zip, neither inflated nor checked."""
+    plain: Any = copy(entry)
+    plain.compress_type, plain.file_size, plain.CRC = zipfile.ZIP_STORED, entry.compress_size, None
     try:
-        stream = archive.open(entry)
+        return archive.open(plain)
     except NotImplementedError as error:
         raise zipfile.BadZipFile(str(error)) from error
-    if entry.compress_type == zipfile.ZIP_DEFLATED:
-        # `zipfile` has no public way to choose its inflater. Were this name to change, it would use its own.
-        vars(stream)["_decompressor"] = zlib.decompressobj(-zlib.MAX_WBITS)
-    return stream
+
+
+def _unzipped(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> Pieces:
+    """A stored or deflated member, checked against the size and the CRC that the zip's directory gives."""
+    inflater = zlib.decompressobj(-zlib.MAX_WBITS) if entry.compress_type == zipfile.ZIP_DEFLATED else None
+    done, crc, wanted = 0, 0, FIRST_PIECE_BYTES
+    with as_stored(archive, entry) as stored:
+        while done < entry.file_size:
+            if inflater:
+                # Input that is left over gets copied, so about twice what a piece needs is enough to read.
+                enough = min(wanted, 2 * wanted * entry.compress_size // entry.file_size + 1)
+                packed = inflater.unconsumed_tail
+                packed += stored.read(max(0, enough - len(packed)))
+                piece = inflater.decompress(packed, wanted)
+            else:
+                piece = packed = stored.read(wanted)
+            if not piece and (not packed or (inflater and inflater.eof)):
+                raise EOFError("it is cut short")
+            done, crc, wanted = done + len(piece), zlib.crc32(piece, crc), min(2 * wanted, PIECE_BYTES)
+            if done >= entry.file_size and (done, crc) != (entry.file_size, entry.CRC):
+                raise zipfile.BadZipFile("its checksum is wrong")
+            yield piece
+
+
+def open_member(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> IO[bytes]:
+    return stream_of(_unzipped(archive, entry))
 
 
 def gunzipped(packed: IO[bytes]) -> Pieces:

@@ -3,12 +3,11 @@
 import hashlib
 import posixpath
 import zipfile
-from copy import copy
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from stream_eval.formats.files import BLOCK_BYTES, File
+from stream_eval.formats.inflate import as_stored
 from stream_eval.formats.members import members
 from stream_eval.recording.run_folder import LOOSE_JOURNAL
 
@@ -28,7 +27,7 @@ def files_of(path: Path) -> dict[str, File]:
 def without_crc(file: File, path: Path) -> File:
     """The journal in the zip at `path`, to be read to its end although the zip's CRC may be wrong.
 
-    `zipfile` withholds the last read of a damaged file, which would cost a salvage its last intact frames.
+    A damaged file's last piece is otherwise withheld, which would cost a salvage its last intact frames.
     """
     if not zipfile.is_zipfile(path):
         return file
@@ -36,9 +35,7 @@ def without_crc(file: File, path: Path) -> File:
     entry = next((each for each in archive.infolist() if each.filename == file.name), None)
     if entry is None or entry.compress_type != zipfile.ZIP_STORED:
         return file
-    unchecked: Any = copy(entry)
-    unchecked.CRC = None
-    return replace(file, opener=lambda: archive.open(unchecked))
+    return replace(file, opener=lambda: as_stored(archive, entry))
 
 
 def checksum(file: File) -> str:
