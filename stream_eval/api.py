@@ -43,6 +43,7 @@ from stream_eval.text import file_name
 
 MAX_LAG_LIMITS_S = (0.5, 3600.0)
 EPOCH_LIMITS_S = (1.0, 600.0)
+HRV_WINDOW_LIMITS_S = (10.0, 600.0)
 LEAD_S = 15.0  # beyond the search range: how early a replay gives the reference, so that no step waits for it
 
 
@@ -57,6 +58,8 @@ def evaluate(
     from_s: float | None = None,
     to_s: float | None = None,
     epoch_s: float | None = None,
+    hrv_window_s: float | None = None,
+    hrv_cleaning: bool | None = None,
     notes: NotesChoice | None = None,
     device: str | None = None,
     reference: str | None = None,
@@ -82,6 +85,8 @@ def evaluate(
         "from_s": from_s,
         "to_s": to_s,
         "epoch_s": epoch_s,
+        "hrv_window_s": hrv_window_s,
+        "hrv_cleaning": hrv_cleaning,
         "notes": notes,
     }
     specs, tables = _named(algorithms), _named(predictions)
@@ -194,6 +199,12 @@ def _check(settings: Settings) -> None:
         raise InputError("--offset is a number of seconds: the reference's timestamp minus the device's.")
     if settings.epoch_s is not None and not EPOCH_LIMITS_S[0] <= settings.epoch_s <= EPOCH_LIMITS_S[1]:
         raise InputError("--epoch is in seconds, from {:g} to {:g}.".format(*EPOCH_LIMITS_S))
+    if (
+        not HRV_WINDOW_LIMITS_S[0]
+        <= (60 if settings.hrv_window_s is None else settings.hrv_window_s)
+        <= HRV_WINDOW_LIMITS_S[1]
+    ):
+        raise InputError("--hrv-window is in seconds, from {:g} to {:g}.".format(*HRV_WINDOW_LIMITS_S))
     for option, seconds in (("--from", settings.from_s), ("--to", settings.to_s)):
         if seconds is not None and not 0 <= seconds < math.inf:
             raise InputError(f"{option} is in seconds from the device's first sample, so 0 or more.")

@@ -64,6 +64,8 @@ class Stream:
     """The source's own name for it, such as an EmotiBit tag or an LSL stream name."""
     window_s: float = 0.0
     """The length of the windows in which `algorithm` was run; 0 if it was not run here."""
+    all_day: bool = False
+    """It comes from a watch's all-day log, so the run is as long as the other side's recording."""
 
     @property
     def name(self) -> str:
@@ -213,3 +215,7 @@ class Settings:
     """The span to score, in seconds from the device's first sample."""
     epoch_s: float | None = None
     """The length of an epoch, in place of each signal's own. HRV keeps its windows."""
+    hrv_window_s: float | None = None
+    hrv_cleaning: bool = True
+    steps_only: bool = False
+    """The run is its steps from first to last, as a study file has it, and not all that was recorded."""

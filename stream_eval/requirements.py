@@ -78,7 +78,8 @@ class Requirement:
             if shown := self.missed_by(value):
                 yield f"{score.scored} has {shown} against {reference}"
             if score.no_pass:
-                yield f"no pass against {reference}, as {score.no_pass}"
+                excuse = f" (to leave out its late start or early stop, give {score.excused_by})"
+                yield f"no pass against {reference}, as {score.no_pass}{excuse if score.excused_by else ''}"
 
 
 def parse_requirement(text: str, algorithms: Sequence[str] = (), further: Sequence[str] = ()) -> Requirement:

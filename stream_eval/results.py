@@ -12,7 +12,7 @@ import msgspec
 from msgspec import Struct
 
 from stream_eval.errors import import_extra
-from stream_eval.events import Floats, Notice
+from stream_eval.events import DEVICE, Floats, Notice, Settings
 from stream_eval.timeline import Timeline
 
 if TYPE_CHECKING:
@@ -22,6 +22,20 @@ if TYPE_CHECKING:
 State: TypeAlias = Literal["searching", "locked", "holding", "off"]
 Basis: TypeAlias = Literal["shared", "manual", "motion", "pulse", "beats", "eda"]
 Convention: TypeAlias = Literal["beats", "clock"]
+MethodName: TypeAlias = Literal[
+    "readings", "variability", "skin", "intervals", "beats", "responses", "labels", "trials"
+]
+Cause: TypeAlias = Literal["", "clock", "reference", "device", "stuck", "short", "early", "paused"]
+"""Why some time was not scored, or was no answer.
+
+- `clock`: the clock was not known, or for a score that matches beats, they were not lined up.
+- `reference`: the reference was bad or missing.
+- `device`: the device was silent, which counts against it.
+- `stuck`: the device gave one value while the reference moved. That is scored, and counts against it too.
+- `short`: the step or the run was shorter than half an epoch or window.
+- `early`: an algorithm's first window was not yet full.
+- `paused`: the operator had paused. Such time is no part of the run, and has no rows.
+"""
 Interval: TypeAlias = tuple[float, float]
 """Low and high end of a 95% interval, or start and end of a span of time."""
 Z_95 = 1.959963984540054
@@ -37,10 +51,13 @@ class BaseScore(Struct, frozen=True, kw_only=True, tag_field="kind"):
     availability: float | None = None
     """Share of the time with a good reference in which the device gave a value."""
     withheld: str | None = None
-    """A doubt about the clock or the reference. The score then supports neither a pass nor a fail: it
-    fails `--require`, and is left out of pools."""
+    """A doubt about the clock or the reference. The score then supports neither a pass nor a fail."""
     no_pass: str | None = None
-    """A doubt about the device, such as its silence. It fails `--require`, and stays in every pool."""
+    """A doubt about the device, such as its silence. The score can then fail, but cannot pass."""
+    excused_by: str | None = None
+    """The `--from` and `--to` that would excuse the device's silence as a late start or an early stop."""
+    lookahead_s: float | None = None
+    """How much data after its own stamp a value usually had. It is not known for the device's own output."""
 
 
 class AgreementScore(BaseScore, frozen=True, kw_only=True, tag="agreement"):
@@ -103,6 +120,8 @@ class CountScore(BaseScore, frozen=True, kw_only=True, tag="counts"):
     precision: float | None
     recall: float | None
     f1: float | None
+    chance_f1: float | None = None
+    """For beats: the F1 that as many beats would get if they had nothing to do with the reference's."""
     delay_s: float | None = None
     """For beats: the delay removed on top of the alignment's offset."""
     device_per_min: float | None = None
@@ -175,14 +194,39 @@ class Alignment(Struct, frozen=True, kw_only=True):
 
 
 class Epochs(Struct, frozen=True):
-    """Paired means of one quantity, as columns. An epoch is scored where it has both values."""
+    """The table of one quantity from one source, as columns. Each second of the run is in exactly one row.
+
+    A result from before release 0.3.0 has only the first three columns.
+    """
 
     t: list[float]
-    """Start of the epoch on the device's clock."""
+    """The start of the row, on the device's clock."""
     device: list[float | None]
-    """None where the device was silent."""
     reference: list[float | None]
-    """None where the reference was bad or missing, or the clock unknown."""
+    """Each side's mean, or its count of beats or skin responses. A row is scored if it has both values."""
+    end: list[float] = []
+    reference_t: list[float | None] = []
+    """The start of the row on the reference's clock, by which the rows of two devices can be paired."""
+    step: list[str] = []
+    reference_s: list[float] = []
+    """The seconds with a good reference. They are 0 in a row that has a cause other than the device."""
+    answered_s: list[float] = []
+    """Of those seconds, the ones for which the device answered."""
+    scored_s: list[float] = []
+    cause: list[Cause] = []
+    further: dict[str, list[float | None]] = {}
+    """The method's own columns, such as `matched`. Each is a count or a sum, so that rows can be added."""
+    method: MethodName = "readings"
+    scored: str = ""
+    epoch_s: float | None = None
+    withheld: str | None = None
+    no_pass: str | None = None
+    """The doubts that the rows cannot show, about the clock, the heart or the procedure."""
+
+    @property
+    def is_curve(self) -> bool:
+        """Whether the two sides' values are what is scored, rather than a summary of matches."""
+        return self.method in ("readings", "variability", "skin")
 
 
 class Sides(Struct, frozen=True):
@@ -200,8 +244,8 @@ class Step(Struct, frozen=True):
     end: float
     scores: Scores
     figures: dict[str, Sides] = {}
-    """Of the step as a whole, where it is long enough: `rmssd` and `sdnn` (ms), `pnn50` (%), `lf` and `hf`
-    (ms²), `eda` (µS), `scr_rate` (per minute) and `scr_amplitude` (µS)."""
+    """The figures of the step as a whole, where it is long enough: `hr` (bpm), `rmssd` and `sdnn` (ms),
+    `pnn50` (%), `lf` and `hf` (ms²), `eda` (µS), `scr_rate` (per minute) and `scr_amplitude` (µS)."""
 
 
 class Change(Struct, frozen=True):
@@ -216,13 +260,11 @@ class Change(Struct, frozen=True):
 
 
 class LeftOut(Struct, frozen=True):
-    """A span of the run, on the device's clock, in which the headline quantity was not scored."""
+    """A span of the run, on the device's clock, in which the headline was not scored or not answered."""
 
     start: float
     end: float
-    cause: Literal["clock", "reference", "device", "paused"]
-    """The clock was unknown; the reference was bad or missing; the device was silent, which counts against
-    it; the operator had paused."""
+    cause: Cause
 
 
 class Difference(Struct, frozen=True):
@@ -239,6 +281,7 @@ class AlgorithmResult(Struct, frozen=True, kw_only=True):
     scores: Scores
     differences: dict[str, Difference] = {}
     epochs: dict[str, Epochs] = {}
+    steps: list[Step] = []
     code: str = ""
     """A digest of its source file, where it has one."""
     compute_s: float | None = None
@@ -261,6 +304,12 @@ class Pairing(Struct, frozen=True, kw_only=True):
     span: Interval | None = None
     """The run on the device's clock: what `coverage` is a share of."""
     left_out: list[LeftOut] = []
+
+    @property
+    def sources(self) -> list[AlgorithmResult]:
+        """Gives the device's own output and each algorithm alike, also where there is no algorithm."""
+        own = AlgorithmResult(name=DEVICE, scores=self.scores, epochs=self.epochs, steps=self.steps)
+        return self.algorithms or [own]
 
 
 class StreamSummary(Struct, frozen=True, kw_only=True):
@@ -293,11 +342,34 @@ class RunInfo(Struct, frozen=True, kw_only=True):
     simulated: bool = False
 
 
+class Scoring(Struct, frozen=True, kw_only=True):
+    """How a result was scored. Two results can be compared only if this is equal."""
+
+    rules: int = 1
+    """It rises whenever a release changes what a score means."""
+    align: str = "auto"
+    from_s: float | None = None
+    to_s: float | None = None
+    epoch_s: float | None = None
+    hrv_window_s: float | None = None
+    hrv_cleaning: bool = True
+
+
+RULES = 2
+
+
+def scoring_of(settings: Settings) -> Scoring:
+    chosen = {name: getattr(settings, name) for name in Scoring.__struct_fields__ if name != "rules"}
+    return Scoring(rules=RULES, **chosen)
+
+
 class Result(Struct, frozen=True, kw_only=True, dict=True):
     pairings: list[Pairing]
     streams: list[StreamSummary]
     notices: list[Notice]
     run: RunInfo = RunInfo()
+    scoring: Scoring | None = None
+    """It is None in a result from before release 0.3.0, whose scores cannot be compared with today's."""
 
     @cached_property
     def timelines(self) -> list[Timeline]:
@@ -320,8 +392,8 @@ class Result(Struct, frozen=True, kw_only=True, dict=True):
                 if isinstance(v, str | int | float | None)
             }
             for pairing in self.pairings
-            for scores in [each.scores for each in pairing.algorithms] or [pairing.scores]
-            for quantity, score in scores.items()
+            for source in pairing.sources
+            for quantity, score in source.scores.items()
             if score is not None
         ]
 

@@ -105,6 +105,7 @@ SIGNALS = {
             usual=(120, 5000),
             valid=(0, 60_000),
             scored=True,
+            epoch_s=60.0,
         ),
         Signal(
             "rmssd",

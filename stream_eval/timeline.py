@@ -1,6 +1,8 @@
 """The detail behind a pairing's scores, for looking into. It is too large to be part of the result."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,7 +25,7 @@ class Curve:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class MatchedEvents:
-    """Beats or skin responses, a row for each pair, missed one and false one, as the score counted them."""
+    """Beats, intervals, skin responses or labels, as the score counted them: matched, missed or false."""
 
     signal: str
     source: str
@@ -31,6 +33,8 @@ class MatchedEvents:
     """On the clock of the device under test, with the device's delay added. NaN for a false one."""
     device_t: Floats
     """NaN for a missed one."""
+    further: Mapping[str, NDArray[Any]] = field(default_factory=dict)
+    """`epoch` is the start of the row that counted it. All but beats have each side's value too."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)

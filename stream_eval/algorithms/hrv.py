@@ -1,52 +1,101 @@
-"""Cleans a list of beat intervals for HRV, from that list alone.
+"""Cleans beat intervals for HRV, from their own list alone, by the rule of Lipponen and Tarvainen (2019).
 
-The rule is the threshold correction of Kubios HRV (Tarvainen et al. 2014) at its medium setting: an interval
-is dropped if it is more than 0.25 s from the local median at 60 bpm, and in proportion at other rates.
+An artefact shows as a swing out and straight back, or as an interval far from the local median. What counts
+as a swing is learnt from the neighbouring intervals, so the wide and smooth swings of deep breathing stay.
+The rule is changed in two ways. It looks only a short time ahead, so that it can run live. And its thresholds
+have a floor for very steady hearts, and a ceiling for lists in which artefacts are the rule.
 """
 
 import math
 from collections.abc import Mapping
 
 import numpy as np
+from numpy.typing import NDArray
 
-from stream_eval.algorithms.rhythm import MAX_DEVICE_INTERVAL_S, Intervals
+from stream_eval.algorithms.rhythm import MAX_INTERVAL_S, Intervals
 from stream_eval.events import Floats
 from stream_eval.scorers.hrv import CLEAN, FOLLOWS, MS
 from stream_eval.signals import BEAT_INTERVAL_S
+from stream_eval.streams.filters import quantiles, windows
 from stream_eval.streams.series import Samples
 
-LOCAL_INTERVALS = 11  # the latest ones, so that the rule needs no future
-MAX_DEVIATION = 0.25
+# These five numbers are the paper's.
+MEDIAN_INTERVALS, THRESHOLD_INTERVALS = 11, 91
+QUARTILE_DEVIATIONS = 5.2
+ECTOPIC_SLOPE, ECTOPIC_OFFSET = 0.13, 0.17
+FAR = 3.0  # thresholds from the median
+
+MEDIAN_AHEAD_S, THRESHOLD_AHEAD_S = 5.0, 10.0
+THRESHOLD_SHARES = (0.15, 0.35)  # the floor and the ceiling, as shares of the local median
+BLOCK_S = 5.0  # intervals are judged together when time crosses this grid, which costs less than one by one
 
 
 class CleanIntervals:
     """Gives every interval, with the columns that `scorers.hrv` names."""
 
-    lookahead_s = 0.0
+    lookahead_s = MEDIAN_AHEAD_S + THRESHOLD_AHEAD_S + BLOCK_S
 
     def __init__(self) -> None:
         self.frontier = -math.inf
         self._intervals = Intervals()
-        self._recent: Floats = np.full(LOCAL_INTERVALS - 1, np.nan)
+        self._kept = Samples(np.empty(0), np.empty((0, 3)))  # those given out lately, and those still to come
 
     def push(self, inputs: Mapping[str, Samples], until: float) -> Mapping[str, Samples]:
-        beats, self.frontier = inputs["beats"], until
-        if not len(beats.t):
-            return {}
-        intervals_s, clear, follows = self._intervals.push(beats)
-        known = np.concatenate(
-            [self._recent, np.where(intervals_s < MAX_DEVICE_INTERVAL_S, intervals_s, np.nan)]
+        beats, (t, v) = inputs["beats"], self._kept
+        if len(beats.t):
+            intervals_s, clear, follows = self._intervals.push(beats)
+            rows = np.empty((len(beats.t), 3))
+            rows[:, MS] = 1e3 * np.where(intervals_s < MAX_INTERVAL_S, intervals_s, np.nan)
+            rows[:, CLEAN] = (
+                (clear > 0) & (intervals_s >= BEAT_INTERVAL_S[0]) & (intervals_s <= BEAT_INTERVAL_S[1])
+            )
+            rows[:, FOLLOWS] = follows
+            self._kept = t, v = Samples(np.concatenate([t, beats.t]), np.concatenate([v, rows]))
+        ready = (
+            until if until == math.inf else (until - MEDIAN_AHEAD_S - THRESHOLD_AHEAD_S) // BLOCK_S * BLOCK_S
         )
-        self._recent = known[-len(self._recent) :]
-        rows = np.arange(len(beats.t))
-        local = np.sort(known[rows[:, None] + np.arange(LOCAL_INTERVALS)], axis=1)  # NaN sorts last
-        usual_s = local[rows, np.isfinite(local).sum(axis=1) // 2]
-        v = np.empty((len(rows), 3))
-        v[:, MS] = 1e3 * known[-len(rows) :]
-        plausible = (intervals_s >= BEAT_INTERVAL_S[0]) & (intervals_s <= BEAT_INTERVAL_S[1])
-        v[:, CLEAN] = clear & plausible & (np.abs(known[-len(rows) :] - usual_s) <= MAX_DEVIATION * usual_s)
-        v[:, FOLLOWS] = follows
-        return {"intervals": Samples(beats.t, v)}
+        first, last = t.searchsorted([self.frontier, ready], "right").tolist()
+        self.frontier = max(self.frontier, ready)
+        if last <= first:
+            return {}
+        rows = v[first:last].copy()
+        rows[artefacts(t, v[:, MS], v[:, FOLLOWS] > 0, np.arange(first, last)), CLEAN] = 0
+        start = max(0, last - THRESHOLD_INTERVALS - MEDIAN_INTERVALS)
+        self._kept = Samples(t[start:], v[start:])
+        return {"intervals": Samples(t[first:last], rows)}
 
     def flush(self) -> Mapping[str, Samples]:
-        return {}
+        return self.push({"beats": Samples(np.empty(0), np.empty(0))}, math.inf)
+
+
+def artefacts(
+    t: Floats, ms: Floats, follows: NDArray[np.bool_], wanted: NDArray[np.intp]
+) -> NDArray[np.bool_]:
+    """Tells which of the `wanted` intervals are ectopic, long or short."""
+
+    def around(x: Floats, index: NDArray[np.intp], size: int, ahead_s: float) -> Floats:
+        return windows(
+            x, np.minimum(t.searchsorted(t[index] + ahead_s, "right"), index + size // 2 + 1), size
+        )
+
+    medians = quantiles(around(ms, np.arange(len(t)), MEDIAN_INTERVALS, MEDIAN_AHEAD_S), 0.5)[0]
+    changes = np.where(follows, np.diff(ms, prepend=np.nan), np.nan)
+    # An interval can be too long by any amount, but too short only by its own length.
+    deviations = (ms - medians) * np.where(ms < medians, 2, 1)
+
+    def threshold(x: Floats) -> Floats:
+        low, high = quantiles(around(np.abs(x), wanted, THRESHOLD_INTERVALS, THRESHOLD_AHEAD_S), 0.25, 0.75)
+        floor, ceiling = (share * medians[wanted] for share in THRESHOLD_SHARES)
+        return np.asarray(np.clip(QUARTILE_DEVIATIONS * (high - low) / 2, floor, ceiling))
+
+    before, own, after, later = windows(changes, wanted + 3, 4).T / threshold(changes)
+
+    def ectopic(first: Floats, middle: Floats, last: Floats) -> NDArray[np.bool_]:
+        """An early or late beat makes three changes in a row, with the middle one against the other two."""
+        way, size = np.sign(middle), np.abs(middle)
+        return (size > 1) & (np.maximum(way * first, way * last) < -ECTOPIC_SLOPE * size - ECTOPIC_OFFSET)
+
+    comes_back = (np.abs(own) > 1) & (np.fmin(np.sign(own) * after, np.sign(own) * later) < -1)
+    far = np.abs(deviations[wanted]) > FAR * threshold(deviations)
+    # Both intervals of an ectopic beat go: the one that it ends, and the one that it begins.
+    return np.asarray(ectopic(before, own, after) | ectopic(own, after, later) | comes_back | far)

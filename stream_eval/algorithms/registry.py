@@ -44,6 +44,7 @@ BEATS_FROM = {
 }
 BEAT_RATE = StageSpec(rhythm.BeatRate, ("beats",), ("hr",))
 JUDGED_RATE = StageSpec(rhythm.JudgedRate, ("beats",), ("hr",))
+JUDGED_ECG_RATE = StageSpec(partial(rhythm.JudgedRate, from_ecg=True), ("beats",), ("hr",))
 FULLER_RATE = StageSpec(rhythm.FullerRate, ("beat_rate", "hr"), ("hr",))
 PULSE_RATE = StageSpec(PulseRate, ("ppg", "beats"), ("hr",), ("motion",), "built-in PPG heart rate")
 COLOURS = StageSpec(colours.MixedColours, colours.INPUTS[:1], ("ppg",), colours.INPUTS[1:])

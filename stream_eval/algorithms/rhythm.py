@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from statistics import median_high
 
 import numpy as np
+from numpy.typing import NDArray
 
 from stream_eval.algorithms.beats import BeatDetector, Shape
 from stream_eval.events import Floats
@@ -18,12 +19,12 @@ from stream_eval.streams.series import Samples
 
 CLEAR, STATED = 0, 1
 USUAL_BEATS = 9
-SHORT, LONG = 0.58, 1.7  # of the usual interval: premature beats and their pauses stay inside
-SPLIT = 1.25  # two intervals that add up to less than this are one, cut by a false beat
+SPLIT = 1.25  # two intervals that add up to fewer usual ones than this are one, cut by a false beat
+JOINED = 2.7  # and two that add up to more are three, with a beat missed
 IN_RHYTHM = 0.08  # of the usual interval
 SPOILED = 4  # bad intervals among the last nine, beyond which none is trusted
 SKIPPED = 1.6  # stamps this many stated intervals apart have a beat missing between them
-MAX_DEVICE_INTERVAL_S = 5.0  # a device that was silent for longer reports no rate for that time
+MAX_INTERVAL_S = 5.0  # a longer wait for a beat is silence
 DENSE_SHARE = 0.8  # of the time, which a list of intervals must cover to stand for the heart rate
 
 
@@ -66,87 +67,111 @@ class ListedBeats:
 
 
 class Intervals:
-    """The interval that each beat ends."""
+    """Gives the interval that each beat ends."""
 
     def __init__(self) -> None:
-        self._t, self._clear = -math.inf, True
+        self._t, self._clear = -math.inf, 1.0
 
-    def push(self, beats: Samples) -> tuple[Floats, np.ndarray, np.ndarray]:
-        """Its length, whether both its beats stood clear, and whether it directly follows the one before."""
-        t, clear = beats.t, beats.v[:, CLEAR] > 0
+    def push(self, beats: Samples) -> tuple[Floats, Floats, NDArray[np.bool_]]:
+        """Gives its length, the `CLEAR` of its worse beat, and whether it begins at the beat before."""
+        t, clear = beats.t, beats.v[:, CLEAR]
         elapsed_s = t - np.concatenate([[self._t], t[:-1]])
         intervals_s = np.where(np.isnan(beats.v[:, STATED]), elapsed_s, beats.v[:, STATED])
-        both_clear = clear & np.concatenate([[self._clear], clear[:-1]])
-        self._t, self._clear = float(t[-1]), bool(clear[-1])
-        return intervals_s, both_clear, elapsed_s < SKIPPED * intervals_s
+        both_clear = np.minimum(clear, np.concatenate([[self._clear], clear[:-1]]))
+        self._t, self._clear = float(t[-1]), float(clear[-1])
+        follows = (intervals_s > 0) & (elapsed_s < np.minimum(SKIPPED * intervals_s, MAX_INTERVAL_S))
+        return intervals_s, both_clear, follows
 
 
-class BeatRate:
-    """Rates as a device would know them, each stamped at the beat that ends its interval."""
-
-    lookahead_s = 0.0
-    frontier = -math.inf
+class _Spans:
+    """Gives the interval that each beat begins, once the next beat has come or is too late to count."""
 
     def __init__(self) -> None:
         self._intervals = Intervals()
+        self._open: list[float] = []  # the latest beat, while its interval has not ended
+        self.frontier = -math.inf
 
-    def push(self, inputs: Mapping[str, Samples], until: float) -> Mapping[str, Samples]:
-        beats, self.frontier = inputs["beats"], until
-        if not len(beats.t):
-            return {}
-        intervals_s = self._intervals.push(beats)[0]
-        usable = (intervals_s > 0) & (intervals_s < MAX_DEVICE_INTERVAL_S)
-        return {"hr": Samples(beats.t, 60 / np.where(usable, intervals_s, np.nan))}
+    def push(self, beats: Samples, until: float) -> tuple[Floats, Floats, Floats]:
+        """Gives their starts, their lengths, which are infinite for a silence, and how clear they are."""
+        starts, lengths_s, clear = np.concatenate([self._open, beats.t]), np.empty(0), np.empty(0)
+        if len(beats.t):
+            intervals_s, both_clear, follows = self._intervals.push(beats)
+            ended = slice(1 - len(self._open), None)
+            lengths_s, clear = np.where(follows, intervals_s, np.inf)[ended], both_clear[ended]
+        if len(starts) and until - starts[-1] >= MAX_INTERVAL_S:
+            lengths_s, clear = np.append(lengths_s, np.inf), np.append(clear, 0.0)
+        self._open = starts[len(lengths_s) :].tolist()
+        self.frontier = math.nextafter(self._open[0], -math.inf) if self._open else until
+        return starts[: len(lengths_s)], lengths_s, clear
 
-    def flush(self) -> Mapping[str, Samples]:
-        return {}
 
+class BeatRate:
+    """Counts beats over time: the rate of each interval is stamped at its start, and so holds over itself.
 
-class JudgedRate:
-    """A reference's rates, NaN where its own beats show that it is wrong.
-
-    Each comes out one beat late, since the interval after it is part of the judgement.
+    Held over the next interval instead, it would give the fast rates of an irregular heart too much time.
     """
 
     lookahead_s = 0.0
 
     def __init__(self) -> None:
+        self._spans = _Spans()
+
+    @property
+    def frontier(self) -> float:
+        return self._spans.frontier
+
+    def push(self, inputs: Mapping[str, Samples], until: float) -> Mapping[str, Samples]:
+        t, lengths_s, _ = self._spans.push(inputs["beats"], until)
+        return {"hr": Samples(t, 60 / np.where(np.isfinite(lengths_s), lengths_s, np.nan))}
+
+    def flush(self) -> Mapping[str, Samples]:
+        return self.push(_beats(np.empty(0), 0, 0), math.inf)
+
+
+class JudgedRate:
+    """Gives a reference's rates as `BeatRate` does, but NaN where its own beats show that it is wrong.
+
+    A false beat splits an interval, and a missed one joins two. A premature beat does neither, since the
+    pause after it makes up for it. So each interval is judged together with the shorter of its neighbours.
+    """
+
+    lookahead_s = 0.0
+
+    def __init__(self, from_ecg: bool = False) -> None:
         self.frontier = -math.inf
-        self._intervals = Intervals()
-        self._waiting: list[tuple[float, float, bool]] = []
+        self._from_ecg = from_ecg
+        self._spans = _Spans()
+        self._waiting: list[tuple[float, float, float]] = []
         self._recent: deque[float] = deque(maxlen=USUAL_BEATS)
         self._faults: deque[bool] = deque(maxlen=USUAL_BEATS)
         self._before_s = math.inf
 
     def push(self, inputs: Mapping[str, Samples], until: float) -> Mapping[str, Samples]:
-        beats = inputs["beats"]
-        if len(beats.t):
-            intervals_s, clear, follows = self._intervals.push(beats)
-            self._waiting += zip(
-                beats.t.tolist(), np.where(follows, intervals_s, np.inf).tolist(), clear.tolist(), strict=True
-            )
-        rates = self._judge([interval_s for _, interval_s, _ in self._waiting[1:]])
-        self.frontier = math.nextafter(self._waiting[0][0], -math.inf) if self._waiting else until
-        return rates
+        columns = (each.tolist() for each in self._spans.push(inputs["beats"], until))
+        spans = [*self._waiting, *zip(*columns, strict=True)]
+        # The last interval waits for the one after it, unless it is a silence.
+        count = len(spans) - bool(spans and spans[-1][1] < math.inf)
+        following_s = [*(length_s for _, length_s, _ in spans[1:]), math.inf]
+        rates = [self._rate(spans[k][1], spans[k][2], following_s[k]) for k in range(count)]
+        self._waiting = spans[count:]
+        self.frontier = math.nextafter(spans[-1][0], -math.inf) if self._waiting else self._spans.frontier
+        return {"hr": Samples(np.array([t for t, _, _ in spans[:count]]), np.array(rates))}
 
     def flush(self) -> Mapping[str, Samples]:
-        return self._judge([math.inf] if self._waiting else [])
+        return self.push(_beats(np.empty(0), 0, 0), math.inf)
 
-    def _judge(self, following_s: list[float]) -> dict[str, Samples]:
-        judged, self._waiting = self._waiting[: len(following_s)], self._waiting[len(following_s) :]
-        rates = []
-        for (_, interval_s, clear), after_s in zip(judged, following_s, strict=True):
-            good = BEAT_INTERVAL_S[0] <= interval_s <= BEAT_INTERVAL_S[1]
-            good = good and (clear or self._keeps_rhythm(self._before_s, interval_s, after_s))
-            if good:
-                self._recent.append(interval_s)
-                usual_s = median_high(self._recent)
-                whole = interval_s + min(self._before_s, after_s) > SPLIT * usual_s
-                good = whole and SHORT * usual_s < interval_s < LONG * usual_s
-            self._before_s = interval_s
-            self._faults.append(not good)
-            rates.append(60 / interval_s if good and self._faults.count(True) <= SPOILED else math.nan)
-        return {"hr": Samples(np.array([t for t, _, _ in judged]), np.array(rates))}
+    def _rate(self, interval_s: float, clear: float, after_s: float) -> float:
+        before_s, self._before_s = self._before_s, interval_s
+        good = BEAT_INTERVAL_S[0] <= interval_s <= BEAT_INTERVAL_S[1]
+        good = good and (clear > 0 or (clear == 0 and self._keeps_rhythm(before_s, interval_s, after_s)))
+        if good:
+            # The mean of two, so that beats that are early and late by turns have one usual interval.
+            self._recent.append((interval_s + before_s) / 2 if before_s <= BEAT_INTERVAL_S[1] else interval_s)
+            pair = (interval_s + min(before_s, after_s)) / median_high(self._recent)
+            # A beat that an ECG shows clearly is a beat, even between two that keep the rhythm.
+            good = pair < JOINED and (pair > SPLIT or (clear > 0 and self._from_ecg))
+        self._faults.append(not good)
+        return 60 / interval_s if good and self._faults.count(True) <= SPOILED else math.nan
 
     def _keeps_rhythm(self, *intervals_s: float) -> bool:
         """Muscle noise hides a runner's beats without moving them, and noise alone keeps no time."""
@@ -182,7 +207,7 @@ class FullerRate:
 
 
 def plausible_share(beats: Samples) -> float:
-    """Of the intervals between these beats."""
+    """Gives the share of the intervals between these beats that a reference would be trusted for."""
     judge = JudgedRate()
-    rates = np.concatenate([judge.push({"beats": beats}, math.inf)["hr"].v, judge.flush()["hr"].v])[1:]
+    rates = np.concatenate([judge.push({"beats": beats}, math.inf)["hr"].v, judge.flush()["hr"].v])[:-1]
     return float(np.isfinite(rates).mean()) if len(rates) else 0.0

@@ -23,6 +23,8 @@ def command(
     from_s: running.From = None,
     to_s: running.To = None,
     epoch: running.Epoch = None,
+    hrv_window: running.HrvWindow = None,
+    hrv_cleaning: running.HrvCleaning = None,
     notes: running.Notes = None,
     device: reading.DeviceOption = None,
     reference: reading.ReferenceOption = None,
@@ -76,6 +78,8 @@ def command(
         "from_s": from_s,
         "to_s": to_s,
         "epoch_s": epoch,
+        "hrv_window_s": hrv_window,
+        "hrv_cleaning": hrv_cleaning,
         "notes": notes,
     }
     if out and not speed:

@@ -59,11 +59,16 @@ To = Annotated[
     float | None,
     typer.Option("--to", metavar="S", help="Score up to this many seconds after the device's first sample."),
 ]
+HrvWindow = Annotated[
+    float | None, typer.Option(metavar="S", help="The length of an HRV window. The default is 60.")
+]
+HrvCleaning = Annotated[
+    bool | None,
+    typer.Option("--hrv-cleaning/--no-hrv-cleaning", help="Drop artefacts from the intervals before HRV."),
+]
 Epoch = Annotated[
     float | None,
-    typer.Option(
-        metavar="S", help="Compare means over this many seconds, from 1 to 600. Default: 5. HRV keeps its 60."
-    ),
+    typer.Option(metavar="S", help="Compare means over this many seconds, from 1 to 600. Default: 5."),
 ]
 Notes = Annotated[
     Literal["auto", "readings", "spo2", "hr", "text"] | None,

@@ -43,6 +43,8 @@ class Channel:
         self.series = RecentSeries() if stream.signal in KEPT_BRIEFLY else Series(spill)
         self.series.lookahead_s, self.series.holes = self.intake.lookahead_s, self.intake.holes
         self.series.rebuilt = stream.signal == "ibi" and stream.stamps == "arrival"
+        self.lookaheads_s = Series(spill)
+        """How much later data each value of a user's algorithm had."""
         self.opened = wall
         self.heard: float | None = None
         """In a live run, the ticks before its first event and before its latest samples."""
@@ -54,6 +56,8 @@ class Channel:
     def push(self, chunk: Chunk) -> bool:
         """Whether its series may have moved on."""
         self._pending.append(chunk)
+        if (lookahead_s := chunk.lookahead_s) is not None:
+            self.lookaheads_s.extend(chunk.t, lookahead_s)
         self.stamp, self.has_data = chunk.t.item(-1), True
         in_block = self._in_blocks and self._due - 2 * BLOCK_S < self.stamp < self._due
         if in_block and len(self._pending) < MAX_PENDING:

@@ -5,13 +5,14 @@ from typing import TypeAlias
 
 from stream_eval.evaluator import notices, view
 from stream_eval.evaluator.channel import Channel
-from stream_eval.evaluator.comparisons import MARKERS
+from stream_eval.evaluator.comparisons import MARKERS, Comparison
 from stream_eval.evaluator.device import Device
-from stream_eval.evaluator.final.conclude import Conclusion, conclude
+from stream_eval.evaluator.final.aligned import Aligned, align
 from stream_eval.evaluator.final.finished import Finished
+from stream_eval.evaluator.final.scores import Scored, pairing_of, score_sources
 from stream_eval.evaluator.final.timeline import timeline
 from stream_eval.evaluator.notes import NoteReader
-from stream_eval.evaluator.offers import node_of
+from stream_eval.evaluator.offers import Node, node_of
 from stream_eval.evaluator.pairing import LivePairing
 from stream_eval.evaluator.plan import make_plan
 from stream_eval.evaluator.run import Limits, chosen_limits
@@ -31,9 +32,9 @@ from stream_eval.events import (
     Stream,
     Tick,
 )
-from stream_eval.results import Result, Snapshot, Update
+from stream_eval.results import Pairing, Result, Snapshot, Update, scoring_of
 from stream_eval.streams.sequence import MAX_SPAN_S
-from stream_eval.streams.series import Spill
+from stream_eval.streams.series import Series, Spill, median
 from stream_eval.timeline import Timeline
 
 Output: TypeAlias = Update | Mark | Notice
@@ -70,7 +71,10 @@ class Evaluator:
         self._costs: dict[str, Cost] = {}
         self._log = notices.Log()
         self._wall: float | None = None
-        self._conclusions: list[Conclusion] = []
+        self._interrupted = False
+        self.aligned: list[Aligned] = []
+        """After `finish`, each pairing of the result as it stood before it was cut into epochs."""
+        self._scored: list[list[Scored]] = []
 
     def push(self, event: Event) -> list[Output]:
         out: list[Output] = []
@@ -97,6 +101,7 @@ class Evaluator:
                 self._tick(wall, out)
                 return True
             case Notice():
+                self._interrupted |= event.code == "replay-stopped"
                 out.append(event)
             case Cost():
                 self._costs[event.algorithm] = event
@@ -234,15 +239,17 @@ class Evaluator:
     def finish(self) -> Result:
         """The final result. With nothing to score it has no pairings, and an `error` notice says why."""
         self.drain()
-        concluded = [conclude(self._finished(pairing)) for pairing in self._planned()]
-        if any(
-            c.pairing and "labels" in c.pairing.scores and c.pairing.reference != MARKERS for c in concluded
-        ):
+        found = {each.plan.reference: align(self._finished(each)) for each in self._planned()}
+        others = (
+            self._plan.pairings[name] for name, (aligned, _) in found.items() if aligned and name != MARKERS
+        )
+        if any("labels" in plan.headline for plan in others):
             # With true labels from elsewhere, the device's own markers were only for syncing.
-            concluded = [c for c in concluded if c.finished.plan.reference != MARKERS]
-        self._conclusions = concluded
-        pairings = [each.pairing for each in concluded if each.pairing]
-        said = [*self._log.kept(), *(notice for each in concluded for notice in each.notices)]
+            found.pop(MARKERS, None)
+        self.aligned = [aligned for aligned, _ in found.values() if aligned]
+        self._scored = [score_sources(aligned, self.settings) for aligned in self.aligned]
+        pairings = list(map(self._pairing, self.aligned, self._scored))
+        said = [*self._log.kept(), *(notice for _, remarks in found.values() for notice in remarks)]
         for each in self._planned():
             said += notices.shared_but_unscored(each.plan, each.device, each.reference)
         said += notices.losses(self._listed_channels())
@@ -251,7 +258,21 @@ class Evaluator:
             references = [each for _, each in sorted(self._devices.items()) if each is not self._device]
             said += notices.nothing_scored(self._device, references, {each.reference for each in pairings})
         streams = [channel.intake.summary() for channel in self._listed_channels()]
-        return Result(pairings=pairings, streams=streams, notices=said)
+        return Result(pairings=pairings, streams=streams, notices=said, scoring=scoring_of(self.settings))
+
+    def _pairing(self, aligned: Aligned, scored: list[Scored]) -> Pairing:
+        """The live scores inherit the doubts that hindsight has."""
+        pairing = pairing_of(aligned, scored, self.settings.algorithms)
+        live = self._pairings[aligned.reference]
+        doubts = {each.comparison.key: each.doubts for each in aligned.sources}
+        for quantity, score in pairing.scores.items():
+            comparison = live.plan.headline.get(quantity)
+            table = comparison and live.live.tables.get(comparison.key)
+            if table and score:
+                pairing.live_scores[quantity] = table.score(doubts[table.comparison.key])
+            else:
+                pairing.live_scores[quantity] = None if comparison else score
+        return pairing
 
     def _finished(self, pairing: LivePairing) -> Finished:
         device = self._device.extent()
@@ -263,25 +284,35 @@ class Evaluator:
             settings=self.settings,
             device=device,
             reference=pairing.reference.extent(),
-            inputs=tuple(pairing.inputs),
+            comparisons=list(map(self._with_lookahead, pairing.plan.comparisons, pairing.live.comparisons)),
             evidence=pairing.evidence,
             findings=pairing.aligner.findings(),
             track=tuple(pairing.track),
             stand_in_s=pairing.anchor.offset_s,
-            accounts=dict(pairing.live.accounts),
             statements=pairing.statements.scorer,
             limits=self._limits(),
             labels=(labels.stream, self._stages.series(labels)) if labels else None,
             costs=dict(self._costs),
+            interrupted=self._interrupted,
         )
+
+    def _with_lookahead(
+        self, planned: Comparison[Node], comparison: Comparison[Series]
+    ) -> Comparison[Series]:
+        """Adds that of a user's algorithm to that of the built-in stages."""
+        own_s = self._channels[next(iter(planned.device.values())).stream.name].lookaheads_s.v
+        if not len(own_s):
+            return comparison
+        return replace(comparison, lookahead_s=round((comparison.lookahead_s or 0.0) + median(own_s), 3))
 
     def timelines(self) -> list[Timeline]:
         """The detail behind each pairing of the result. Call it after `finish`."""
         returned = [node_of(c.stream) for c in self._listed_channels() if c.stream.algorithm]
-        extras = {
-            node: self._stages.series(node) for node in (*self._plan.traces, *self._plan.standing, *returned)
-        }
-        return [timeline(each, extras) for each in self._conclusions if each.pairing]
+        extras = [*self._plan.traces, *self._plan.standing, *returned]
+        return [
+            timeline(aligned, scored, self._plan.pairings[aligned.reference], extras, self._stages.series)
+            for aligned, scored in zip(self.aligned, self._scored, strict=True)
+        ]
 
     def _listed_channels(self) -> list[Channel]:
         """By name, without the copies that stand for the device's own markers."""

@@ -18,6 +18,8 @@ class Extent:
     start: float
     end: float
     only_text: bool
+    all_day: bool
+    """It is a watch's all-day log, which says nothing of when the run began or ended."""
     shifts: tuple[Shift, ...]
     """What was added to its stamps to undo steps of its clock."""
     misplaced: frozenset[str]
@@ -52,7 +54,10 @@ class Device:
         return {channel.stream.signal for channel in self.channels}
 
     def _timed(self) -> list[Channel]:
-        return [c for c in self.channels if c.kept and c.stream.signal not in ("notes", PROCEDURE)]
+        """Algorithms count only if the device has no sensor, so that adding one changes no run."""
+        timed = [c for c in self.channels if c.kept and c.stream.signal not in ("notes", PROCEDURE)]
+        own = [c for c in timed if not c.stream.algorithm]
+        return own if any(c.has_data and not c.intake.text for c in own) else timed
 
     def start(self) -> float:
         return min((channel.intake.start for channel in self._timed()), default=math.inf)
@@ -69,6 +74,7 @@ class Device:
             self.start(),
             end,
             all(channel.intake.text for channel in timed),
+            any(channel.stream.all_day for channel in timed),
             tuple(leader.intake.shifts) if leader else (),
             frozenset(c.stream.name for c in own if leader and _out_of_step(c, leader)),
         )

@@ -1,31 +1,121 @@
-"""The running scores of one pairing: each epoch is booked once, with the clock as it was known then."""
+"""The running scores of one pairing. Each row is cut once, with the clock as it was known when it was due.
+
+A row is the same whenever it is cut. So where nobody is watching, rows that are due wait until the clock
+moves, and are then cut together.
+"""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
+import numpy as np
 from msgspec.structs import replace
 
 from stream_eval.align.aligner import Aligner
-from stream_eval.align.lags import beat_delay
-from stream_eval.evaluator.accumulators import accumulator
-from stream_eval.evaluator.accumulators.base import Accumulator, Inputs
-from stream_eval.evaluator.comparisons import Method
-from stream_eval.evaluator.run import Limits
+from stream_eval.align.model import constant
+from stream_eval.evaluator import delays, methods
+from stream_eval.evaluator.comparisons import Comparison
+from stream_eval.evaluator.run import Limits, Stretch
 from stream_eval.evaluator.schedule import behind_s
-from stream_eval.evaluator.verdicts import NEVER_ALIGNED, Doubts, judged
+from stream_eval.evaluator.table import Table, Timing, joined
+from stream_eval.evaluator.verdicts import NEVER_ALIGNED, Doubts
 from stream_eval.results import AgreementScore, Convention, Score, TrackEntry
+from stream_eval.scorers.base import Windowed
+from stream_eval.scorers.fscore import ratio
 from stream_eval.streams.series import Series
 
 Mode: TypeAlias = Literal["given", "clock", "beats"]
+"""The timestamps are taken as given, or the clock is corrected, or the beats are lined up as well."""
+Figures: TypeAlias = dict[str, float | None]
 
+RECENT_S = 60.0
 SAME_LAG_S = 0.01  # a lag is kept until it is out by more, which no score can feel
-MAX_BULK_S = 600.0  # bounds the memory of one booking
-CATCH_UP_S = 120.0  # a new account goes back this far, over which drift is still negligible
+CATCH_UP_S = 120.0  # a new table goes back this far, over which drift is still negligible
 DELAY_WINDOW_S = 120.0
 DELAY_EVERY_S = 300.0  # once a delay is settled, it is measured again this often
 DELAY_PATIENCE_BEATS = 40  # after this many, the likeliest delay serves although it is not settled
+UNSETTLED_S = 2.0  # the latest beats may not have their partners yet
+
+
+class Terms(NamedTuple):
+    """What the rows that are due will be cut with."""
+
+    limits: Limits
+    offset_s: float | None
+    """It is None while the clock is lost."""
+    delay_s: float
+
+    def is_like(self, other: "Terms") -> bool:
+        if self.limits != other.limits or (self.offset_s is None) != (other.offset_s is None):
+            return False
+        moved_s = abs((self.offset_s or 0.0) - (other.offset_s or 0.0)) + abs(self.delay_s - other.delay_s)
+        return moved_s <= SAME_LAG_S
+
+
+class LiveTable:
+    """Its epochs lie on whole multiples of their length, since the steps to come are not known."""
+
+    def __init__(
+        self, comparison: Comparison[Series], mode: Mode, terms: Terms, start: float, t: float
+    ) -> None:
+        self.comparison, self.mode, self.terms = comparison, mode, terms
+        self._method = method = methods.METHODS[comparison.method]
+        self.table = Table({}, {})
+        self.scorer = Windowed(
+            lambda: method.scorer(comparison.signal, Table({}, {})), math.ceil(RECENT_S / comparison.epoch_s)
+        )
+        series = (*comparison.device.values(), *comparison.reference.values())
+        self._trails_s = method.trails_s + max(map(behind_s, series))
+        self._recorded = start, math.inf
+        cursor = max(start, t - max(CATCH_UP_S, comparison.epoch_s))
+        if comparison.method == "trials":  # a trial comes before its answer, which may be the first data
+            cursor -= method.trails_s
+        self._cursor = self._due = max(cursor, terms.limits.start)
+        self._figures: tuple[Figures, Figures] | None = None
+
+    @property
+    def convention(self) -> Convention:
+        return "beats" if self.mode == "beats" else "clock"
+
+    def advance(self, t: float, terms: Terms, last: bool) -> None:
+        if not terms.is_like(self.terms):
+            self.close()
+            self.terms = terms
+        epoch_s = self.comparison.epoch_s
+        self._due = min(terms.limits.end, t if last else (t - self._trails_s) // epoch_s * epoch_s)
+
+    def close(self) -> None:
+        """Cuts the rows that are due, and feeds them to the scorer."""
+        (limits, offset_s, delay_s), epoch_s = self.terms, self.comparison.epoch_s
+        timing = None if offset_s is None else Timing(lambda t: t + offset_s, delay_s, self._recorded, False)
+        for start, end in limits.unpaused(self._cursor, self._due):
+            grid = np.arange(start // epoch_s + 1, math.ceil(end / epoch_s)) * epoch_s
+            edges = np.concatenate([[start], grid[(grid > start) & (grid < end)], [end]])
+            part = methods.cut(self.comparison, edges, timing)
+            self.scorer.add(self._method.scorer(self.comparison.signal, part))
+            # A day has too many beats to keep, and the scorer has what it needs of them.
+            self.table = joined([self.table, Table(part.rows, {}) if self.comparison.matches_beats else part])
+            self._figures = None
+        self._cursor = max(self._cursor, self._due)
+
+    def figures(self) -> tuple[Figures, Figures]:
+        """Gives the running figures of all so far, and those of the last minute."""
+        if self._figures is None:
+            table, total = self.table, self.scorer.total.running()
+            if total:
+                run_s = float((table.rows["end"] - table.rows["t"]).sum())
+                total["coverage"] = ratio(min(table.total("scored_s"), run_s), run_s)
+            if total and self.comparison.method == "skin" and (phasic := self._method.figures(table)):
+                total |= phasic | {"phasic_lag_s": self.terms.delay_s}
+            self._figures = total, self.scorer.recent().running()
+        return self._figures
+
+    def score(self, doubts: Doubts) -> Score | None:
+        if self.mode == "given":
+            doubts = Doubts(withheld=NEVER_ALIGNED)
+        score = methods.score(self.comparison, self.table, doubts, self.scorer.total)
+        return replace(score, convention=self.convention) if isinstance(score, AgreementScore) else score
 
 
 @dataclass(slots=True)
@@ -35,131 +125,57 @@ class _Delay:
     due: float = -math.inf
 
 
-@dataclass(slots=True)
-class Account:
-    accumulator: Accumulator[Any]
-    mode: Mode
-    since: float
-    """Scores under different modes, or from before a procedure began, are never pooled: they start anew."""
-    cursor: float
-    behind_s: float
-    _terms: tuple[Limits, float | None] | None = None
-    _due: float = -math.inf
-    """What lies between the cursor and this time is yet to be booked, within those limits and at that lag."""
-    _figures: tuple[dict[str, float | None], dict[str, float | None]] | None = None
-
-    def figures(self) -> tuple[dict[str, float | None], dict[str, float | None]]:
-        """Of all so far, and of the last minute."""
-        if self._figures is None:
-            self._figures = self.accumulator.running(), self.accumulator.scorer.recent().running()
-        return self._figures
-
-    @property
-    def convention(self) -> Convention:
-        return "beats" if self.mode == "beats" else "clock"
-
-    def score(self, doubts: Doubts) -> Score | None:
-        score = self.accumulator.result()
-        if isinstance(score, AgreementScore):
-            score = replace(score, convention=self.convention)
-        if self.mode == "given":
-            doubts = Doubts(withheld=NEVER_ALIGNED)
-        return score and judged(score, self.accumulator, doubts)
-
-    def book(self, limits: Limits, t: float, lag_s: float | None, last: bool, prompt: bool) -> None:
-        """Unless the scores are wanted `prompt`ly, epochs with one lag wait to be booked together."""
-        each = self.accumulator
-        in_bulk = each.books_in_bulk and not prompt
-        if not self._has_terms(limits, lag_s):
-            self._settle(in_bulk)
-            self._terms = limits, lag_s
-        whole = (t - self.behind_s - each.trails_s) // each.period_s * each.period_s
-        self._due = min(limits.end, t if last else whole)
-        if last or not in_bulk or self._due - self.cursor >= MAX_BULK_S:
-            self._settle(in_bulk)
-
-    def _has_terms(self, limits: Limits, lag_s: float | None) -> bool:
-        if self._terms is None or self._terms[0] != limits:
-            return False
-        kept_s = self._terms[1]
-        return kept_s is lag_s if kept_s is None or lag_s is None else abs(kept_s - lag_s) <= SAME_LAG_S
-
-    def _settle(self, in_bulk: bool) -> None:
-        if self._terms is None:
-            return
-        (limits, lag_s), each, end = self._terms, self.accumulator, self._due
-        while self.cursor < end:
-            until = (self.cursor // each.period_s + 1) * each.period_s
-            after_long_hole = end > until + 2 * max(CATCH_UP_S, each.period_s)
-            if until <= self.cursor:  # a wild stamp, too large for a period to move it
-                until = end
-            elif in_bulk or after_long_hole:
-                steady_t = min(each.relearns_t(lag_s or 0.0) - each.period_s, end + each.period_s)
-                until = max(until, steady_t // each.period_s * each.period_s)
-            until = min(until, end)
-            for start, stop in limits.unpaused(self.cursor, until):
-                if lag_s is None:
-                    each.skip(start, stop)
-                else:
-                    each.book(start, stop, lambda times: times + lag_s)
-            self.cursor, self._figures = until, None
-
-
 class LiveScores:
     def __init__(self) -> None:
-        self.accounts: dict[tuple[str, str], Account] = {}
-        self._inputs: Sequence[Inputs] = ()
-        self._reference_beats: Series | None = None
+        self.tables: dict[tuple[str, str], LiveTable] = {}
+        self.comparisons: Sequence[Comparison[Series]] = ()
         self._delays: dict[Series, _Delay] = {}
 
-    def replan(self, inputs: Sequence[Inputs], reference_beats: Series | None) -> None:
-        self._inputs, self._reference_beats = inputs, reference_beats
-        self.accounts = {
-            key: account for key, account in self.accounts.items() if account.accumulator.inputs in inputs
-        }
+    def replan(self, comparisons: Sequence[Comparison[Series]]) -> None:
+        self.comparisons = comparisons
+        self.tables = {key: each for key, each in self.tables.items() if each.comparison in comparisons}
 
-    def book(
-        self,
-        limits: Limits,
-        start: float,
-        clock: TrackEntry,
-        offset_s: float | None,
-        aligned: bool,
-        aligner: Aligner,
-        last: bool,
-        prompt: bool,
+    def advance(
+        self, terms: Terms, start: float, clock: TrackEntry, aligner: Aligner, aligned: bool, last: bool
     ) -> None:
-        """Book from `start` up to the clock's time. The offset is None while it is lost."""
-        for inputs in self._inputs:
-            comparison = inputs.comparison
-            delay_s = self._delay(inputs, clock, aligner)
-            lag_s = None if offset_s is None else offset_s - (delay_s or 0.0)
-            if comparison.matches_beats and delay_s is None:
-                lag_s = None
-            mode: Mode = "given" if not aligned else "clock" if delay_s is None else "beats"
-            account = self.accounts.get(comparison.key)
-            if lag_s is not None and not (account and (account.mode, account.since) == (mode, limits.start)):
-                account = self.accounts[comparison.key] = _opened(inputs, mode, limits, start, clock.t)
-            if account:
-                account.book(limits, clock.t, lag_s, last, prompt)
+        """Makes the rows from `start` up to the clock's time due."""
+        beat_delays: dict[Series, float | None] = {}
+        for comparison in self.comparisons:
+            mode: Mode = "clock" if aligned else "given"
+            delay_s = None
+            if comparison.has("eda_phasic"):
+                delay_s = self._skin_delay(comparison, clock.t, terms.offset_s)
+            elif comparison.has("beats") and comparison.needs_no_delay(clock.state, clock.basis):
+                delay_s, mode = 0.0, "beats"
+            elif comparison.has("beats") and clock.basis:
+                if (beats := comparison.device["beats"]) not in beat_delays:
+                    tracked_s = aligner.delay_s(beats, comparison.reference["beats"])
+                    beat_delays[beats] = (
+                        self._beat_delay(comparison, clock) if tracked_s is None else tracked_s
+                    )
+                delay_s = beat_delays[beats]
+                mode = mode if delay_s is None else "beats"
+            offset_s = None if comparison.matches_beats and delay_s is None else terms.offset_s
+            own, table = Terms(terms.limits, offset_s, delay_s or 0.0), self.tables.get(comparison.key)
+            # Scores in two modes, or from before a procedure began, are never pooled: a new table starts.
+            goes_on = table and (table.mode, table.terms.limits.start) == (mode, terms.limits.start)
+            if offset_s is not None and not goes_on:
+                table = self.tables[comparison.key] = LiveTable(comparison, mode, own, start, clock.t)
+            if table:
+                table.advance(clock.t, own, last)
 
-    def _delay(self, inputs: Inputs, clock: TrackEntry, aligner: Aligner) -> float | None:
-        """What to remove from the device's times, on top of the offset; None if beats cannot be aligned."""
-        beats, reference = inputs.beats, self._reference_beats
-        if beats is None or reference is None:
-            return None
-        if inputs.comparison.needs_no_delay(clock.state, clock.basis):
-            return 0.0
-        if clock.basis is None:
-            return None
-        tracked_s = aligner.delay_s(beats, reference)
-        return self._measured_delay(beats, reference, clock) if tracked_s is None else tracked_s
+    def close(self) -> None:
+        for table in self.tables.values():
+            table.close()
 
-    def _measured_delay(self, beats: Series, reference: Series, clock: TrackEntry) -> float | None:
-        delay, t, offset_s = self._delays.setdefault(beats, _Delay()), clock.t, clock.offset_s or 0.0
+    def _beat_delay(self, comparison: Comparison[Series], clock: TrackEntry) -> float | None:
+        beats, t = comparison.device["beats"], clock.t
+        delay = self._delays.setdefault(beats, _Delay())
         if t >= delay.due:
-            recent = beats.between(t - DELAY_WINDOW_S, t - 2).t + offset_s
-            found = beat_delay(recent, reference.between(t + offset_s - DELAY_WINDOW_S - 5, t + offset_s).t)
+            recent = beats.between(t - DELAY_WINDOW_S, t - UNSETTLED_S).t
+            found = delays.delay_of_beats(
+                comparison, recent + (clock.offset_s or 0.0), t + (clock.offset_s or 0.0)
+            )
             patient = len(recent) >= DELAY_PATIENCE_BEATS and not delay.settled and clock.basis != "eda"
             if found and (found[1] >= 1 or patient):
                 delay.value_s, delay.settled = found[0], found[1] >= 1
@@ -169,11 +185,15 @@ class LiveScores:
                 delay.due = t + DELAY_WINDOW_S / 4
         return delay.value_s
 
-
-def _opened(inputs: Inputs, mode: Mode, limits: Limits, start: float, t: float) -> Account:
-    fresh = accumulator(inputs)
-    cursor = max(start, t - max(CATCH_UP_S, fresh.period_s))
-    if inputs.comparison.method is Method.TRIALS:
-        cursor -= fresh.trails_s  # a trial comes before its answer, which may be the device's first data
-    series = (inputs.device, inputs.reference, *inputs.device_aids.values(), *inputs.reference_aids.values())
-    return Account(fresh, mode, limits.start, max(cursor, limits.start), max(map(behind_s, series)))
+    def _skin_delay(self, comparison: Comparison[Series], t: float, offset_s: float | None) -> float | None:
+        phasic = comparison.device["eda_phasic"]
+        delay = self._delays.setdefault(phasic, _Delay())
+        if t >= delay.due and offset_s is not None:
+            end = t - behind_s(phasic) - UNSETTLED_S
+            start = end - 2 * DELAY_EVERY_S
+            found_s = delays.delay_of_skin(
+                comparison, [Stretch(start, end, "", constant(start, end, offset_s))]
+            )
+            delay.value_s = delay.value_s if found_s is None else found_s
+            delay.due = t + (DELAY_WINDOW_S / 4 if delay.value_s is None else DELAY_EVERY_S)
+        return delay.value_s

@@ -10,11 +10,12 @@ from stream_eval.evaluator.offers import in_known_unit
 from stream_eval.evaluator.plan import PairingPlan
 from stream_eval.evaluator.run import Limits
 from stream_eval.events import OPERATOR, Notice, Stream
-from stream_eval.results import Pairing, TrackEntry
+from stream_eval.results import LabelScore, Pairing, TrackEntry
 from stream_eval.signals import SIGNALS, signal_named
 
 MAX_NOTICES = 500  # of each level, in a result
 SHOWN_NOTICES = 50
+SHOWN_LABELS = 12
 WITNESSES = {"motion": "movement", "pulse": "the pulse", "beats": "heartbeats", "eda": "skin responses"}
 
 
@@ -50,6 +51,11 @@ def gone_silent(name: str, streams: Sequence[Stream]) -> Notice:
 def of_the_run(limits: Limits, algorithms: Iterable[str], pairings: Sequence[Pairing]) -> Iterator[Notice]:
     if limits.fault:
         yield Notice(f"No pass is given, as {limits.fault}.", "warning", code="procedure-incomplete")
+    for each in pairings:
+        if isinstance(labels := each.scores.get("labels"), LabelScore) and not labels.accuracy:
+            shown = ", ".join(labels.classes[:SHOWN_LABELS])
+            text = f"No predicted label is ever the true one. The labels are: {shown}."
+            yield Notice(text, "warning", each.reference, "labels-never-match")
     scored = {row.name for each in pairings for row in each.algorithms if row.scores}
     for name in algorithms:
         if pairings and name not in scored:

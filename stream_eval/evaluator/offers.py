@@ -108,9 +108,8 @@ class Offer:
         beats = self.find("beats")
         if beats is None:
             return None
-        return derive(
-            registry.BEAT_RATE if beats.stream.annotated else registry.JUDGED_RATE, "hr", beats=beats
-        )
+        judge = registry.JUDGED_ECG_RATE if beats.stream.signal == "ecg" else registry.JUDGED_RATE
+        return derive(registry.BEAT_RATE if beats.stream.annotated else judge, "hr", beats=beats)
 
     def _reference_rate(self) -> Node | None:
         from_beats, reported = self.judged_rate(), self.stream("hr")

@@ -1,20 +1,20 @@
-"""One device against one reference, as the run goes: each step aligns the clocks, then books the scores."""
+"""One device against one reference, as the run goes: each tick aligns the clocks, then scores what is due."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 
 from msgspec.structs import replace
 
 from stream_eval.align.aligner import Aligner, Search
 from stream_eval.align.evidence import Evidence, Side
 from stream_eval.evaluator import anchor, notices, view
-from stream_eval.evaluator.accumulators.base import STEP_S, Inputs, inputs_of
 from stream_eval.evaluator.channel import Channel
+from stream_eval.evaluator.comparisons import bound
 from stream_eval.evaluator.device import Device
-from stream_eval.evaluator.live import LiveScores
+from stream_eval.evaluator.live import LiveScores, Terms
 from stream_eval.evaluator.offers import Node
 from stream_eval.evaluator.plan import PairingPlan, Witnesses
 from stream_eval.evaluator.run import Limits
-from stream_eval.evaluator.schedule import Moment, Need, Schedule, behind_s
+from stream_eval.evaluator.schedule import TICK_S, Moment, Need, Schedule, behind_s
 from stream_eval.evaluator.statements import StatementFeed
 from stream_eval.events import Notice, Settings
 from stream_eval.results import PairingView, TrackEntry, Update
@@ -32,7 +32,6 @@ class LivePairing:
         self.aligner = Aligner(settings.max_lag_s)
         self.live, self.statements = LiveScores(), StatementFeed(reference.name)
         self.evidence = Evidence(Side(), Side())
-        self.inputs: Sequence[Inputs] = ()
         self.anchor = anchor.Anchor()
         self.track: list[TrackEntry] = []
         self._schedule = Schedule()
@@ -50,8 +49,7 @@ class LivePairing:
 
         self.plan = plan
         self.evidence = Evidence(side(plan.device_witnesses), side(plan.reference_witnesses))
-        self.inputs = [inputs_of(each, series, self._settings.epoch_s) for each in plan.comparisons]
-        self.live.replan(self.inputs, self.evidence.reference.beats)
+        self.live.replan([bound(each, series) for each in plan.comparisons])
         self._statement_series = plan.statements and (series(plan.statements[0]), series(plan.statements[1]))
         # Scores and skins can wait, but a search needs the reference's beats and motion at once.
         prompt = set(plan.reference_witnesses.nodes()) - {plan.reference_witnesses.skin}
@@ -82,11 +80,11 @@ class LivePairing:
         while (t := schedule.next(self.plan.has_evidence and not self._ever_aligned)) <= end:
             if not self._ready(t, now):
                 break
-            yield from self._step(t, now, limits(), last=False)
+            yield from self._tick(t, now, limits(), last=False)
         if finishing and end > schedule.t:
-            yield from self._step(end, now, limits(), last=True)
+            yield from self._tick(end, now, limits(), last=True)
         elif finishing and self._clock:
-            self._book(self._clock, now, limits(), last=True)
+            self._score(self._clock, now, limits(), last=True)
 
     def _ready(self, t: float, now: Moment | None) -> bool:
         given, known_s = self.plan.given, self._clock.offset_s if self._clock else None
@@ -101,7 +99,7 @@ class LivePairing:
             t, reference_t, now, self._settings.max_lag_s if self._ever_aligned else 0
         )
 
-    def _step(self, t: float, now: Moment | None, limits: Limits, last: bool) -> Iterator[Update | Notice]:
+    def _tick(self, t: float, now: Moment | None, limits: Limits, last: bool) -> Iterator[Update | Notice]:
         if given := self.plan.given:
             clock = TrackEntry(t, "off", given.offset_s if given.basis else None, basis=given.basis)
         else:
@@ -114,8 +112,8 @@ class LivePairing:
         self._ever_aligned |= clock.state != "searching"
         self._clock, self._schedule.t = clock, t
         self.track.append(self._as_stamped(clock))
-        if last or t % STEP_S == 0:
-            self._book(clock, now, limits, last)
+        if last or t % TICK_S == 0:
+            self._score(clock, now, limits, last)
             if self._updates:
                 self._update = self._report(self.track[-1])
                 yield self._update
@@ -129,17 +127,20 @@ class LivePairing:
         reference_s = self.reference.shift_at(clock.t + clock.offset_s)
         return replace(clock, t=clock.t - device_s, offset_s=clock.offset_s + device_s - reference_s)
 
-    def _book(self, clock: TrackEntry, now: Moment | None, limits: Limits, last: bool) -> None:
+    def _score(self, clock: TrackEntry, now: Moment | None, limits: Limits, last: bool) -> None:
         searching, schedule = clock.state == "searching", self._schedule
         offset_s = self.anchor.offset_s if searching else clock.offset_s or 0.0
         start = max(schedule.start, schedule.reference_start - offset_s)
         if start <= clock.t:
             known_s = None if searching and self._ever_aligned else offset_s
-            prompt = self._updates or now is not None  # live, an epoch that waited would see late data
-            self.live.book(limits, start, clock, known_s, self._ever_aligned, self.aligner, last, prompt)
+            self.live.advance(
+                Terms(limits, known_s, 0.0), start, clock, self.aligner, self._ever_aligned, last
+            )
+        if self._updates or now or last:  # live, a row that waited would see late data
+            self.live.close()
 
     def _report(self, clock: TrackEntry) -> Update:
-        return view.update(self.device.name, self.plan, self.live.accounts, self.statements.scorer, clock)
+        return view.update(self.device.name, self.plan, self.live.tables, self.statements.scorer, clock)
 
     def view(self) -> PairingView:
         clock, update = self.track[-1] if self.track else None, self._update
@@ -148,4 +149,4 @@ class LivePairing:
             update = self._report(TrackEntry(0.0, "off", None))
         needs_lock = timed and not self.plan.given and (clock is None or clock.offset_s is None)
         advice = notices.live_advice(self.plan, self.aligner.at_edge) if needs_lock else ""
-        return view.pairing_view(self.plan, self.live.accounts, clock, update, advice)
+        return view.pairing_view(self.plan, self.live.tables, clock, update, advice)

@@ -37,8 +37,8 @@ class Witnesses:
 @dataclass(frozen=True, slots=True)
 class PairingPlan:
     reference: str
-    comparisons: tuple[Comparison, ...]
-    headline: Mapping[str, Comparison]
+    comparisons: tuple[Comparison[Node], ...]
+    headline: Mapping[str, Comparison[Node]]
     """For each signal, the first algorithm given that yields it; else the device's own."""
     device_witnesses: Witnesses
     reference_witnesses: Witnesses
@@ -55,7 +55,8 @@ class PairingPlan:
 
     def nodes(self, of_reference: bool) -> list[Node]:
         witnesses = self.reference_witnesses if of_reference else self.device_witnesses
-        scored = [node for each in self.comparisons for node in each.nodes(of_reference)]
+        sides = [each.reference if of_reference else each.device for each in self.comparisons]
+        scored = [node for side in sides for node in side.values()]
         return list(dict.fromkeys([*scored, *witnesses.nodes()]))
 
 
@@ -120,7 +121,9 @@ def _traces(offer: Offer) -> Iterator[Node]:
 def _pair(
     streams: Sequence[Stream], device: Offer, name: str, reference: Offer, settings: Settings
 ) -> PairingPlan:
-    comparisons = _ranked(streams, device, reference, settings.algorithms)
+    comparisons = tuple(
+        each.under(settings) for each in _ranked(streams, device, reference, settings.algorithms)
+    )
     witnesses = _witnesses(device, reference)
     clocks = _clock_kind(streams), _clock_kind(reference.streams)
     offset_s = dict(settings.offsets_s).get(name, settings.offset_s)
@@ -147,23 +150,25 @@ def _pair(
 
 def _ranked(
     streams: Sequence[Stream], device: Offer, reference: Offer, given: Sequence[str]
-) -> tuple[Comparison, ...]:
+) -> tuple[Comparison[Node], ...]:
     """Algorithms in the order given, then any others by name, then the device."""
     present = {stream.algorithm for stream in streams if stream.algorithm}
-    found: list[Comparison] = []
+    found: list[Comparison[Node]] = []
     for algorithm in dict.fromkeys([*given, *sorted(present), ""]):
         offer = Offer((s for s in streams if s.algorithm == algorithm), is_reference=False)
         fresh = compare(algorithm, device.raw() if algorithm == BUILT_IN else offer, device, reference)
         # A device with no output of its own is scored by the built-in stages, which need no second row.
-        scored = {(each.signal, each.device) for each in found}
-        found += [each for each in fresh if (each.signal, each.device) not in scored]
+        scored = [(each.quantity, each.device) for each in found]
+        found += [each for each in fresh if (each.quantity, each.device) not in scored]
     if BUILT_IN not in given and (device.stream("scr") or device.stream("scr_amplitude")):
-        found += (each for each in compare(BUILT_IN, device.raw(), device, reference) if each.signal == "scr")
+        found += (
+            each for each in compare(BUILT_IN, device.raw(), device, reference) if each.quantity == "scr"
+        )
     return tuple(found)
 
 
-def _headline(ranked: Sequence[Comparison]) -> dict[str, Comparison]:
-    first = {each.signal: each for each in reversed(ranked)}
+def _headline(ranked: Sequence[Comparison[Node]]) -> dict[str, Comparison[Node]]:
+    first = {each.quantity: each for each in reversed(ranked)}
     return {signal: first[signal] for signal in (*SIGNALS, *sorted(first)) if signal in first}
 
 

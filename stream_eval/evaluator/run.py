@@ -1,20 +1,21 @@
-"""What counts as the run. It is the denominator: time that is missing from it never drops out unseen."""
+"""What counts as the run. It is the denominator, so time that is missing from it never drops out unseen."""
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from stream_eval.evaluator.verdicts import UNFINISHED, Doubts
-from stream_eval.events import ProcedureMark, Settings
+from stream_eval.align.model import Segment
+from stream_eval.evaluator.verdicts import SKIPPED, UNFINISHED
+from stream_eval.events import Floats, ProcedureMark, Settings
 from stream_eval.results import Interval
 from stream_eval.streams.series import Samples, Series
 
-MIN_STEP_S = 10.0
-MIN_REQUIRED_STEP_S = 20.0  # a shorter step, such as three taps, holds too little to insist on
-UNMATCHED_S, UNMATCHED_SHARE = 120.0, 0.2  # recordings may differ by this much without it counting
+MIN_STEP_S = 10.0  # a shorter label marks a moment, such as three taps, and is no step
+MOMENT_S = 1e-5  # a shorter stretch is an error of rounding
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +28,9 @@ class Limits:
     procedure: bool = False
     fault: str | None = None
     """Why the procedure supports no pass."""
+
+    def until(self, t: float) -> "Limits":
+        return replace(self, end=min(self.end, t))
 
     def unpaused(self, start: float, end: float) -> Iterator[Interval]:
         for pause_start, pause_end in self.pauses:
@@ -44,7 +48,7 @@ def chosen_limits(settings: Settings, first_sample: float, marks: Series | None)
     if marks is None or not len(marks.t):
         return Limits(start, end)
     pauses: list[Interval] = []
-    fault, skipped = UNFINISHED, False
+    finished = skipped = False
     for t, mark in zip(marks.t.tolist(), marks.v.tolist(), strict=True):
         paused = bool(pauses) and pauses[-1][1] == math.inf
         if mark == ProcedureMark.STARTED:
@@ -56,9 +60,9 @@ def chosen_limits(settings: Settings, first_sample: float, marks: Series | None)
         elif mark == ProcedureMark.SKIPPED:
             skipped = True
         elif mark == ProcedureMark.FINISHED:
-            end, fault = min(end, t), ""
+            end, finished = min(end, t), True
     return Limits(
-        start, end, tuple(pauses), True, "a step was skipped" if skipped and not fault else fault or None
+        start, end, tuple(pauses), True, UNFINISHED if not finished else SKIPPED if skipped else None
     )
 
 
@@ -68,55 +72,81 @@ class LabelledSpan(NamedTuple):
     end: float
 
 
-@dataclass(frozen=True, slots=True)
-class Run:
-    span: Interval
-    steps: Sequence[LabelledSpan]
-    doubts: Doubts
-    without_device_s: float = 0.0
-    without_reference_s: float = 0.0
-    """How much of the run one recording lacks, where that is too much."""
-
-
-def labelled_spans(labels: Samples, last: float, limits: Limits) -> list[LabelledSpan]:
+def labelled_spans(labels: Samples, last: float) -> list[LabelledSpan]:
     """A label holds until the next, and the final one until `last`."""
     if not len(labels.t):
         return []
     changes = np.flatnonzero(np.concatenate([[True], labels.v[1:] != labels.v[:-1]]))
-    edges = np.append(labels.t[changes], max(last, labels.t[-1])).clip(limits.start, limits.end).tolist()
+    edges = np.append(labels.t[changes], max(last, labels.t[-1])).tolist()
     spans = map(LabelledSpan, labels.v[changes], edges, edges[1:])
     return [span for span in spans if span.label and span.end - span.start >= MIN_STEP_S]
 
 
-def define_run(device: Interval, reference: Interval, limits: Limits, steps: Sequence[LabelledSpan]) -> Run:
-    """Both recordings are on the device's clock. A reference's labels have no end."""
-    whole = (
-        min(device[0], reference[0]),
-        max(device[1], reference[1] if reference[1] < math.inf else device[1]),
-    )
-    start, end = max(device[0], reference[0]), min(device[1], reference[1])
-    if limits.procedure:
-        return Run(
-            (limits.start, whole[1] if limits.end == math.inf else limits.end),
-            steps,
-            Doubts(None, limits.fault),
-        )
-    if limits.start > -math.inf:
-        start = max(limits.start, whole[0])
-    if limits.end < math.inf:
-        end = min(limits.end, whole[1])
-    if any(step.end - step.start >= MIN_REQUIRED_STEP_S for step in steps):
-        return Run((min(start, steps[0].start), max(end, steps[-1].end)), steps, Doubts())
-    missing_s, span = [], (start, end)
-    for first, last in (reference, device):
-        first, last = max(first, limits.start), min(last, limits.end)
-        beyond_s = max(0.0, start - first) + max(0.0, last - end)
-        too_much = max(UNMATCHED_S, UNMATCHED_SHARE * (last - first)) < beyond_s < math.inf
-        missing_s.append(beyond_s if too_much else 0.0)
-        if too_much:
-            span = min(span[0], first), max(span[1], last)
-    doubts = Doubts(
-        f"the reference is missing for {missing_s[1]:.0f} s of the run" if missing_s[1] else None,
-        f"the device is missing for {missing_s[0]:.0f} s of the run" if missing_s[0] else None,
-    )
-    return Run(span, steps, doubts, *missing_s)
+class Stretch(NamedTuple):
+    """A part of the run in which neither the step nor the clock changes. Epochs start afresh with each."""
+
+    start: float
+    end: float
+    label: str
+    segment: Segment | None
+    """The clock, or None where it is not known."""
+
+    def edges(self, epoch_s: float, on_grid: bool = False) -> Floats:
+        """What is left over at an end is an epoch of its own if it is half as long, and else joins the next.
+
+        With `on_grid`, time outside the steps is cut at multiples of the epoch, as it is in a live run.
+        """
+        origin = self.start // epoch_s * epoch_s if on_grid and not self.label else self.start
+        inner = origin + epoch_s * np.arange(1, (self.end - origin) / epoch_s)
+        inner = inner[(inner - self.start >= epoch_s / 2) & (self.end - inner >= epoch_s / 2)]
+        return np.concatenate([[self.start], inner, [self.end]])
+
+
+@dataclass(frozen=True, slots=True)
+class Run:
+    """The span that is scored and its steps, on the device's clock."""
+
+    start: float
+    end: float
+    steps: Sequence[LabelledSpan]
+    pauses: Sequence[Interval]
+    stretches: Sequence[Stretch]
+
+
+def define_run(
+    recorded: Sequence[Interval], steps: Sequence[LabelledSpan], limits: Limits, segments: Sequence[Segment]
+) -> Run:
+    """The run reaches over all that was `recorded` and over every step, unless it is a procedure."""
+    spans = [*recorded, *((step.start, step.end) for step in steps)]
+    start, end = min(first for first, _ in spans), max(last for _, last in spans)
+    start = limits.start if limits.procedure else max(start, limits.start)
+    end = limits.end if limits.procedure and limits.fault != UNFINISHED else min(end, limits.end)
+    steps = [LabelledSpan(label, max(first, start), min(last, end)) for label, first, last in steps]
+    steps = [step for step in steps if step.end - step.start >= MIN_STEP_S]
+    pauses = [
+        (max(first, start), min(last, end)) for first, last in limits.pauses if first < end and last > start
+    ]
+    # Between the steps, and before and after them, lies time with no label.
+    bounds = [start, *(t for step in steps for t in step[1:]), end]
+    labels = [*(label for step in steps for label in ("", step.label)), ""]
+    stretches = [
+        Stretch(low, high, label, segment)
+        for label, span in zip(labels, pairwise(bounds), strict=True)
+        for unpaused in limits.unpaused(*span)
+        for low, high, segment in _by_clock(*unpaused, segments)
+        if high - low > MOMENT_S
+    ]
+    return Run(start, end, steps, pauses, stretches)
+
+
+def _by_clock(
+    start: float, end: float, segments: Sequence[Segment]
+) -> Iterator[tuple[float, float, Segment | None]]:
+    """The first segment of the clock reaches back without end, and the last one forward."""
+    for before, segment in zip([None, *segments], segments, strict=False):
+        if before:
+            # Where a clock jumped forward, only the time that passed on the other one was lost.
+            jump_s = min(0.0, float(segment.offset_s[0] - before.offset_s[-1]))
+            yield max(start, float(before.t[-1])), min(end, float(segment.t[0]) + jump_s), None
+        low = start if before is None else max(start, float(segment.t[0]))
+        yield low, end if segment is segments[-1] else min(end, float(segment.t[-1])), segment

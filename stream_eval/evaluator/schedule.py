@@ -1,15 +1,15 @@
-"""When a pairing takes its next step: once its data is complete, or has been waited for long enough."""
+"""When a pairing takes its next tick: once its data is complete, or has been waited for long enough."""
 
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from stream_eval.evaluator.accumulators.base import STEP_S
 from stream_eval.evaluator.channel import SILENCE_S, Channel
 from stream_eval.streams.series import Series
 
+TICK_S = 5.0  # a pairing aligns and scores this often
 WAIT_S = 6.0  # for late data in a live run: covers retiming (3 s) and beat detection (2 s)
-EAGER_S, EAGER_STEP_S = 60.0, 1.0  # at first, a search is made every second and not every epoch
+EAGER_S, EAGER_TICK_S = 60.0, 1.0  # at first, a search is made every second and not every epoch
 IDLE_S = 120.0  # a longer hole in the device's data is stepped over
 
 
@@ -29,23 +29,27 @@ class Need(NamedTuple):
 
 def behind_s(series: Series) -> float:
     """A stage that looks further ahead than is waited for has its output scored this much later."""
-    return STEP_S * math.ceil(max(0.0, series.lookahead_s + 1 - WAIT_S) / STEP_S)
+    return TICK_S * math.ceil(max(0.0, series.lookahead_s + 1 - WAIT_S) / TICK_S)
 
 
 class Schedule:
     def __init__(self) -> None:
         self.needs: Sequence[Need] = ()
         self.start = self.reference_start = self.t = math.nan
-        """The first sample of each side on its own clock, and the device time of the last step."""
+        """The first sample of each side on its own clock, and the device time of the last tick."""
 
     @property
     def begun(self) -> bool:
         return not math.isnan(self.t)
 
+    def _timed(self, of_reference: bool) -> list[Channel]:
+        """Algorithms count only if nothing else does, so that adding one does not move the ticks."""
+        channels = [need.channel for need in self.needs if need.of_reference == of_reference]
+        return [channel for channel in channels if not channel.stream.algorithm] or channels
+
     def begin(self, now: Moment | None) -> bool:
         starts = [
-            min((n.channel.intake.start for n in self.needs if n.of_reference == side), default=math.inf)
-            for side in (False, True)
+            min((c.intake.start for c in self._timed(side)), default=math.inf) for side in (False, True)
         ]
         # Until every stream has shown itself, an earlier start may yet turn up.
         unsure = any(
@@ -57,13 +61,13 @@ class Schedule:
         return True
 
     def next(self, searching: bool) -> float:
-        pause_s = EAGER_STEP_S if searching and self.t < self.start + EAGER_S else STEP_S
+        pause_s = EAGER_TICK_S if searching and self.t < self.start + EAGER_S else TICK_S
         return (self.t // pause_s + 1) * pause_s
 
     def end(self, now: Moment | None) -> float:
         if now:
             return now.device_t
-        return max(need.channel.intake.end for need in self.needs if not need.of_reference)
+        return max(channel.intake.end for channel in self._timed(of_reference=False))
 
     def ready(self, t: float, reference_t: float, now: Moment | None, patience_s: float) -> bool:
         """`patience_s` is how much longer a live run waits for a stream that is behind but still flowing."""
@@ -89,4 +93,4 @@ class Schedule:
         resumes = min(s.t.item(k) if (k := s.t.searchsorted(since)) < len(s.t) else math.inf for s in device)
         certain = now or resumes <= min(series.frontier for series in device)
         if certain and t + IDLE_S < resumes < math.inf:
-            self.t = resumes // STEP_S * STEP_S - STEP_S
+            self.t = resumes // TICK_S * TICK_S - TICK_S

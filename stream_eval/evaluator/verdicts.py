@@ -1,29 +1,42 @@
-"""When a score may be relied on, and what may then be said. A device must never gain from being bad.
+"""When a score may be relied on. There are two numbers, and two kinds of doubt.
 
-A doubt about the clock or the reference withholds both a pass and a fail. A doubt about the device takes
-away only the pass.
+The reference must be good for 70% of the run, and the device must answer for 90% of that time. A doubt
+about the clock or the reference withholds both a pass and a fail. A doubt about the device takes away only
+the pass, so that a device never gains from being bad or silent. A step is judged as a run is.
 """
 
 import math
-from typing import Any, NamedTuple
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
 
-from stream_eval.evaluator.accumulators.base import Accumulator
-from stream_eval.results import AgreementScore, Epochs, LabelScore, Score
-from stream_eval.scorers.stats import pearson
+from stream_eval.evaluator.table import DIGITS, Columns, Table
+from stream_eval.results import AgreementScore, LabelScore, Score
+from stream_eval.scorers.fscore import ratio
+from stream_eval.signals import Signal
 
-MIN_DURATION_S = 60.0
+MIN_REFERENCE_SHARE = 0.7
+MIN_REFERENCE_S = 60.0
+MIN_AVAILABILITY = 0.9  # a device cannot pass by answering only when it is sure
+STUCK_S = 60.0  # one value for this long, while the reference moves, is no answer
+SAME_VALUE = 1e-7  # of a value, which is as far as rounding moves its mean from one epoch to the next
 MIN_TRIALS = 20
-MIN_COVERAGE = 0.7
-MIN_STEP_COVERAGE = 0.5
-MIN_AVAILABILITY = 0.8  # a device cannot pass by answering only when it is sure
+MIN_CLASS_SHARE = 0.5  # of a class's time must be answered, or silence could hide a hard class
+BRIEF_CLASS_S = 10.0  # a class that is labelled for less may fall between two answers
 CTA_MAPE = 10.0
-TOGETHER_R, TOGETHER_T = 0.5, 3.5  # what two curves must show to be taken for one heart's
+
 UNFINISHED = "the procedure was stopped before its end"
+SKIPPED = "a step was skipped"
+INTERRUPTED = "the replay was stopped early"
 NEVER_ALIGNED = "the clocks were never aligned"
-ANOTHER_HEART = "nothing shows that both devices measured the same heart"
+ANOTHER_HEART = "the two devices' beats fit nowhere, as if they came from two hearts"
+SILENT = f"the device answered under {MIN_AVAILABILITY:.0%} of the time"
+TOO_SHORT = "the time is too short for the windows that it is scored in"
+UNDER_A_MINUTE = f"there was under {MIN_REFERENCE_S:.0f} s of good reference"
+NO_CLOCK = f"the clock was known for under {MIN_REFERENCE_SHARE:.0%} of the time"
+NO_REFERENCE = f"the reference was good for under {MIN_REFERENCE_SHARE:.0%} of the time"
 
 
 class Doubts(NamedTuple):
@@ -34,62 +47,115 @@ class Doubts(NamedTuple):
         return Doubts(self.withheld or other.withheld, self.no_pass or other.no_pass)
 
 
-def _too_little(score: Score, each: Accumulator[Any]) -> Doubts:
-    if isinstance(score, LabelScore) and score.trials is not None:
+class Seconds(NamedTuple):
+    """The sums of some rows of a table. Those of several runs may be added up."""
+
+    run: float = 0.0
+    reference: float = 0.0
+    answered: float = 0.0
+    scored: float = 0.0
+    without_clock: float = 0.0
+    too_short: float = 0.0
+    """The time in steps that hold no window, and in an algorithm's first window."""
+
+    @property
+    def coverage(self) -> float | None:
+        return ratio(min(self.scored, self.run), self.run)
+
+    @property
+    def availability(self) -> float | None:
+        return ratio(self.answered, self.reference)
+
+
+def seconds_of(rows: Columns) -> Seconds:
+    if not rows:
+        return Seconds()
+    lengths_s, cause = rows["end"] - rows["t"], rows["cause"]
+    sums = (lengths_s.round(DIGITS), rows["reference_s"], rows["answered_s"], rows["scored_s"])
+    lost = (lengths_s[cause == "clock"], lengths_s[(cause == "short") | (cause == "early")])
+    return Seconds(*(round(float(column.sum()), DIGITS) for column in (*sums, *lost)))
+
+
+def shortfalls(quantity: str, seconds: Seconds, least_s: float = MIN_REFERENCE_S) -> Doubts:
+    """Applies the two numbers. A pool gives a `least_s` of 0, since its minute may come from many runs."""
+    withheld = None
+    # What is labelled is the experimenter's choice, so labels have `label_doubts` in place of this rule.
+    if quantity != "labels" and seconds.reference < MIN_REFERENCE_SHARE * seconds.run:
+        missing_s = {NO_CLOCK: seconds.without_clock, TOO_SHORT: seconds.too_short}
+        missing_s[NO_REFERENCE] = seconds.run - seconds.reference - sum(missing_s.values())
+        withheld = max(missing_s, key=missing_s.__getitem__)
+    elif quantity != "labels" and seconds.reference < least_s:
+        withheld = UNDER_A_MINUTE
+    return Doubts(withheld, SILENT if seconds.answered < MIN_AVAILABILITY * seconds.reference else None)
+
+
+def label_doubts(score: LabelScore, table: Table) -> Doubts:
+    if score.trials is not None:
         if score.trials < MIN_TRIALS:
             return Doubts(withheld=f"there were fewer than {MIN_TRIALS} trials")
-        return Doubts(withheld="only one true class was scored" if score.chance == 1 else None)
-    # Labels cover only what was labelled, which is the experimenter's choice.
-    needed_s = 0.0 if isinstance(score, LabelScore) else MIN_COVERAGE * (each.total_s - each.offcuts_s)
-    silent = (score.availability or 0) < MIN_AVAILABILITY
-    withheld = no_pass = None
-    if each.reference_s < MIN_DURATION_S:
-        withheld = f"under {MIN_DURATION_S:.0f} s could be scored"
-    elif each.reference_s < needed_s:
-        withheld = f"the reference and the clock were good for under {MIN_COVERAGE:.0%} of the run"
-    elif isinstance(score, LabelScore) and score.chance == 1 and not silent:
-        withheld = "only one true class was scored"
-    if silent:
-        no_pass = f"the device answered under {MIN_AVAILABILITY:.0%} of the time"
-    elif each.scored_s < max(MIN_DURATION_S, needed_s) and not withheld:
-        no_pass = "the device answered for too little of the run"
-    return Doubts(withheld, no_pass)
+    elif table.total("reference_s") < MIN_REFERENCE_S:
+        return Doubts(withheld=UNDER_A_MINUTE)
+    else:
+        names, which = np.unique(table.matches["reference_value"], return_inverse=True)
+        labelled_s = np.bincount(which, table.matches["seconds"])
+        answered_s = np.bincount(which, table.matches["seconds"] * (table.matches["device_value"] != ""))
+        hidden = names[(labelled_s >= BRIEF_CLASS_S) & (answered_s < MIN_CLASS_SHARE * labelled_s)]
+        if len(hidden):
+            return Doubts(no_pass=f"the device was silent for most of the class {hidden[0]}")
+    return Doubts(withheld="only one true class was scored" if score.chance == 1 else None)
 
 
-def unscored_step(label: str, each: Accumulator[Any]) -> Doubts:
-    """A pass needs every step of the run."""
-    needed_s = MIN_STEP_COVERAGE * each.total_s
-    if each.reference_s < needed_s:
-        return Doubts(withheld=f"the step {label} has too little good reference")
-    if (each.availability() or 0) * each.reference_s < needed_s:
-        return Doubts(no_pass=f"the device was silent for most of the step {label}")
-    return Doubts()
+def with_stuck(table: Table, signal: Signal, pace_s: float | None) -> Table:
+    """Marks where the device gave one value for a minute, while the reference moved beyond the tolerance.
+
+    Those rows stay in the score, and are no answer. A single reading of a slow device is not stuck.
+    """
+    rows = table.rows
+    if signal.tolerance is None or not rows:
+        return table
+    scored = np.flatnonzero(rows["cause"] == "")
+    device, reference = rows["device"][scored], rows["reference"][scored]
+    changes = np.flatnonzero(np.abs(np.diff(device)) > SAME_VALUE * np.abs(device[1:])) + 1
+    bounds = np.concatenate([[0], changes, [len(scored)]])
+    elapsed_s = np.concatenate([[0], np.cumsum((rows["end"] - rows["t"])[scored])])
+    long = np.diff(elapsed_s[bounds]).round(DIGITS) >= max(STUCK_S, 2 * (pace_s or 0.0))
+    answered_s, cause = rows["answered_s"].copy(), rows["cause"].copy()
+    for first, last in np.array(list(pairwise(bounds)))[long].tolist():
+        moved = reference[first:last]
+        if np.ptp(moved) > max(signal.tolerance, signal.tolerance_share * abs(moved.mean())):
+            answered_s[scored[first:last]], cause[scored[first:last]] = 0.0, "stuck"
+    return Table(rows | {"answered_s": answered_s, "cause": cause}, table.matches)
 
 
-def move_together(epochs: Epochs) -> bool:
-    """Whether two curves, or their changes, correlate beyond what two unrelated ones would."""
-    curves = np.array([epochs.device, epochs.reference], float)
-    for pairs in (curves, np.diff(curves)):
-        x, y = pairs[:, np.isfinite(pairs).all(axis=0)]
-        r = pearson(x, y) or 0.0
-        if r >= TOGETHER_R:
-            # Slow curves have few independent values (Bartlett 1935).
-            memory = max(0.0, (pearson(x[1:], x[:-1]) or 0.0) * (pearson(y[1:], y[:-1]) or 0.0))
-            dof = max(1.0, len(x) * (1 - memory) / (1 + memory) - 2)
-            if r * math.sqrt(dof) >= TOGETHER_T * math.sqrt(1 - r * r):
-                return True
-    return False
+def excuse(rows: Columns, first_sample: float) -> str:
+    """Gives the `--from` and `--to` within which the device answered enough, if there are any."""
+    answered = np.flatnonzero(rows["answered_s"] > 0)
+    if not len(answered):
+        return ""
+    inside = slice(answered[0], answered[-1] + 1)
+    if rows["answered_s"][inside].sum() < MIN_AVAILABILITY * rows["reference_s"][inside].sum():
+        return ""
+    options = []
+    if rows["reference_s"][: inside.start].any():
+        options.append(f"--from {max(0, math.ceil(rows['t'][inside.start] - first_sample))}")
+    if rows["reference_s"][inside.stop :].any():
+        options.append(f"--to {math.floor(rows['end'][answered[-1]] - first_sample)}")
+    return " ".join(options)
 
 
-def judged(score: Score, each: Accumulator[Any], doubts: Doubts) -> Score:
-    withheld, no_pass = doubts.besides(_too_little(score, each))
-    score = replace(score, withheld=withheld, no_pass=no_pass)
-    if (
-        each.inputs.signal.name != "hr"
-        or withheld
-        or not isinstance(score, AgreementScore)
-        or score.mape is None
-    ):
+def judged(score: Score, quantity: str, rows: Columns, doubts: Doubts) -> Score:
+    """Adds the seconds of these rows to their score, with the doubts that it inherits and its own."""
+    seconds = seconds_of(rows)
+    withheld, no_pass = doubts.besides(shortfalls(quantity, seconds))
+    score = replace(
+        score,
+        duration_s=seconds.scored,
+        coverage=seconds.coverage,
+        availability=seconds.availability,
+        withheld=withheld,
+        no_pass=no_pass,
+    )
+    if quantity != "hr" or withheld or not isinstance(score, AgreementScore) or score.mape is None:
         return score
     if no_pass and score.mape <= CTA_MAPE:
         return replace(score, verdict=f"not passed, as {no_pass}")

@@ -197,7 +197,8 @@ def _manifest(
 ) -> Manifest:
     info = run.info
     if result is not None:
-        result = Result(
+        result = msgspec.structs.replace(
+            result,
             pairings=[pairing for pairing in result.pairings if pairing.reference not in others],
             streams=[stream for stream in result.streams if stream.device not in others],
             notices=[notice for notice in result.notices if notice.device not in others],

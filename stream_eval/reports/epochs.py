@@ -1,6 +1,6 @@
 """A pairing's epochs as arrays, and where they lie in the run."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -38,18 +38,11 @@ def columns(epochs: Epochs, epoch_s: float) -> Columns:
 
 def with_epochs(pairing: Pairing) -> list[str]:
     """The quantities that have epochs, the headline one first."""
-    return [quantity for quantity in pairing.scores if (epochs := pairing.epochs.get(quantity)) and epochs.t]
-
-
-def every_output(pairing: Pairing) -> Iterator[tuple[str, str, Epochs]]:
-    """What was scored, the quantity and its epochs: the headline ones, then those side by side."""
-    found = {}
-    for quantity, epochs in pairing.epochs.items():
-        score = pairing.scores.get(quantity)
-        found[score.scored if score else "", quantity] = epochs
-    for each in pairing.algorithms:
-        found |= {(each.name, quantity): epochs for quantity, epochs in each.epochs.items()}
-    return ((scored, quantity, epochs) for (scored, quantity), epochs in found.items())
+    return [
+        quantity
+        for quantity in pairing.scores
+        if (each := pairing.epochs.get(quantity)) and each.t and each.is_curve
+    ]
 
 
 def origin(result: Result, pairing: Pairing) -> float:
@@ -65,8 +58,8 @@ def origin(result: Result, pairing: Pairing) -> float:
 
 
 def step_labels(t: Floats, steps: Sequence[Step]) -> NDArray[np.object_]:
-    """For times in order, the label of the step that holds each, or ""."""
+    """Gives the label of the step that holds each time, or ""."""
     labels = np.full(len(t), "", dtype=object)
     for step in steps:
-        labels[slice(*t.searchsorted([step.start, step.end]))] = step.label
+        labels[(t >= step.start) & (t < step.end)] = step.label
     return labels

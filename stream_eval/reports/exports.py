@@ -1,56 +1,75 @@
-"""The tables that go with a run's report, as CSV."""
+"""The tables behind a run's scores, as CSV. Every score can be worked out again from them."""
 
 import math
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
-from stream_eval.reports import epochs
+from stream_eval.reports.epochs import step_labels
 from stream_eval.reports.tables import to_csv
-from stream_eval.results import Result
+from stream_eval.results import Epochs, Pairing, Result
+from stream_eval.timeline import MatchedEvents
 
-_EVENT_FILES = {"beats": "beats.csv", "scr": "responses.csv"}
-_EPOCH_HEADER = ("device", "reference", "quantity", "scored", "step", "t", "device_value", "reference_value")
-_EVENT_HEADER = ("device", "reference", "scored", "step", "match", "reference_t", "device_t")
-TIME_DIGITS = 4  # a tenth of a millisecond, which is finer than any detector
+MATCH_FILES = {"beats": "beats.csv", "ibi": "intervals.csv", "scr": "responses.csv", "labels": "labels.csv"}
+
+Columns = dict[str, list[Any]]
 
 
 def tables(result: Result) -> dict[str, bytes]:
-    found = {"epochs.csv": to_csv(_EPOCH_HEADER, _epoch_rows(result))}
-    for signal, name in _EVENT_FILES.items():
-        if any(events.signal == signal for timeline in result.timelines for events in timeline.events):
-            found[name] = to_csv(_EVENT_HEADER, _event_rows(result, signal))
-    return found
-
-
-def _epoch_rows(result: Result) -> Iterator[list[object]]:
-    for pairing in result.pairings:
-        for scored, quantity, pairs in epochs.every_output(pairing):
-            middles = np.array(pairs.t) + epochs.length_s(pairing, quantity) / 2
-            steps = epochs.step_labels(middles, pairing.steps)
-            for row in zip(steps, pairs.t, pairs.device, pairs.reference, strict=True):
-                yield [pairing.device, pairing.reference, quantity, scored, *row]
-
-
-def _event_rows(result: Result, signal: str) -> Iterator[list[object]]:
+    found = {"epochs.csv": [each for pairing in result.pairings for each in epoch_columns(pairing)]}
     for pairing in result.pairings:
         timeline = result.timeline(pairing)
-        if timeline is None:
-            continue
-        for events in timeline.events:
-            if events.signal != signal:
-                continue
-            times = np.round([events.reference_t, events.device_t], TIME_DIGITS)
-            t = np.where(np.isnan(times[0]), times[1], times[0])
-            order = np.argsort(t, kind="stable")
-            steps = epochs.step_labels(t[order], pairing.steps)
-            for step, (reference_t, device_t) in zip(steps, times.T[order].tolist(), strict=True):
-                yield [pairing.device, pairing.reference, events.source, step, *_match(reference_t, device_t)]
+        for events in timeline.events if timeline else ():
+            found.setdefault(MATCH_FILES[events.signal], []).append(_match_columns(pairing, events))
+    return {name: stacked_csv(parts) for name, parts in found.items()}
 
 
-def _match(reference_t: float, device_t: float) -> tuple[str, float | None, float | None]:
-    if math.isnan(device_t):
-        return "missed", reference_t, None
-    if math.isnan(reference_t):
-        return "false", None, device_t
-    return "matched", reference_t, device_t
+def stacked_csv(parts: list[Columns]) -> bytes:
+    """Puts tables under each other. A column that one of them lacks is empty there."""
+    header = list(dict.fromkeys(name for part in parts for name in part))
+    rows = (
+        row
+        for part in parts
+        for row in zip(*(part.get(name) or [None] * len(part["scored"]) for name in header), strict=True)
+    )
+    return to_csv(header, rows)
+
+
+def epoch_columns(pairing: Pairing) -> Iterator[Columns]:
+    for source in pairing.sources:
+        for quantity, epochs in source.epochs.items():
+            about = {"device": pairing.device, "reference": pairing.reference, "quantity": quantity}
+            about["scored"] = epochs.scored or getattr(source.scores.get(quantity), "scored", "")
+            about_rows = {name: [value] * len(epochs.t) for name, value in about.items()}
+            yield (
+                about_rows
+                | {"step": step_labels(np.array(epochs.t), pairing.steps).tolist()}
+                | _own_columns(epochs)
+            )
+
+
+def _own_columns(epochs: Epochs) -> Columns:
+    found = {
+        "t": epochs.t,
+        "device_value": epochs.device,
+        "reference_value": epochs.reference,
+    }
+    names = ("end", "reference_t", "reference_s", "answered_s", "scored_s", "cause")
+    return found | {name: getattr(epochs, name) for name in names} | epochs.further  # type: ignore[return-value]
+
+
+def _match_columns(pairing: Pairing, events: MatchedEvents) -> Columns:
+    about = {"device": pairing.device, "reference": pairing.reference, "scored": events.source}
+    match = np.where(
+        np.isnan(events.device_t), "missed", np.where(np.isnan(events.reference_t), "false", "matched")
+    )
+    order = np.argsort(np.fmin(events.reference_t, events.device_t), kind="stable")
+    steps = step_labels(
+        events.further.get("epoch", np.fmin(events.reference_t, events.device_t)), pairing.steps
+    )
+    columns = {"step": steps, "match": match, "reference_t": events.reference_t, "device_t": events.device_t}
+    return {name: [value] * len(match) for name, value in about.items()} | {
+        name: [None if isinstance(x, float) and math.isnan(x) else x for x in column[order].tolist()]
+        for name, column in (columns | dict(events.further)).items()
+    }

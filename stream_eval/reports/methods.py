@@ -3,10 +3,10 @@
 from collections.abc import Collection, Iterable, Iterator
 from importlib.metadata import version
 
-from stream_eval.algorithms import eda, hrv
+from stream_eval.algorithms import eda
 from stream_eval.algorithms.registry import PULSE_RATE
-from stream_eval.evaluator.accumulators import skin
-from stream_eval.evaluator.accumulators.events import RESPONSE_TOLERANCE_S
+from stream_eval.evaluator.delays import MAX_SKIN_LAG_S
+from stream_eval.evaluator.methods.events import RESPONSE_TOLERANCE_S
 from stream_eval.evaluator.verdicts import CTA_MAPE
 from stream_eval.events import BUILT_IN
 from stream_eval.reports import epochs, summary
@@ -22,9 +22,8 @@ ALIGNED_BY = {
     "eda": "cross-correlating the two devices' phasic skin conductance",
 }
 CLEANING = (
-    "For heart-rate variability, each side's beat intervals were cleaned from that side alone, after the "
-    "threshold rule of Kubios HRV (Tarvainen et al., 2014): an interval was dropped if it was implausible, "
-    f"or more than {hrv.MAX_DEVIATION:.0%} from the median of the latest {hrv.LOCAL_INTERVALS}. Nothing was "
+    "For heart-rate variability, each side's beat intervals were cleaned from that side alone, by an "
+    "adaptive rule (Lipponen and Tarvainen, 2019) that drops ectopic, long and short ones. Nothing was "
     "interpolated, a successive difference counted only between two clean neighbours, and a window only if "
     "it was at least half covered."
 )
@@ -173,7 +172,7 @@ def _readings(subject: str, quantity: str, score: AgreementScore, epoch_s: float
             f"Both signals were resampled to {eda.RATE_HZ} Hz and smoothed, and the phasic part was what "
             f"remained after subtracting a centred mean over {2 * eda.TONIC_REACH_S} s. The signals were "
             "compared by the correlation of their phasic parts at the best lag within "
-            f"{skin.MAX_LAG_S:g} s (van Lier et al., 2020)."
+            f"{MAX_SKIN_LAG_S:g} s (van Lier et al., 2020)."
         )
     if caveat := signal_named(quantity).caveat:
         yield caveat

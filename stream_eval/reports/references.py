@@ -11,9 +11,9 @@ REFERENCES = {
     "Biometrics 45(1), 255–268. doi:10.2307/2532051",
     "McGraw and Wong, 1996": "McGraw KO, Wong SP (1996). Forming inferences about some intraclass "
     "correlation coefficients. Psychol Methods 1(1), 30–46. doi:10.1037/1082-989X.1.1.30",
-    "Tarvainen et al., 2014": "Tarvainen MP, Niskanen JP, Lipponen JA, Ranta-aho PO, Karjalainen PA (2014). "
-    "Kubios HRV – heart rate variability analysis software. Comput Methods Programs Biomed 113(1), 210–220. "
-    "doi:10.1016/j.cmpb.2013.07.024",
+    "Lipponen and Tarvainen, 2019": "Lipponen JA, Tarvainen MP (2019). A robust algorithm for heart rate "
+    "variability time series artefact correction using novel beat classification. J Med Eng Technol 43(3), "
+    "173–181. doi:10.1080/03091902.2019.1640306",
     "van Lier et al., 2020": "van Lier HG, et al. (2020). A standardized validity assessment protocol for "
     "physiological signals from wearable technology: methodological underpinnings and an application to the "
     "E4 biosensor. Behav Res Methods 52(2), 607–629. doi:10.3758/s13428-019-01263-9",

@@ -24,9 +24,13 @@ LEFT_OUT = {
     "clock": "clock offset unknown",
     "reference": "reference bad or missing",
     "device": "device silent",
+    "stuck": "device stuck on one value",
+    "short": "too short for an epoch or window",
+    "early": "an algorithm's first window",
     "paused": "paused by the operator",
 }
 STEP_FIGURES = {
+    "hr": "Heart rate, bpm",
     "rmssd": "RMSSD, ms",
     "sdnn": "SDNN, ms",
     "pnn50": "pNN50, %",

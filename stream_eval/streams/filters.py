@@ -40,3 +40,15 @@ def correlate(long: Floats, short: Floats) -> Floats:
     size = 1 << (len(long) - 1).bit_length()
     product = np.fft.rfft(long, size) * np.fft.rfft(short, size).conj()
     return np.asarray(np.fft.irfft(product, size)[: len(long) - len(short) + 1], dtype=np.float64)
+
+
+def windows(x: Floats, stops: NDArray[np.intp], size: int) -> Floats:
+    """Gives a row of the `size` values before each stop, with NaN in the place of those that `x` lacks."""
+    index = stops[:, None] + np.arange(-size, 0)
+    return np.where((index >= 0) & (index < len(x)), x.take(index, mode="clip") if len(x) else 0.0, np.nan)
+
+
+def quantiles(rows: Floats, *shares: float) -> list[Floats]:
+    """Gives the higher quantiles of each row. It passes over NaN, as numpy does far more slowly."""
+    ordered, last = np.sort(rows, axis=1), np.isfinite(rows).sum(axis=1) - 1
+    return [ordered[np.arange(len(rows)), np.ceil(share * last).astype(int)] for share in shares]

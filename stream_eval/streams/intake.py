@@ -148,8 +148,13 @@ class Intake:
             if self._sampled or self.stream.signal == "ibi":
                 self._find_holes(t, v)
             self.start, self.end = min(self.start, t.item(0)), t.item(-1)
-            self.samples += len(t)
+            self.samples += len(t) - self._marks(v)
         return Chunk(self.stream, t, v)
+
+    def _marks(self, v: NDArray[Any]) -> int:
+        """Counts the values with which a device says that it has no reading."""
+        low, high = signal_named(self.stream.signal).valid
+        return 0 if math.isinf(low) else int(np.count_nonzero((v[:, 0] <= low) | (v[:, 0] > high)))
 
     def _find_holes(self, t: Floats, v: Floats) -> None:
         overlaps = self._sequencer.overlaps

@@ -7,7 +7,7 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from stream_eval.evaluator.verdicts import MIN_COVERAGE, NEVER_ALIGNED
+from stream_eval.evaluator.verdicts import MIN_REFERENCE_SHARE, NEVER_ALIGNED
 from stream_eval.events import DEVICE, Floats
 from stream_eval.reports.epochs import step_labels
 from stream_eval.reports.wording import main_figure, never_locked
@@ -116,7 +116,11 @@ def _silent_source(pairing: Pairing, quantity: str) -> str:
 
 
 def _columns(epochs: Epochs | None) -> Floats:
-    return np.array([epochs.t, epochs.device, epochs.reference], float) if epochs else np.empty((3, 0))
+    return (
+        np.array([epochs.t, epochs.device, epochs.reference], float)
+        if epochs and epochs.is_curve
+        else np.empty((3, 0))
+    )
 
 
 def _whole_run(score: Score | None, kind: ScoreKind, alignment: Alignment) -> Part:
@@ -156,7 +160,7 @@ def _one_step(repeats: Sequence[Step], kind: ScoreKind) -> Part:
     if not scores:
         return Part(None, NO_SCORE)
     withheld = next((score.withheld for score in scores if score.withheld), None)
-    if withheld and good_s < MIN_COVERAGE * attainable_s:
+    if withheld and good_s < MIN_REFERENCE_SHARE * attainable_s:
         return Part(None, withheld)
     no_pass = next((score.no_pass for score in scores if score.no_pass), None)
     if unscored:

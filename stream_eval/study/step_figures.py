@@ -89,7 +89,7 @@ def _sources(
 ) -> Iterator[tuple[str, Pool, list[PooledOutput]]]:
     """A run gives a figure only if it is in the pool of the quantity that the figure is made from."""
     for figure in STEP_FIGURES:
-        quantity = "ibi" if figure in HRV_FIGURES else "eda"
+        quantity = "rmssd" if figure in HRV_FIGURES else "hr" if figure == "hr" else "eda"
         for pool in pools:
             if pool.quantity == quantity and pool.step is None and pool.headline:
                 yield figure, pool, [each for each in members(runs, pool.kind) if each.output.headline]

@@ -29,7 +29,7 @@ STREAMS = [
 
 def credited(streams, **settings):
     plan = make_plan(streams, Settings(**settings)).pairings["chest"]
-    return {signal: each.device.title for signal, each in plan.headline.items()}
+    return {signal: each.scored for signal, each in plan.headline.items()}
 
 
 @given(st.permutations(STREAMS))
@@ -49,7 +49,7 @@ def test_the_order_of_algorithms_is_a_setting():
 
 def test_a_devices_own_responses_are_scored_beside_the_built_in_ones():
     plan = make_plan(STREAMS, Settings()).pairings["chest"]
-    assert [each.algorithm for each in plan.comparisons if each.signal == "scr"] == ["", BUILT_IN]
+    assert [each.algorithm for each in plan.comparisons if each.quantity == "scr"] == ["", BUILT_IN]
 
 
 def test_an_algorithms_cleaned_pulse_is_scored_whichever_chunk_came_first():

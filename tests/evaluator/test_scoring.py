@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stream_eval.evaluator import Evaluator
-from stream_eval.evaluator.accumulators.epochs import Held, paired_means
+from stream_eval.evaluator.methods.held import Held, paired_means
 from stream_eval.events import OPERATOR, Chunk, Mark, Stream, chunk
 from stream_eval.signals import PROCEDURE
 from tests.pieces import (
@@ -28,7 +28,7 @@ from tests.pieces import (
 def test_epoch_means_equal_a_fine_grid(seed):
     rng = np.random.default_rng(seed)
     held = [Held(np.sort(rng.integers(0, 3000, 40)) / 100, rng.normal(70, 9, 40), 1.5) for _ in range(2)]
-    means = paired_means(np.arange(0.0, 31, 5), *held, 5.0)
+    means = paired_means(np.arange(0.0, 31, 5), *held)
     fine = np.full((2, 3200), np.nan)
     for row, series in zip(fine, held, strict=True):
         for t, v in zip(series.t, series.v, strict=True):
@@ -36,9 +36,12 @@ def test_epoch_means_equal_a_fine_grid(seed):
     for k in range(6):
         epoch = fine[:, 500 * k : 500 * k + 500]
         both = epoch[:, np.isfinite(epoch).all(axis=0)]
-        if both.shape[1] != 250:
-            expected = both[0].mean() if both.shape[1] > 250 else np.nan
-            assert means.device[k] == pytest.approx(expected, nan_ok=True)
+        good = np.isfinite(epoch[1]).sum()
+        if good != 250 and 2 * both.shape[1] != good:
+            scored = good > 250 and 2 * both.shape[1] > good
+            expected = both[0].mean() - both[1].mean() if scored else np.nan
+            assert means.device[k] - means.reference[k] == pytest.approx(expected, nan_ok=True)
+            assert means.answered_s[k] == pytest.approx(both.shape[1] / 100 * scored)
 
 
 def test_latency_is_reported_and_left_in_the_error():

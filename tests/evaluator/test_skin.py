@@ -52,8 +52,11 @@ def test_a_slow_log_is_scored_on_its_level_alone():
 
 
 def test_live_scores_come_close_to_the_final_ones():
-    wholes, _ = simulated(duration_s=150, skin_reference=True, other_sensors=True)
-    (pairing,) = run(as_live(wholes, tick_s=0.5))[0].pairings
+    # Live windows start on whole minutes, so the run does too.
+    wholes, _ = simulated(
+        duration_s=180, start=1_750_000_020, labels=False, skin_reference=True, other_sensors=True
+    )
+    (pairing,) = run(as_live(wholes, tick_s=1.0))[0].pairings
     for signal in ("ibi", "rmssd", "sdnn", "eda", "temperature"):
         assert pairing.live_scores[signal].mae == pytest.approx(pairing.scores[signal].mae, rel=0.1)
     assert pairing.scores["temperature"].bias == pytest.approx(0.4, abs=0.1)
@@ -67,8 +70,11 @@ def test_the_timeline_holds_what_the_scores_counted():
     got, (timeline,) = evaluator.finish().pairings[0].scores, evaluator.timelines()
     assert {"ecg", "ppg_ir", "hr", "eda", "motion"} <= {curve.signal for curve in timeline.curves}
     for events in timeline.events:
-        if events.source == got[events.signal].scored:
+        if events.signal == "ibi":
+            errors = events.further["device_value"] - events.further["reference_value"]
+            assert (len(errors), np.abs(errors).mean()) == (got["ibi"].n, pytest.approx(got["ibi"].mae))
+        elif events.signal != "labels" and events.source == got[events.signal].scored:
             false, missed = np.isnan(events.reference_t), np.isnan(events.device_t)
             assert (false.sum(), missed.sum()) == (got[events.signal].fp, got[events.signal].fn)
             assert np.nanmax(np.abs(events.device_t - events.reference_t)) < 1
-    assert {events.signal for events in timeline.events} == {"beats", "scr"}
+    assert {events.signal for events in timeline.events} == {"beats", "ibi", "scr", "labels"}

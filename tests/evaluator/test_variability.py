@@ -97,9 +97,9 @@ def test_steps_get_the_figures_that_they_are_long_enough_for():
     labels = reference("labels", [2, 32, 122, 422], ["a", "b", "c", ""])
     found = pairing(device("beats", TRUE), labels)
     assert [sorted(step.figures) for step in found.steps] == [
-        [],
-        ["hf", "pnn50", "rmssd", "sdnn"],
-        ["hf", "lf", "pnn50", "rmssd", "sdnn"],
+        ["hr"],
+        ["hf", "hr", "pnn50", "rmssd", "sdnn"],
+        ["hf", "hr", "lf", "pnn50", "rmssd", "sdnn"],
     ]
     assert found.steps[2].figures["lf"].device == pytest.approx(found.steps[2].figures["lf"].reference)
-    assert len(found.changes) == 4 and all(change.same_way for change in found.changes)
+    assert len(found.changes) == 6 and all(change.same_way for change in found.changes)

@@ -84,7 +84,7 @@ def test_polar_sensor_logger_tells_two_sensors_apart(tmp_path):
     assert {name: each.t[0] - T0 for name, each in got.streams.items()} == {
         "polar_h10/ecg": 0,
         "polar_h10/ibi": 1.5,
-        "polar_sense/hr": 1,
+        "polar_sense/hr": 0,
     }
     assert got["ecg"].stream.unit == "uV" and got["ibi"].stream.stamps == "arrival"
 
@@ -219,7 +219,7 @@ def test_edf(tmp_path):
         ("polar_hrm_rr/rest_rri.txt", {"ibi": 910}),
         (
             "polar_sensor_logger_verity",
-            {"acc": 26526, "ppg_green": 28143, "hr": 475, "ibi": 421, "markers": 2},
+            {"acc": 26526, "ppg_green": 28143, "hr": 548, "ibi": 421, "markers": 2},
         ),
         ("sensor_logger", {"acc": 2714}),
         ("wearablehrv/test_vu.txt", {"ibi": 3040}),

@@ -116,7 +116,7 @@ def test_bad_rows_are_left_out_and_named(tmp_path):
     rows[3][1], rows[5][1], rows[6][1], rows[7][1] = "ca. 60", "NaN", "inf", 0
     rows[9][0], rows[11][0], rows[13][1] = 9e18, "later", '6"1'
     got = read(saved(tmp_path, lines("time,hr", rows)))
-    assert got["hr"].t.tolist() == np.delete(TIMES, [3, 5, 6, 7, 9, 11, 13]).tolist()
+    assert got["hr"].t.tolist() == np.delete(TIMES, [3, 5, 6, 9, 11, 13]).tolist()
     for said in ("line 5: 'ca. 60'", "wild time (first on line 11)", "no readable time (first on line 13)"):
         assert said in got.notices
 

@@ -197,7 +197,9 @@ def test_a_chained_algorithm_sees_an_output_only_once_it_was_made():
 
 def test_predictions_rank_as_given_and_cannot_pass_unscored(tmp_path):
     for name, column in (("z", "hr"), ("a", "hr"), ("typo", "pulse_guess")):
-        (tmp_path / f"{name}.csv").write_text(f"time,{column}\n" + "".join(f"{t},73\n" for t in range(90)))
+        (tmp_path / f"{name}.csv").write_text(
+            f"time,{column}\n" + "".join(f"{t},{73 + t % 3}\n" for t in range(90))
+        )
     dataset, gate = simulate(Scenario(duration_s=90)).dataset(), parse_requirement("hr.mape<=50")
     result = stream_eval.evaluate(dataset, predictions=[tmp_path / "z.csv", tmp_path / "a.csv"])
     assert result.pairings[0].scores["hr"].scored == "z" and not list(gate.misses(result))

@@ -28,6 +28,9 @@ MAPS = {
         "from_s: float | None = None",
         "to_s: float | None = None",
         "epoch_s: float | None = None",
+        "hrv_window_s: float | None = None",
+        "hrv_cleaning: bool = True",
+        "steps_only: bool = False",
     ],
     RunInfo: [
         "dataset: str = ''",
@@ -53,6 +56,7 @@ MAPS = {
         "algorithm: str = ''",
         "origin: str = ''",
         "window_s: float = 0.0",
+        "all_day: bool = False",
     ],
 }
 STREAM = "stream: Annotated[int, msgspec.Meta(ge=0)]"

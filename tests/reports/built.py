@@ -85,7 +85,7 @@ def full(name="mine"):
                 r.Step("stand", START + 150, START + 300, {"hr": None}),
             ],
             algorithms=[
-                r.AlgorithmResult(name="device", scores={"hr": hr}),
+                r.AlgorithmResult(name="device", scores={"hr": hr}, epochs={"hr": base.epochs["hr"]}),
                 r.AlgorithmResult(
                     name=name,
                     scores=own,

@@ -77,7 +77,7 @@ def test_variability_and_skin_have_their_figures_tables_and_methods(tmp_path):
         "Two sites of one body differ in level",
         "about every 300 s",
         "doi:10.3758/s13428-019-01263-9",
-        "doi:10.1016/j.cmpb.2013.07.024",
+        "doi:10.1080/03091902.2019.1640306",
         "A pass was ruled out for RMSSD: the device was silent",
         "No verdict was given for skin responses: the reference was mostly bad",
     ):

@@ -178,7 +178,7 @@ def test_figures_of_steps_and_their_changes():
         ]
         change = r.Change("pnn50", "sit", "walk", walk - sit, -1.0, walk < sit)
         score = replace(base.pairings[0].scores["hr"], withheld="never aligned" if seed == 3 else None)
-        return made.changed(base, scores={"ibi": score}, steps=steps, changes=[change], epochs={})
+        return made.changed(base, scores={"rmssd": score}, steps=steps, changes=[change], epochs={})
 
     study = compare([levels(1, 20, 10), levels(2, 30, 34), levels(3, 90, 90)])
     sit, (change,) = study.step_figures[0], study.changes

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 
 from stream_eval.align.aligner import Findings
 from stream_eval.align.evidence import Evidence
-from stream_eval.evaluator.accumulators.base import Inputs
+from stream_eval.evaluator.comparisons import Comparison
 from stream_eval.evaluator.device import Extent
-from stream_eval.evaluator.live import Account
 from stream_eval.evaluator.plan import PairingPlan
 from stream_eval.evaluator.run import Limits
 from stream_eval.events import Cost, Settings, Stream
@@ -22,15 +21,16 @@ class Finished:
     settings: Settings
     device: Extent
     reference: Extent
-    inputs: Sequence[Inputs]
+    comparisons: Sequence[Comparison[Series]]
     evidence: Evidence
     findings: Findings
     track: Sequence[TrackEntry]
     stand_in_s: float
     """The offset that serves if there is no lock."""
-    accounts: Mapping[tuple[str, str], Account]
     statements: RunningStatements
     limits: Limits
     labels: tuple[Stream, Series] | None
-    """That mark the steps: the operator's, or else the reference's."""
+    """The labels that mark the steps are the operator's, or else the reference's."""
     costs: Mapping[str, Cost]
+    interrupted: bool
+    """A replay was stopped before its end."""

@@ -1,163 +1,211 @@
-"""The final scores: the kept series, cut into epochs again under the best clock model in hindsight."""
+"""The second half of the final pass: each source's table of epochs, and the result that follows from them.
 
-import math
-from collections.abc import Iterator
-from functools import cache, partial
-from itertools import pairwise
-from typing import Any, NamedTuple
+The device's own output and each algorithm are sources alike. The headline is only a choice of which source
+to show first.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
 
-from stream_eval.align.hindsight import Hindsight
-from stream_eval.align.intervals import MAX_BEATS
-from stream_eval.align.lags import beat_delay
-from stream_eval.align.model import Segment
-from stream_eval.evaluator.accumulators import accumulator
-from stream_eval.evaluator.accumulators.base import Accumulator, Inputs
-from stream_eval.evaluator.accumulators.epochs import LATENCY_HZ, latency
-from stream_eval.evaluator.accumulators.events import EventAccumulator
-from stream_eval.evaluator.accumulators.readings import ReadingAccumulator
-from stream_eval.evaluator.comparisons import Method
-from stream_eval.evaluator.run import Limits
-from stream_eval.events import Floats
-from stream_eval.results import AgreementScore, CountScore, Interval, Score
+from stream_eval.evaluator import delays, methods, verdicts
+from stream_eval.evaluator.comparisons import Comparison
+from stream_eval.evaluator.final import steps
+from stream_eval.evaluator.final.aligned import Aligned, Source
+from stream_eval.evaluator.methods.held import PACE_SLACK
+from stream_eval.evaluator.table import Table, Timing, as_epochs, joined
+from stream_eval.events import DEVICE, Settings
+from stream_eval.results import (
+    AgreementScore,
+    AlgorithmResult,
+    CountScore,
+    Difference,
+    Epochs,
+    LeftOut,
+    Pairing,
+    Score,
+    Scores,
+    Step,
+)
+from stream_eval.scorers.interval import mean_interval
+from stream_eval.signals import SIGNALS
 from stream_eval.streams.series import Series
 
-PIECE_S = 3600.0  # booked at a time, to bound memory
-DELAY_SAMPLES = 8  # stretches of a long run in which a beat delay is measured
-LATENCY_SPAN_S = 4 * 3600.0
-TRIAL_MARGIN_S = 1e-3
-ORIGIN_GRID_S = 2.0**-10  # whole seconds can be added to a multiple of this with no rounding
+
+class Scored(NamedTuple):
+    """A source with its table, and the scores of the whole table and of each step's part."""
+
+    source: Source
+    table: Table
+    epochs: Epochs
+    score: Score | None
+    by_step: list[Score | None]
 
 
-class ClockedSpan(NamedTuple):
-    start: float
-    end: float
-    segment: Segment | None
-    """None where the clock is not known."""
+def score_sources(aligned: Aligned, settings: Settings) -> list[Scored]:
+    sources = (each._replace(comparison=each.comparison.under(settings)) for each in aligned.sources)
+    return [_scored(aligned, source) for source in sources]
 
 
-class FinalScores:
-    def __init__(
-        self, clock: Hindsight, span: Interval, limits: Limits, reference_beats: Series | None
-    ) -> None:
-        self._clock, self._span, self._limits, self._reference_beats = clock, span, limits, reference_beats
-        self._beat_delay = cache(self._measure_delay)
+def _table(aligned: Aligned, comparison: Comparison[Series], delay_s: float | None) -> Table:
+    parts = []
+    for stretch in aligned.run.stretches:
+        timing = None
+        if stretch.segment and not (comparison.matches_beats and delay_s is None):
+            timing = Timing(stretch.segment.to_reference, delay_s or 0.0, aligned.recorded)
+        # A short run has few HRV windows, so they must not depend on the second at which it began.
+        edges = stretch.edges(comparison.epoch_s, on_grid=comparison.method != "variability")
+        part = methods.cut(comparison, edges, timing)
+        part.rows["step"] = np.full(len(part.rows["t"]), stretch.label, object)
+        parts.append(part)
+    return joined(parts)
 
-    def delay_s(self, inputs: Inputs) -> float | None:
-        """What to remove from the device's times, on top of the offset; None if beats cannot be aligned."""
-        return self.settled_delay(inputs)[0]
 
-    def settled_delay(self, inputs: Inputs) -> tuple[float | None, bool]:
-        """The delay, and False if it might be a whole beat out."""
-        alignment = self._clock.alignment
-        if inputs.beats is None or self._reference_beats is None:
-            return None, True
-        if inputs.comparison.needs_no_delay(alignment.state, alignment.basis):
-            return 0.0, True
-        return (None, True) if alignment.basis is None else self._beat_delay(inputs.beats)
+def _scored(aligned: Aligned, source: Source) -> Scored:
+    comparison, delay_s, doubts = source
+    pace_s = _slow_pace_s(comparison)
+    table = verdicts.with_stuck(_table(aligned, comparison, delay_s), comparison.signal, pace_s)
 
-    def _measure_delay(self, beats: Series) -> tuple[float | None, bool]:
-        hearts, reference = self._clock.hearts, self._reference_beats
-        assert reference is not None
-        if hearts and hearts.device is beats and hearts.reference is reference:
-            return self._clock.alignment.beat_delay_s or 0.0, True
-        found = []
-        for segment in self._clock.segments:
-            t = beats.between(float(segment.t[0]), float(segment.t[-1])).t
-            for first in range(0, len(t), max(MAX_BEATS, len(t) // DELAY_SAMPLES)):
-                mapped = segment.to_reference(t[first : first + MAX_BEATS])
-                found.append(beat_delay(mapped, reference.between(mapped[0] - 5, mapped[-1] + 5).t))
-        measured = [each for each in found if each]
-        if settled := sorted(delay_s for delay_s, strength in measured if strength >= 1):
-            return settled[len(settled) // 2], True
-        if not measured or self._clock.alignment.basis == "eda":  # a skin's clock is too rough to guess from
-            return None, True
-        return max(measured, key=lambda each: each[1])[0], False
-
-    def pieces(self, start: float, end: float, epoch_s: float, origin: float = 0.0) -> Iterator[ClockedSpan]:
-        segments, piece_s = self._clock.segments, math.ceil(PIECE_S / epoch_s) * epoch_s
-        for first, last in self._limits.unpaused(start, end):
-            for before, segment in pairwise([None, *segments]):
-                assert segment is not None
-                low = first if before is None else max(first, float(segment.t[0]))
-                high = last if segment is segments[-1] else min(last, float(segment.t[-1]))
-                if before:
-                    # Where a clock leapt forward, only the time that passed on the other one was lost.
-                    passed_s = (
-                        segment.t[0] - before.t[-1] + min(0.0, segment.offset_s[0] - before.offset_s[-1])
-                    )
-                    lost = max(first, float(before.t[-1])), min(last, float(before.t[-1] + passed_s))
-                    if lost[1] > lost[0]:
-                        yield ClockedSpan(*lost, None)
-                if high > low:
-                    numbers = np.arange((low - origin) // piece_s + 1, math.ceil((high - origin) / piece_s))
-                    cuts = origin + numbers * piece_s
-                    yield from (ClockedSpan(a, b, segment) for a, b in pairwise([low, *cuts.tolist(), high]))
-
-    def book(
-        self, inputs: Inputs, delay_s: float, span: Interval | None = None, matches: bool = False
-    ) -> Accumulator[Any]:
-        each, (start, end) = accumulator(inputs), span or self._span
-        if matches and isinstance(each, EventAccumulator):
-            each.matches = []
-        if inputs.comparison.method is Method.TRIALS and len(inputs.reference.t) and not span:
-            # Trials that a classifier slept through, before its first answer or after its last, count too.
-            segments, asked = self._clock.segments, inputs.reference.t
-            start = max(
-                self._limits.start, min(start, float(asked[0] - segments[0].offset_s[0]) - TRIAL_MARGIN_S)
-            )
-            end = min(
-                self._limits.end, max(end, float(asked[-1] - segments[-1].offset_s[-1]) + TRIAL_MARGIN_S)
-            )
-        if inputs.comparison.method is Method.VARIABILITY:
-            # A short run has few windows, so they must not depend on the second at which it began.
-            each.origin = math.ceil(self._span[0] / ORIGIN_GRID_S) * ORIGIN_GRID_S
-            start = max(start, each.origin)
-        for low, high, segment in self.pieces(start, end, each.period_s, each.origin):
-            if segment:
-                each.book(low, high, partial(_to_reference, segment, delay_s))
-            else:
-                each.skip(low, high)
-        return each
-
-    def score(self, each: Accumulator[Any], delay_s: float | None) -> Score | None:
-        score = each.result()
-        if isinstance(score, CountScore):
-            return replace(score, delay_s=delay_s)
-        if isinstance(score, AgreementScore) and each.inputs.beats and delay_s is not None:
-            return replace(score, convention="beats")
-        return score
-
-    def with_delays(self, score: AgreementScore, each: ReadingAccumulator, delay_s: float) -> AgreementScore:
-        """Adds the latency, and what the error would be under other conventions."""
-
-        def error(removed_s: float) -> float | None:
-            return self.book(each.inputs, removed_s).running().get("mae")
-
-        latency_s = self._latency(each, delay_s)
-        clock_known = delay_s and not self._clock.alignment.includes_beat_delay
-        return replace(
-            score,
-            latency_s=latency_s,
-            mae_without_latency=error(delay_s + latency_s) if latency_s else None,
-            clock_mae=error(0.0) if clock_known else None,
+    def score(part: Table) -> Score | None:
+        found = methods.score(comparison, part, doubts)
+        if isinstance(found, CountScore):
+            return replace(found, delay_s=delay_s)
+        if not isinstance(found, AgreementScore) or delay_s is None:
+            return found
+        return (
+            replace(found, convention="beats")
+            if comparison.has("beats")
+            else replace(found, phasic_lag_s=delay_s)
         )
 
-    def _latency(self, each: ReadingAccumulator, delay_s: float) -> float | None:
-        start, end = self._span
-        tested, true = [np.empty(0)], [np.empty(0)]
-        for low, high, segment in self.pieces(start, min(end, start + LATENCY_SPAN_S), each.period_s):
-            if segment:
-                ends, device, reference = each.curves(
-                    np.array([low, high]), partial(_to_reference, segment, delay_s)
-                )
-                grid = np.arange(ends[0], ends[1], 1 / LATENCY_HZ)
-                tested.append(device.at(grid))
-                true.append(reference.at(grid))
-        return latency(np.concatenate(tested), np.concatenate(true))
+    whole = score(table)
+    if isinstance(whole, AgreementScore) and comparison.method == "readings":
+        whole = _with_latency(replace(whole, pace_s=pace_s), aligned, source)
+    if whole and whole.no_pass == verdicts.SILENT:
+        whole = replace(whole, excused_by=verdicts.excuse(table.rows, aligned.recorded[0]) or None)
+    epochs = as_epochs(
+        table.rows,
+        method=comparison.method,
+        scored=comparison.scored,
+        epoch_s=comparison.epoch_s,
+        withheld=doubts.withheld,
+        no_pass=doubts.no_pass,
+    )
+    # Within one step the true label never changes, so labels have no score by step.
+    spans = () if comparison.quantity == "labels" else aligned.run.steps
+    return Scored(source, table, epochs, whole, [score(table.between(start, end)) for _, start, end in spans])
 
 
-def _to_reference(segment: Segment, delay_s: float, t: Floats) -> Floats:
-    return segment.to_reference(t) - delay_s
+def _slow_pace_s(comparison: Comparison[Series]) -> float | None:
+    """Gives the device's median gap, if that is long enough to have stretched the hold of its values."""
+    t = comparison.device["values"].t if comparison.method == "readings" else ()
+    pace_s = float(np.median(np.diff(t))) if len(t) > 1 else 0.0
+    return pace_s if PACE_SLACK * pace_s > comparison.signal.hold_s else None
+
+
+def _with_latency(score: AgreementScore, aligned: Aligned, source: Source) -> AgreementScore:
+    """Adds the latency, and what the error would be under other conventions."""
+    comparison, delay_s = source.comparison, source.delay_s or 0.0
+
+    def error(removed_s: float) -> float | None:
+        table = _table(aligned, comparison, removed_s)
+        return methods.METHODS["readings"].scorer(comparison.signal, table).running().get("mae")
+
+    latency_s = delays.latency(comparison, aligned.run.stretches, delay_s)
+    return replace(
+        score,
+        latency_s=latency_s,
+        mae_without_latency=error(delay_s + latency_s) if latency_s else None,
+        clock_mae=error(0.0) if delay_s and not aligned.alignment.includes_beat_delay else None,
+    )
+
+
+def pairing_of(aligned: Aligned, scored: Sequence[Scored], given: Sequence[str]) -> Pairing:
+    """`given` names the algorithms that were asked for, whether or not they answered."""
+    first = {each.source.comparison.quantity: each for each in reversed(scored)}
+    headline = {name: first[name] for name in (*SIGNALS, *sorted(first)) if name in first}
+    scores: Scores = {name: each.score for name, each in headline.items()}
+    if aligned.statements:
+        scores["statements"] = aligned.statements
+    by_step, run = _steps(aligned, headline), aligned.run
+    return Pairing(
+        device=aligned.device,
+        reference=aligned.reference,
+        alignment=aligned.alignment,
+        scores=scores,
+        live_scores={},
+        algorithms=list(_side_by_side(aligned, scored, given)),
+        steps=by_step,
+        changes=list(steps.changes(by_step)),
+        epochs={name: each.epochs for name, each in headline.items()},
+        span=(run.start, run.end) if run.stretches else None,
+        left_out=_left_out(aligned, [each.epochs for each in headline.values()]),
+    )
+
+
+def _steps(aligned: Aligned, own: dict[str, Scored]) -> list[Step]:
+    found = []
+    variability = own["rmssd"].source.comparison if "rmssd" in own else None
+    for k, span in enumerate(aligned.run.steps):
+        scores: Scores = {name: each.by_step[k] for name, each in own.items() if each.by_step}
+        found.append(Step(*span, scores, steps.figures(span, scores, variability, aligned.run.stretches)))
+    return found
+
+
+def _left_out(aligned: Aligned, headlines: Sequence[Epochs]) -> list[LeftOut]:
+    spans = [LeftOut(start, end, "paused") for start, end in aligned.run.pauses]
+    if epochs := next((each for each in headlines if each.is_curve), None):
+        rows = zip(epochs.t, epochs.end, epochs.cause, strict=True)
+        # Rows on either side of a pause do not touch, and so have different keys.
+        breaks = np.cumsum(np.array(epochs.t) != np.roll(epochs.end, 1)).tolist()
+        for (_, cause), group in groupby(zip(breaks, rows, strict=True), lambda each: (each[0], each[1][2])):
+            touching = [row for _, row in group]
+            if cause:
+                spans.append(LeftOut(touching[0][0], touching[-1][1], cause))
+    return sorted(spans, key=lambda each: each.start)
+
+
+def _side_by_side(
+    aligned: Aligned, scored: Sequence[Scored], given: Sequence[str]
+) -> Iterator[AlgorithmResult]:
+    """The device comes first. Each source is compared with the first that has the same quantity."""
+    present = (each.source.comparison.algorithm for each in scored)
+    names = dict.fromkeys(["", *given, *present, *sorted(aligned.costs)])
+    baselines: dict[str, Scored] = {}
+    for name in names if len(names) > 1 else ():
+        own = {
+            each.source.comparison.quantity: each
+            for each in scored
+            if each.source.comparison.algorithm == name
+        }
+        differences = {
+            quantity: _difference(each, baseline)
+            for quantity, each in own.items()
+            if (baseline := baselines.setdefault(quantity, each)) is not each and each.epochs.is_curve
+        }
+        cost = aligned.costs.get(name)
+        if own or name:
+            yield AlgorithmResult(
+                name=name or next((each.epochs.scored for each in own.values()), DEVICE),
+                scores={quantity: each.score for quantity, each in own.items()},
+                differences={quantity: found for quantity, found in differences.items() if found},
+                epochs={quantity: each.epochs for quantity, each in own.items()},
+                steps=_steps(aligned, own),
+                code=cost.code if cost else "",
+                compute_s=cost.compute_s if cost and cost.calls else None,
+                failures=cost.failures if cost else 0,
+            )
+
+
+def _difference(tested: Scored, baseline: Scored) -> Difference | None:
+    """The tables have the same rows, so the epochs that are hard for both cancel."""
+    own, other = (
+        np.abs(each.table.rows["device"] - each.table.rows["reference"]) for each in (tested, baseline)
+    )
+    gain = (own - other)[np.isfinite(own - other)]
+    if not len(gain):
+        return None
+    return Difference(baseline.epochs.scored, len(gain), float(gain.mean()), mean_interval(gain))

@@ -5,28 +5,36 @@ from itertools import pairwise
 
 import numpy as np
 
-from stream_eval.align.model import Points
-from stream_eval.evaluator.accumulators.base import Inputs
-from stream_eval.evaluator.accumulators.variability import WINDOW_S
-from stream_eval.evaluator.run import LabelledSpan
+from stream_eval.evaluator.comparisons import Comparison
+from stream_eval.evaluator.methods.variability import intervals_near
+from stream_eval.evaluator.run import LabelledSpan, Stretch
+from stream_eval.events import Floats
 from stream_eval.results import AgreementScore, Change, CountScore, Scores, Sides, Step
-from stream_eval.scorers.hrv import band_powers, time_domain
-from stream_eval.streams.series import Series
+from stream_eval.scorers.hrv import CLEAN, band_powers, time_domain
+from stream_eval.streams.series import Samples, Series
 
+MIN_HRV_STEP_S = 60.0
 TIMING_ALLOWANCE_S = 1.0  # a step that was planned as a minute may come out a little shorter
 
 
-def figures(span: LabelledSpan, scores: Scores, intervals: Inputs | None, model: Points) -> dict[str, Sides]:
+def figures(
+    span: LabelledSpan, scores: Scores, variability: Comparison[Series] | None, stretches: Sequence[Stretch]
+) -> dict[str, Sides]:
     found: dict[str, Sides] = {}
-    length_s = span.end - span.start + TIMING_ALLOWANCE_S
-    if intervals and length_s >= WINDOW_S:
-        ends = np.array([span.start, span.end])
-        low, high = (ends + np.interp(ends, *np.array(model).T)).tolist()
-        device = _variability(intervals.device, span.start, span.end, length_s)
-        reference = _variability(intervals.reference, low, high, length_s)
+    for name in ("hr", "eda"):
+        if isinstance(level := scores.get(name), AgreementScore):
+            found[name] = Sides(level.device_mean, level.reference_mean)
+    known = [(np.array(each[:2]), each.segment) for each in stretches if span.start <= each.start < span.end]
+    spans = [(edges, segment.to_reference(edges)) for edges, segment in known if segment]
+    length_s = sum(edges[1] - edges[0] for edges, _ in spans) + TIMING_ALLOWANCE_S
+    if variability and variability.has("intervals") and length_s >= MIN_HRV_STEP_S:
+        device, reference = (
+            _variability(side["intervals"], own, variability.cleaning, length_s)
+            for side, own in zip(
+                (variability.device, variability.reference), zip(*spans, strict=True), strict=True
+            )
+        )
         found |= {name: Sides(device.get(name), value) for name, value in reference.items()}
-    if isinstance(level := scores.get("eda"), AgreementScore):
-        found["eda"] = Sides(level.device_mean, level.reference_mean)
     if isinstance(responses := scores.get("scr"), CountScore):
         found["scr_rate"] = Sides(responses.device_per_min, responses.reference_per_min)
         if responses.tp:
@@ -34,9 +42,14 @@ def figures(span: LabelledSpan, scores: Scores, intervals: Inputs | None, model:
     return found
 
 
-def _variability(series: Series, start: float, end: float, length_s: float) -> Mapping[str, float]:
-    intervals = series.between(start, end)
-    return time_domain(intervals.v, length_s) | band_powers(intervals, length_s) if len(intervals.t) else {}
+def _variability(
+    series: Series, spans: Sequence[Floats], cleaning: bool, length_s: float
+) -> Mapping[str, float]:
+    t, v = intervals_near(series, np.concatenate(spans), cleaning)
+    inside = np.concatenate(spans).searchsorted(t) % 2 == 1
+    # What lies in a pause counts as not clean, so that no difference is taken across it.
+    v[~inside, CLEAN] = 0
+    return time_domain(v, length_s) | band_powers(Samples(t, v), length_s)
 
 
 def changes(steps: Sequence[Step]) -> Iterator[Change]:

@@ -1,16 +1,15 @@
 """Puts the series behind a pairing's scores on the device's clock."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
-from stream_eval.align.model import on_device_clock
+from stream_eval.align.model import on_device_clock, points
 from stream_eval.align.motion import RATE_HZ, motion
-from stream_eval.evaluator.accumulators.events import EventAccumulator
-from stream_eval.evaluator.comparisons import Method
-from stream_eval.evaluator.final.algorithms import Outcome
-from stream_eval.evaluator.final.conclude import Conclusion
+from stream_eval.evaluator.final.aligned import Aligned
+from stream_eval.evaluator.final.scores import Scored
 from stream_eval.evaluator.offers import Node
+from stream_eval.evaluator.plan import PairingPlan
 from stream_eval.events import Floats
 from stream_eval.signals import SIGNALS
 from stream_eval.streams.series import Series
@@ -20,16 +19,21 @@ MOTION_PIECE_S = 3600
 MAX_MOTION_S = 7 * 86400
 
 
-def timeline(concluded: Conclusion, extras: Mapping[Node, Series]) -> Timeline:
+def timeline(
+    aligned: Aligned,
+    scored: Sequence[Scored],
+    plan: PairingPlan,
+    extras: Iterable[Node],
+    series_of: Callable[[Node], Series],
+) -> Timeline:
     """`extras` are the traces and motion of every device, and all that algorithms returned."""
-    device, reference = concluded.finished.device.name, concluded.finished.reference.name
+    device, reference, others = aligned.device, aligned.reference, {node: series_of(node) for node in extras}
     drawn: dict[Series, tuple[Node, str]] = {}
-    for outcome in concluded.outcomes:
-        inputs = outcome.inputs
-        if inputs.comparison.method in (Method.READINGS, Method.SKIN):
-            drawn.setdefault(inputs.device, (inputs.comparison.device, inputs.signal.name))
-            drawn.setdefault(inputs.reference, (inputs.comparison.reference, inputs.signal.name))
-    for node, series in extras.items():
+    for comparison in plan.comparisons:
+        if comparison.method in ("readings", "skin"):
+            for node in (comparison.device["values"], comparison.reference["values"]):
+                drawn.setdefault(series_of(node), (node, comparison.quantity))
+    for node, series in others.items():
         returned = node.stream.algorithm and node.signal not in ("beats", "scr") and series.v.dtype != object
         if node.stream.device in (device, reference) and (node.signal == "trace" or returned):
             drawn.setdefault(series, (node, node.stream.signal))
@@ -39,7 +43,7 @@ def timeline(concluded: Conclusion, extras: Mapping[Node, Series]) -> Timeline:
             signal,
             (SIGNALS[signal].unit if signal in SIGNALS else "") or node.stream.unit,
             node.title,
-            series.t if node.stream.device == device else on_device_clock(series.t, concluded.model),
+            series.t if node.stream.device == device else on_device_clock(series.t, points(aligned.segments)),
             series.v,
         )
         for series, (node, signal) in drawn.items()
@@ -47,14 +51,12 @@ def timeline(concluded: Conclusion, extras: Mapping[Node, Series]) -> Timeline:
     ]
     moved = [
         s
-        for node, s in extras.items()
+        for node, s in others.items()
         if node.signal == "motion" and node.stream.device == device and len(s.t)
     ]
     if moved:
         curves.append(Curve(device, "motion", "", "device", *_motion_by_second(moved)))
-    return Timeline(
-        device, reference, curves, [e for each in concluded.outcomes for e in _events(concluded, each)]
-    )
+    return Timeline(device, reference, curves, [_events(each) for each in scored if each.table.matches])
 
 
 def _motion_by_second(parts: list[Series]) -> tuple[Floats, Floats]:
@@ -71,16 +73,7 @@ def _motion_by_second(parts: list[Series]) -> tuple[Floats, Floats]:
     return np.arange(first, end, dtype=np.float64), sizes
 
 
-def _events(concluded: Conclusion, outcome: Outcome) -> Iterator[MatchedEvents]:
-    inputs, delay_s = outcome.inputs, outcome.delay_s or 0.0
-    if not (
-        outcome.score and concluded.scores and inputs.comparison.method in (Method.BEATS, Method.RESPONSES)
-    ):
-        return
-    each = concluded.scores.book(inputs, delay_s, matches=True)
-    assert isinstance(each, EventAccumulator) and each.matches
-    true_t, partner_t, false_t = (np.concatenate(column) for column in zip(*each.matches, strict=True))
-    rows = np.array([np.append(true_t, np.full(len(false_t), np.nan)), np.append(partner_t, false_t)])
-    rows = rows[:, np.argsort(np.fmin(*rows), kind="stable")]
-    reference_t, device_t = (on_device_clock(row + delay_s, concluded.model) for row in rows)
-    yield MatchedEvents(inputs.signal.name, inputs.comparison.device.title, reference_t, device_t)
+def _events(scored: Scored) -> MatchedEvents:
+    columns = dict(scored.table.matches)
+    times = columns.pop("reference_t"), columns.pop("device_t")
+    return MatchedEvents(scored.source.comparison.quantity, scored.epochs.scored, *times, columns)

@@ -68,7 +68,7 @@ def _during(file: File, context: Context, span: Span | None) -> list[Reading]:
             signal: (rows["t"].to_numpy(), rows["value"].to_numpy())
             for (signal,), rows in records.group_by("signal", maintain_order=True)
         }
-        readings += logged.reading(file, str(source), series, context)
+        readings += logged.reading(file, str(source), series, context, all_day=True)
     return [replace(each, notices=(*each.notices, *notices)) for each in readings]
 
 

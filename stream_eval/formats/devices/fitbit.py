@@ -59,7 +59,7 @@ def read(file: File, context: Context) -> list[Reading] | None:
         if span and _is_of_another_day(file, span):
             return []
         series = _of_response(file, context) if intraday else _of_export(file)
-        return logged.reading(file, DEVICE, {"hr": series}, context, span)
+        return logged.reading(file, DEVICE, {"hr": series}, context, span, all_day=True)
 
     return [replace(logged.all_day(DEVICE, during), local_time=intraday)]
 

@@ -59,7 +59,7 @@ def read(file: File, context: Context) -> list[Reading] | None:
         pairs = _pairs(logged.document(file, _Document))
     t_ms = np.array([each.t for each in pairs], dtype=np.float64)
     values = np.array([each.value for each in pairs], dtype=np.float64)
-    during = partial(logged.reading, file, DEVICE, {signal: (t_ms / 1000, values)}, context)
+    during = partial(logged.reading, file, DEVICE, {signal: (t_ms / 1000, values)}, context, all_day=True)
     if not (values > 0).any():
         raise Unrecognised(f"{file.name} is from Garmin Connect, but has no heart rates. Use the FIT file.")
     return during(None) if key[1] == "directHeartRate" else [logged.all_day(DEVICE, during)]

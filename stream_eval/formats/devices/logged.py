@@ -31,6 +31,7 @@ def reading(
     series: Mapping[str, tuple[ArrayLike, ArrayLike]],
     context: Context,
     span: Span | None = None,
+    all_day: bool = False,
 ) -> list[Reading]:
     """`series` has the times and the values of each signal, in any order. Empty if none is a reading."""
     skips, chunks = Skips(file.name), []
@@ -39,10 +40,10 @@ def reading(
         low, high = SIGNALS[signal].valid
         if untimed := np.count_nonzero(~np.isfinite(t)):
             skips.add("reading(s) with no readable time", int(untimed), signal)
-        keep = np.isfinite(t) & (v > low) & (v <= high)
+        keep, is_reading = np.isfinite(t + v), (v > low) & (v <= high)
         if span:
             keep &= (t >= span[0]) & (t <= span[1])
-        if not keep.any():
+        if not (keep & is_reading).any():
             continue
         middle = np.quantile(t[keep], 0.5, method="lower")
         wild = keep & (np.abs(t - middle) > MAX_SPAN_DAYS * DAY_S)
@@ -51,8 +52,11 @@ def reading(
         if wild.any():
             skips.add("reading(s) with a wild time", int(wild.sum()), signal)
         absolute = EPOCH_S[0] < middle < EPOCH_S[1]
-        stream = Stream(device, signal, unit=SIGNALS[signal].unit, clock="unix" if absolute else "own")
-        chunks.append(Chunk(stream, *in_order(t[keep & ~wild], v[keep & ~wild, None])))
+        stream = Stream(
+            device, signal, unit=SIGNALS[signal].unit, clock="unix" if absolute else "own", all_day=all_day
+        )
+        keep &= ~wild & (is_reading | (signal != "ibi"))  # a mark of no reading ends the value before it
+        chunks.append(Chunk(stream, *in_order(t[keep], v[keep, None])))
     if not chunks:
         return []
     # All of a watch's files are parts of one log, whichever signals each has.

@@ -51,11 +51,9 @@ def interval_scale(unit: str, values: Floats) -> float:
 
 
 def readings(signal: str, v: Floats) -> Floats:
-    """With NaN where a device means "no reading"."""
-    if not signal_named(signal).has_marks:
-        return v
-    low, high = SIGNALS[signal].valid
-    return np.where((v > low) & (v <= high), v, np.nan)
+    """Blanks what is no interval. A reading's zero stays, since it ends the value before it."""
+    low, high = SIGNALS["ibi"].valid
+    return np.where((v > low) & (v <= high), v, np.nan) if signal == "ibi" else v
 
 
 def scaled(stream: Stream, v: Floats) -> tuple[Stream, Floats]:
@@ -96,8 +94,8 @@ def pick_of(group: ColumnGroup, t: Floats, sample: Rows) -> Pick:
     t, v = as_recorded(*pick.samples(t, sample))
     if signal == "eda" and len(t) >= 3 and (step_s := float(np.median(np.diff(t)))) > 1 / MIN_WAVEFORM_HZ:
         return replace(pick, stream=replace(pick.stream, rate_hz=1 / step_s))  # the evaluator goes by it
-    if signal in ("hr", "ibi") and len(t) >= 3:
-        return _by_beat(pick, t, v, scale)
+    if signal in ("hr", "ibi") and np.count_nonzero(v > 0) >= 3:
+        return _by_beat(pick, t[v[:, 0] > 0], v[v[:, 0] > 0], scale)
     if signal in ("ecg", *PPG_SIGNALS) and _row_is_a_packet(t, v):
         packets = replace(pick, stream=replace(pick.stream, channels=(), stamps="arrival"), convert=_unpacked)
         return packets.because("each row is a packet of samples", "the rows are too far apart for channels")
@@ -187,4 +185,4 @@ def _marker(cell: str) -> str | None:
 
 
 def _intervals_s(signal: str, v: Floats) -> Floats:
-    return 60 / v[:, 0] if signal == "hr" else v[:, 0] / 1000
+    return 60 / np.where(v[:, 0] > 0, v[:, 0], np.inf) if signal == "hr" else v[:, 0] / 1000

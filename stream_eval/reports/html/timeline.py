@@ -197,7 +197,7 @@ def _panels(
     for curve in filter(_is_pulse, curves):
         yield _panel(pairing, w.title(curve.signal), [curve], origin) | {"marked": True}
     for each in events:
-        if each.signal != "scr" or "eda" not in signals:
+        if each.signal == "beats" or (each.signal == "scr" and "eda" not in signals):
             yield _events(pairing, each, origin)
     for curve in curves:
         if curve.signal == causes.MOTION:

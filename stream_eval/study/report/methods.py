@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from stream_eval.evaluator.verdicts import MIN_COVERAGE, MIN_DURATION_S
+from stream_eval.evaluator.verdicts import MIN_REFERENCE_S, MIN_REFERENCE_SHARE
 from stream_eval.reports import wording as w
 from stream_eval.reports.methods import ALIGNED_BY, CLEANING, EXCLUSION, compared, how_scored, software
 from stream_eval.study.pooling import members
@@ -120,9 +120,9 @@ def _scoring(study: "Study") -> Iterator[str]:
     yield EXCLUSION
     yield (
         "A run's score was left out if its clock was in doubt, or if the reference was usable for under "
-        f"{MIN_DURATION_S:.0f} s or under {MIN_COVERAGE:.0%} of the run. None was left out for the size of "
-        "its errors or for the device's silence, though a signal can be too poor to align the clocks by, "
-        "which does leave its run out."
+        f"{MIN_REFERENCE_S:.0f} s or under {MIN_REFERENCE_SHARE:.0%} of the run. None was left out for "
+        "the size of its errors or for the device's silence, though a signal can be too poor to align the "
+        "clocks by, which does leave its run out."
     )
 
 

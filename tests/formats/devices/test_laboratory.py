@@ -39,7 +39,7 @@ def test_shimmer_takes_the_bodys_channels_and_not_the_case_s(tmp_path, separator
     found = read(path)
     assert found["ecg"].t == pytest.approx(T0 + np.arange(6) / 50, abs=1e-3)
     firsts = [found[each].v[0].tolist() for each in ("ecg", "eda", "ppg_green", "acc", "ibi", "hr")]
-    assert firsts == [[0.2], [4], [1500], [0, 1, 2], [812.5], [74]]
+    assert firsts == [[0.2], [4], [1500], [0, 1, 2], [812.5], [-1]]
     assert len(found["ibi"].t) == 1 and found["markers"].v[:, 0].tolist() == ["2", "4"]
     assert "temperature" not in found.signals and "'Temperature_BMP280_CAL'" in found.notices
     for name in ("ECG_LA-RA_24BIT_CAL", "Shimmer_AB12_ECG_LA-RA_24BIT_CAL"):

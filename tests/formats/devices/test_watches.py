@@ -33,7 +33,9 @@ def test_fit_all_day_files_have_short_stamps_that_wrap(tmp_path):
     start = NOW // 2**16 * 2**16 + 2**16 - 90
     rates = [("monitoring", (start + 60 * i) % 2**16, bpm) for i, bpm in enumerate([61, 0, 63, 255, 65])]
     found = read(saved(tmp_path, fit([("monitoring_info", start), *rates, ("spo2_data", NOW, 96)]), "a.FIT"))
-    assert (found["hr"].t - FIT_EPOCH - start).tolist() == [0, 120, 240] and found["spo2"].t.tolist() == [T0]
+    assert (found["hr"].t - FIT_EPOCH - start).tolist() == [0, 60, 120, 240] and found["spo2"].t.tolist() == [
+        T0
+    ]
 
 
 def test_fit_cut_short_keeps_what_it_has_and_one_with_no_heart_says_so(tmp_path):
