@@ -30,7 +30,7 @@ _HOMES = ("errors", "events", "results", "plugins.window", "evaluator", "api", "
 
 
 def __getattr__(name: str) -> Any:
-    """Loaded on first use, so that the command starts without numpy."""
+    """Each name is loaded on first use, so that the command starts without numpy."""
     if name in __all__:
         for home in _HOMES:
             module = importlib.import_module(f"{__name__}.{home}")

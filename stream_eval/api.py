@@ -9,14 +9,12 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import Any, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
 from stream_eval.datasets.dataset import Dataset, Feed, ReadOptions
 from stream_eval.datasets.open import open_dataset, read_file
 from stream_eval.datasets.steps import require_a_clear_clock
-from stream_eval.engine import Engine, run_loop
 from stream_eval.errors import InputError, RequirementError
-from stream_eval.evaluator import SIGNALS
 from stream_eval.events import (
     BUILT_IN,
     DEVICE,
@@ -37,10 +35,17 @@ from stream_eval.plugins.hosts import Host, require_signals, start
 from stream_eval.plugins.loader import Spec, is_built_in, names, ranked
 from stream_eval.requirements import parse_requirement
 from stream_eval.results import Result
+from stream_eval.signals import PPG_SIGNALS
 from stream_eval.sinks.base import Sink, Status
 from stream_eval.sources.replay import Replay
 from stream_eval.text import file_name
 
+if TYPE_CHECKING:
+    from stream_eval.engine import Engine
+
+SIGNALS = frozenset(
+    {*PPG_SIGNALS, "ecg", "acc"}
+)  # waveforms that are read even if the other device lacks them
 MAX_LAG_LIMITS_S = (0.5, 3600.0)
 EPOCH_LIMITS_S = (1.0, 600.0)
 HRV_WINDOW_LIMITS_S = (10.0, 600.0)
@@ -149,7 +154,9 @@ def _labels(named: Sequence[tuple[str | None, Any]]) -> list[str]:
     return labels
 
 
-def _run(engine: Engine) -> Result:
+def _run(engine: "Engine") -> Result:
+    from stream_eval.engine import run_loop
+
     # On a thread of its own, since a notebook already runs a loop on this one.
     with ThreadPoolExecutor(1) as pool:
         running = pool.submit(lambda: run_loop(engine.run()))
@@ -225,7 +232,7 @@ def replay_engine(
     labels: Sequence[str] = (),
     hosts: Sequence[Host] = (),
     timelines: bool = False,
-) -> Engine:
+) -> "Engine":
     """`labels` name the algorithms and then the predictions, in place of their own names.
 
     `hosts` are the algorithms, if they were started beforehand.
@@ -268,6 +275,8 @@ def replay_engine(
 
         recorder = Recorder(record_to, settings, dataset.info)
     replay = Replay(dataset, speed, settings.max_lag_s + LEAD_S, report)
+    from stream_eval.engine import Engine  # the evaluator loads while the first blocks are being read
+
     return Engine(
         settings,
         [replay],

@@ -9,6 +9,7 @@ import importlib
 import io
 import os
 import sys
+from collections.abc import Sequence
 from typing import Annotated
 
 import typer
@@ -16,9 +17,8 @@ import typer
 from stream_eval.cli.common import fail
 from stream_eval.errors import InputError
 
-GC_AFTER_OBJECTS = (
-    400_000  # more than the imports make, so that start-up spends no time on finding no garbage
-)
+# This is more than the imports make, so that start-up spends no time on finding no garbage.
+GC_AFTER_OBJECTS = 400_000
 COMMANDS = (
     "demo", "replay", "live", "streams", "publish", "emulate", "recover", "inspect",
     "score", "compare", "release", "annotations", "bench",
@@ -39,7 +39,7 @@ def _options(
     pass
 
 
-def build() -> typer.Typer:
+def build(names: Sequence[str] = COMMANDS) -> typer.Typer:
     app = typer.Typer(
         help="Align and score a wearable or an algorithm against a ground-truth device, live or replayed.",
         no_args_is_help=True,
@@ -49,7 +49,7 @@ def build() -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"]},
     )
     app.callback()(_options)
-    for name in COMMANDS:
+    for name in names:
         app.command(name)(importlib.import_module(f"{__name__}.{name}").command)
     return app
 
@@ -62,7 +62,7 @@ def main() -> None:
         sys.stdout.reconfigure(errors="replace")
     atexit.register(gc.freeze)  # or Python walks every object once more on its way out
     try:
-        build()()
+        build([name for name in sys.argv[1:2] if name in COMMANDS] or COMMANDS)()  # one loads sooner than all
     except (InputError, OSError) as error:
         fail(str(error))
         sys.exit(2)

@@ -64,7 +64,6 @@ def command(
     hosts = start(algorithm or (), under_test)  # they load while the rest is being imported
 
     from stream_eval.api import replay_engine, scored
-    from stream_eval.engine import run_loop
     from stream_eval.reports.painter import painter
     from stream_eval.requirements import parse_requirement
     from stream_eval.sinks.dashboard import ProgressBar, display
@@ -100,6 +99,8 @@ def command(
             record_to=(out or running.RECORDINGS) if record else None,
             timelines=out is not None,
         )
+        from stream_eval.engine import run_loop
+
         with running.stopping(engine):
             result = run_loop(engine.run())
             running.pack(engine, result)

@@ -1,13 +1,21 @@
-"""A dataset as a source: its files read side by side in time order, flat out or paced."""
+"""A dataset as a source: its files read side by side in time order, flat out or paced.
+
+Each feed is read ahead on a thread, and its chunks are handed on in slices of time. A sample is due when it
+was stamped, counted from its device's origin. That origin takes out whole time zones and unrelated clocks,
+so the devices advance together whatever their stamps say. A recording's journal needs none of this: it is
+given in the very order in which it arrived.
+"""
 
 import asyncio
 import contextlib
 import math
 import queue
 import threading
+import weakref
 from collections import deque
 from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
-from typing import Generic, TypeVar
+from functools import partial
+from typing import Generic, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -19,72 +27,109 @@ FLAT_OUT_SLICE_S = 300.0
 PACED_SLICE_S = 0.1  # of wall time
 AHEAD = 16  # events read ahead for each feed
 IDLE_S = 60.0  # a longer time with no data at all is skipped
-JOURNAL_BATCH = 2000
+JOURNAL_BATCH = 2000  # events, or values in one chunk, that are worth handing on by themselves
 
 T = TypeVar("T")
+Slice: TypeAlias = tuple[float, list[Event]]
+"""The seconds of data gone by, and the events that fell due in the last of them."""
 
 
 class _Prefetch(Generic[T]):
-    """Reads on a thread, so that inflating and parsing overlap with scoring."""
+    """Reads on a thread from now on, so that inflating and parsing overlap with importing and scoring."""
 
     def __init__(self, read: Callable[[], Iterator[T]]) -> None:
-        self._queue: queue.Queue[T | Exception | None] = queue.Queue(AHEAD)
-        self._closed = False
-        self._thread = threading.Thread(target=self._fill, args=(read,), name="reader", daemon=True)
-        self._thread.start()
+        ahead: queue.Queue[T | Exception | None] = queue.Queue(AHEAD)
+        closed = threading.Event()
 
-    def _fill(self, read: Callable[[], Iterator[T]]) -> None:
+        def fill() -> None:
+            try:
+                for item in read():
+                    ahead.put(item)
+                    if closed.is_set():
+                        break
+            except Exception as error:
+                ahead.put(error)
+            else:
+                ahead.put(None)
+
+        def close() -> None:
+            closed.set()
+            with contextlib.suppress(queue.Empty):
+                for _ in range(AHEAD - 1):
+                    ahead.get_nowait()
+            if thread is not threading.current_thread():  # the garbage collector calls this on any thread
+                thread.join()  # a reader that is cut off inside a library can abort the interpreter
+
+        thread = threading.Thread(target=fill, name="reader", daemon=True)
+        thread.start()
+        self._ahead = ahead
+        self.close = weakref.finalize(self, close)  # a run may fail before it asks for anything
+
+    async def items(self) -> AsyncGenerator[T, None]:
         try:
-            for item in read():
-                self._queue.put(item)
-                if self._closed:
-                    break
-        except Exception as error:
-            self._queue.put(error)
-        else:
-            self._queue.put(None)
+            while (item := await self.next()) is not None:
+                yield item
+        finally:
+            self.close()
 
     async def next(self) -> T | None:
-        item = await asyncio.to_thread(self._queue.get) if self._queue.empty() else self._queue.get()
+        item = await asyncio.to_thread(self._ahead.get) if self._ahead.empty() else self._ahead.get()
         if isinstance(item, Exception):
             raise item
         return item
 
-    def close(self) -> None:
-        self._closed = True
-        with contextlib.suppress(queue.Empty):
-            for _ in range(AHEAD - 1):
-                self._queue.get_nowait()
-        self._thread.join()  # a reader that is cut off inside a library can abort the interpreter
+
+class _Schedule:
+    """Says when samples are due. References come `lead_s` earlier than the device under test."""
+
+    def __init__(self, device: str, lead_s: float) -> None:
+        self._device, self._lead_s = device, lead_s
+        self._first = 0.0  # the first stamp of any device
+        self.origins: dict[str, float] = {}
+
+    def due(self, fresh: Chunk) -> Floats:
+        t, stream = fresh.t, fresh.stream
+        if not ((t[1:] >= t[:-1]).all() and math.isfinite(t[0] + t[-1])):
+            # Order is restored from the end, so that one wild stamp cannot hold back all that follows it.
+            t = np.nan_to_num(np.fmin.accumulate(t[::-1])[::-1], nan=0.0, posinf=0.0, neginf=0.0)
+        if stream.device not in self.origins:
+            origin = float(t[0])
+            if not self.origins:
+                self._first = origin
+            if stream.clock != "own":
+                origin = self._first + (nearest_zone(origin - self._first) if stream.clock == "unix" else 0)
+            self.origins[stream.device] = origin + (0 if stream.device == self._device else self._lead_s)
+        return np.asarray(t - self.origins[stream.device])
 
 
 class _Cursor:
-    """One feed's chunks that are read but not yet due, each with the times at which its samples are."""
+    """One feed's chunks that are read but not yet due, each with the times at which its samples are due."""
 
-    def __init__(self, feed: Feed, due: Callable[[Chunk], Floats]) -> None:
-        self.reader, self._due = _Prefetch(feed), due
+    def __init__(self, reader: _Prefetch[Event], schedule: _Schedule) -> None:
+        self._reader, self._schedule = reader, schedule
         self.pending: dict[Stream, deque[tuple[Chunk, Floats]]] = {}
-        self.read_out = False
+        self._read_out = False
 
     async def fill(self, until: float) -> list[Event]:
-        """Read until a block starts after `until`. Gives the announcements, and what carries no samples."""
+        """Reads until a block starts after `until`. Gives the announcements, and what carries no samples."""
         out: list[Event] = []
-        while not self.read_out and not any(
+        while not self._read_out and not any(
             len(q) > 1 and q[-1][1][0] > until for q in self.pending.values()
         ):
-            event = await self.reader.next()
-            self.read_out = event is None
+            event = await self._reader.next()
+            self._read_out = event is None
             if isinstance(event, Chunk):
                 if event.stream not in self.pending:
                     self.pending[event.stream] = deque()
                     out.append(chunk(event.stream))
                 if len(event.t):
-                    self.pending[event.stream].append((event, self._due(event)))
+                    self.pending[event.stream].append((event, self._schedule.due(event)))
             elif isinstance(event, Gap | Notice | Packets):
                 out.append(event)
         return out
 
-    def take(self, until: float, origins: dict[str, float]) -> list[Event]:
+    def take(self, until: float) -> list[Event]:
+        """Gives the samples that are due by `until`, and says how far each stream has come."""
         out: list[Event] = []
         for stream, waiting in list(self.pending.items()):
             while waiting and waiting[0][1][0] <= until:
@@ -94,46 +139,27 @@ class _Cursor:
                 if cut < len(due):
                     waiting.appendleft((whole[cut:], due[cut:]))
             if waiting:
-                out.append(
-                    Progress(stream, min(until + origins[stream.device], float(waiting[0][0].t[0]) - 1e-6))
-                )
-            elif self.read_out:
+                reached = until + self._schedule.origins[stream.device]
+                out.append(Progress(stream, min(reached, float(waiting[0][0].t[0]) - 1e-6)))
+            elif self._read_out:
                 out.append(End(stream))
                 del self.pending[stream]
         return out
 
 
 async def merged(
-    dataset: Dataset, slice_s: float, as_stamped: bool = False, lead_s: float = 0.0
-) -> AsyncGenerator[tuple[float, list[Event]], None]:
-    """Every event, in slices of time, each with the seconds of data gone by.
+    dataset: Dataset,
+    slice_s: float,
+    as_stamped: bool = False,
+    lead_s: float = 0.0,
+    started: Sequence[_Prefetch[Event]] = (),
+) -> AsyncGenerator[Slice, None]:
+    """Gives every event, in slices of time. `started` are the feeds, if they are being read already.
 
-    Samples are due when stamped, but for whole time zones and unrelated origins. References come `lead_s`
-    early. Time starts with the device, or `as_stamped` with whichever starts first.
+    Time starts with the device under test, or `as_stamped` with whichever device starts first.
     """
-    origins: dict[str, float] = {}
-    zero: list[float] = []
-
-    def due(fresh: Chunk) -> Floats:
-        t = fresh.t
-        if not ((t[1:] >= t[:-1]).all() and math.isfinite(t[0] + t[-1])):
-            # From the end, so that one wild stamp cannot hold back all that follows it.
-            t = np.nan_to_num(np.fmin.accumulate(t[::-1])[::-1], nan=0.0, posinf=0.0, neginf=0.0)
-        stream, first = fresh.stream, float(t[0])
-        if stream.device not in origins:
-            zero.append(first)
-            apart_s = nearest_zone(first - zero[0])
-            origin = (
-                zero[0]
-                if stream.clock == "shared"
-                else zero[0] + apart_s
-                if stream.clock == "unix"
-                else first
-            )
-            origins[stream.device] = origin + (0 if stream.device == dataset.device else lead_s)
-        return np.asarray(t - origins[stream.device])
-
-    cursors = [_Cursor(feed, due) for feed in dataset.feeds]
+    readers, schedule = started or list(map(_Prefetch, dataset.feeds)), _Schedule(dataset.device, lead_s)
+    cursors = [_Cursor(reader, schedule) for reader in readers]
     try:
         events = [event for cursor in cursors for event in await cursor.fill(-math.inf)]
         until, elapsed_s = -math.inf, 0.0
@@ -144,40 +170,27 @@ async def merged(
             until, elapsed_s = (soonest if soonest > until + IDLE_S else until) + slice_s, elapsed_s + slice_s
             for cursor in cursors:
                 events += await cursor.fill(until)
-            yield elapsed_s, events + [event for cursor in cursors for event in cursor.take(until, origins)]
+            yield elapsed_s, events + [event for cursor in cursors for event in cursor.take(until)]
             events = []
-        yield elapsed_s, events + [event for cursor in cursors for event in cursor.take(until, origins)]
+        yield elapsed_s, events + [event for cursor in cursors for event in cursor.take(until)]
     finally:
-        for cursor in cursors:
-            cursor.reader.close()
+        for reader in readers:
+            reader.close()
 
 
-async def _journal(feed: Feed, by_tick: bool) -> AsyncGenerator[tuple[float, list[Event]], None]:
-    """A recorded run's events, in the very order in which they arrived."""
-
-    def batches() -> Iterator[tuple[float, list[Event]]]:
-        began, elapsed_s = math.nan, 0.0
-        batch: list[Event] = []
-        for event in feed():
-            batch.append(event)
-            if isinstance(event, Tick):
-                began = event.wall if math.isnan(began) else began
-                elapsed_s = event.wall - began
-            if len(batch) >= JOURNAL_BATCH or (by_tick and isinstance(event, Tick)) or _is_large(event):
-                yield elapsed_s, batch
-                batch = []
-        yield elapsed_s, batch
-
-    reader = _Prefetch(batches)
-    try:
-        while item := await reader.next():
-            yield item
-    finally:
-        reader.close()
-
-
-def _is_large(event: Event) -> bool:
-    return isinstance(event, Chunk) and event.v.size > JOURNAL_BATCH
+def _journal_slices(feed: Feed, by_tick: bool) -> Iterator[Slice]:
+    began, elapsed_s = math.nan, 0.0
+    batch: list[Event] = []
+    for event in feed():
+        batch.append(event)
+        if isinstance(event, Tick):
+            began = event.wall if math.isnan(began) else began
+            elapsed_s = event.wall - began
+        large = isinstance(event, Chunk) and event.v.size > JOURNAL_BATCH
+        if large or len(batch) >= JOURNAL_BATCH or (by_tick and isinstance(event, Tick)):
+            yield elapsed_s, batch
+            batch = []
+    yield elapsed_s, batch
 
 
 class Replay:
@@ -190,23 +203,21 @@ class Replay:
         lead_s: float = 0.0,
         report: Callable[[float, float | None], None] = lambda *_: None,
     ) -> None:
-        self._dataset, self._speed, self._lead_s = dataset, speed, lead_s
-        self._report = report
+        self._dataset, self._speed, self._report = dataset, speed, report
+        if dataset.recorded:
+            self._slices = _Prefetch(partial(_journal_slices, dataset.feeds[0], bool(speed))).items()
+        else:
+            slice_s = PACED_SLICE_S * speed if speed else FLAT_OUT_SLICE_S
+            self._slices = merged(dataset, slice_s, False, lead_s, list(map(_Prefetch, dataset.feeds)))
 
     async def events(self) -> AsyncGenerator[Sequence[Event], None]:
-        dataset, speed, time = self._dataset, self._speed, asyncio.get_running_loop().time
-        if dataset.recorded:
-            slices = _journal(dataset.feeds[0], by_tick=bool(speed))
-        else:
-            slices = merged(
-                dataset, PACED_SLICE_S * speed if speed else FLAT_OUT_SLICE_S, lead_s=self._lead_s
-            )
-        yield list(dataset.notices)
-        began = time()
-        async with contextlib.aclosing(slices):
-            async for elapsed_s, events in slices:
+        speed, time = self._speed, asyncio.get_running_loop().time
+        async with contextlib.aclosing(self._slices):
+            yield list(self._dataset.notices)
+            began = time()
+            async for elapsed_s, events in self._slices:
                 if speed:
                     await asyncio.sleep(began + elapsed_s / speed - time())
                 # Reading runs ahead of a paced replay, so the share read would mislead.
-                self._report(elapsed_s, None if speed else dataset.progress())
+                self._report(elapsed_s, None if speed else self._dataset.progress())
                 yield events
