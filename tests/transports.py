@@ -93,6 +93,15 @@ class Heard:
     def coded(self, code):
         return [notice for notice in self.of(Notice) if notice.code == code]
 
+    @property
+    def standing(self):
+        """The codes of the notices that have not been withdrawn."""
+        notices = []
+        for notice in self.of(Notice):
+            notice.withdraw_from(notices)
+            notices += [notice] if notice.text else []
+        return [notice.code for notice in notices]
+
     def said(self, words):
         return [notice.text for notice in self.of(Notice) if words in notice.text]
 

@@ -116,10 +116,13 @@ async def _live(
     from stream_eval.sinks.base import Status
     from stream_eval.sinks.dashboard import display
     from stream_eval.sources.address import open_source
+    from stream_eval.sources.link_log import keep_logs
 
     settings = Settings(next(iter(addresses)))
     sources = [open_source(address, name) for name, address in addresses.items()]
     recorder = Recorder(out, settings, info) if out else None
+    if recorder:
+        keep_logs(sources, recorder.directory)
     status = Status(title=f"simulated, over {via}")
     engine = Engine(
         settings,

@@ -159,6 +159,7 @@ def _engine(setup: "Setup", procedure: "Procedure | None", allow_network: bool, 
     from stream_eval.sinks.dashboard import display, is_attended
     from stream_eval.sinks.procedure import Guide
     from stream_eval.sources.address import open_sources
+    from stream_eval.sources.link_log import keep_logs
 
     if setup.duration is not None and not setup.duration > 0:
         raise InputError("--duration is a positive number of seconds.")
@@ -204,4 +205,5 @@ def _engine(setup: "Setup", procedure: "Procedure | None", allow_network: bool, 
         engine.reminders.append(Notice(message, "warning", code="run-unpacked"))
         running.say(message)
     engine.recorder = Recorder(folder, engine.settings, info)
+    keep_logs(sources, engine.recorder.directory)
     return engine

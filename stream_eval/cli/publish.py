@@ -57,8 +57,8 @@ def announce(news: str, addresses: Mapping[str, str], json: bool, simulated: boo
     """Prints the `live` command before any data goes out, so that a script can start the receiver."""
     from stream_eval.network.address import live_command
 
-    (_, device), *others = addresses.items()
-    receive = live_command(device, {name: [address] for name, address in others})
+    (tested, device), *others = ((name.replace("_", "-"), address) for name, address in addresses.items())
+    receive = live_command(device, {name: [address] for name, address in others}, tested)
     if simulated:
         receive += " --simulated"
     if json:

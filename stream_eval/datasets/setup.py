@@ -11,6 +11,8 @@ from stream_eval.events import OPERATOR, AlignChoice, NotesChoice
 from stream_eval.formats.documents import read_toml
 
 _NAMED = re.compile(r"([A-Za-z0-9][A-Za-z0-9-]{0,39})=(.+)", re.DOTALL)
+# An address shows an EmotiBit by that word, by a device's id, or by the Oscilloscope's own UDP port.
+_OF_AN_EMOTIBIT = re.compile(r"emotibit|\b[A-Z]{2}-V\d+-\d|^\s*udp://[^?:]*(:12346)?/?\s*$", re.IGNORECASE)
 RESERVED = (OPERATOR, "notes", "markers")
 
 
@@ -35,9 +37,16 @@ class Setup(Struct, frozen=True, forbid_unknown_fields=True):
 
     def addresses(self) -> dict[str, list[str]]:
         """By device name, the one under test first."""
-        device = self.device if _NAMED.fullmatch(self.device) else f"emotibit={self.device}"
+        device = (
+            self.device if _NAMED.fullmatch(self.device) else f"{default_name(self.device)}={self.device}"
+        )
         tested = named_sources([device])
         return tested | named_references(self.references, taken=tuple(tested))
+
+
+def default_name(address: str) -> str:
+    """What a device under test is called if the user gives it no name."""
+    return "emotibit" if _OF_AN_EMOTIBIT.search(address) else "wearable"
 
 
 def read_setup(path: Path) -> Setup:

@@ -8,6 +8,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from urllib.parse import unquote, urlsplit
 
+from stream_eval.datasets.setup import default_name
 from stream_eval.errors import InputError
 
 PASSWORD_VARIABLE = "STREAM_EVAL_MQTT_PASSWORD"
@@ -110,12 +111,13 @@ def parse(address: str, schemes: Collection[str]) -> Address:
     return Address(text, scheme.lower(), location, query)
 
 
-def live_command(device: str, references: Mapping[str, list[str]]) -> str:
-    """The command that receives these addresses."""
-    words = ["stream-eval", "live", "--device", device]
-    for name, addresses in references.items():
+def live_command(device: str, references: Mapping[str, list[str]], name: str = "") -> str:
+    """The command that receives these addresses. The device's `name` is given only where it is needed."""
+    named = device if name in ("", default_name(device)) else f"{name}={device}"
+    words = ["stream-eval", "live", "--device", named]
+    for reference, addresses in references.items():
         for address in addresses:
-            words += ["--reference", f"{name}={address}"]
+            words += ["--reference", f"{reference}={address}"]
     return " ".join(map(_quoted, words))
 
 

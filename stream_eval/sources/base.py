@@ -10,6 +10,7 @@ class Source(Protocol):
     """A source may also have these, which are used where they exist:
 
     - `flush() -> list[Event]`: what it still holds, asked for once `events` has ended.
+    - `held() -> list[Chunk]`: samples that have come but cannot be timed yet. They are only shown.
     - `note(text)`: each note that the operator types. It must not block.
     - `simulated`: true if it knows that it reads an emulator.
 

@@ -10,10 +10,11 @@ from stream_eval.formats.messages.shapes import TIME_UNITS_S, Field, MessageLayo
 from stream_eval.formats.messages.writer import ADDRESS_SIGNALS, slug
 from stream_eval.network.address import Address
 from stream_eval.signals import signal_named
+from stream_eval.sources.link import Link
 
 MAX_QUEUED_BYTES = 64 << 20
-MESSAGE_OVERHEAD_BYTES = 256  # what Python keeps beside a payload, so that empty ones count too
-OTHER = "other."  # before a signal of the user's own, so that a misspelt option is still caught
+MESSAGE_OVERHEAD_BYTES = 256  # Python keeps this beside a payload, so empty ones count too.
+OTHER = "other."  # A signal of the user's own starts so, and a misspelt option is still caught.
 
 
 def mapped_signals(address: Address, options: Sequence[str]) -> dict[str, str]:
@@ -28,7 +29,7 @@ def _signal(key: str) -> str:
 
 
 def _is_detail(key: str, address: Address) -> bool:
-    """Such as `ecg.rate`, beside `ecg`."""
+    """Whether the key describes another, as `ecg.rate` does `ecg`."""
     field, _, detail = key.rpartition(".")
     return detail in ("rate", "unit") and field in address.query
 
@@ -59,16 +60,18 @@ def read_layout(address: Address, options: Sequence[str] = ()) -> MessageLayout:
     )
 
 
-class Inbox:
-    """Messages wait here, stamped on arrival, to be parsed in batches."""
+class Inbox(Link):
+    """A link whose messages wait, stamped on arrival, to be parsed in batches."""
 
     def __init__(self, device: str, zone: tzinfo | None, layout: MessageLayout) -> None:
+        super().__init__(device)
         self._reader = MessageReader(device, zone or datetime.now().astimezone().tzinfo, layout)
-        self.trouble = self._reader.trouble
+        self.trouble, self.held = self._reader.trouble, self._reader.decoder.held
         self._messages: list[Message] = []
         self._bytes = 0
 
     def put(self, sender: str, payload: bytes) -> None:
+        self.wake()
         if len(payload) > MAX_MESSAGE_BYTES:
             cause = f"One had {len(payload):,} bytes, and the limit is {MAX_MESSAGE_BYTES:,}."
             self.trouble.add("oversized", "Oversized messages skipped", cause)
@@ -80,9 +83,10 @@ class Inbox:
             self._bytes += len(payload) + MESSAGE_OVERHEAD_BYTES
             self._messages.append(Message(time.time(), sender, payload))
 
-    def take(self) -> list[Event]:
+    def decode(self) -> list[Event]:
         messages, self._messages, self._bytes = self._messages, [], 0
+        self.log.add("came messages", len(messages))
         return self._reader.feed(messages)
 
-    def flush(self) -> list[Event]:
-        return self.take() + self._reader.flush()
+    def finish(self) -> list[Event]:
+        return self._reader.flush()

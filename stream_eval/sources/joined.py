@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import AsyncGenerator, Sequence
 from dataclasses import replace
+from typing import Any
 
 from stream_eval.events import Chunk, End, Event, Gap, Mark, Notice, Progress, Stream
 from stream_eval.sources.base import Source
@@ -14,7 +15,10 @@ class JoinedSource:
     def __init__(self, source: Source, number: int, owners: dict[str, int]) -> None:
         self._source, self._number, self._owners = source, number, owners
         self._renamed: dict[Stream, Stream] = {}
-        self.simulated = getattr(source, "simulated", False)
+
+    def __getattr__(self, name: str) -> Any:
+        """It has whatever else its source has, such as `note`."""
+        return getattr(self._source, name)
 
     async def events(self) -> AsyncGenerator[Sequence[Event], None]:
         async with contextlib.aclosing(self._source.events()) as batches:
@@ -23,10 +27,6 @@ class JoinedSource:
 
     def flush(self) -> list[Event]:
         return self._kept_apart(getattr(self._source, "flush", list)())
-
-    def note(self, text: str) -> None:
-        if note := getattr(self._source, "note", None):
-            note(text)
 
     def _kept_apart(self, events: Sequence[Event]) -> list[Event]:
         kept: list[Event] = []

@@ -1,21 +1,23 @@
-"""What every source with a connection shares: trying again, and telling the operator how it stands."""
+"""What every live source shares: trying again, telling the operator how it stands, and keeping a log."""
 
 import asyncio
 import contextlib
 import time
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import AsyncGenerator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from stream_eval.events import Event, Notice
 from stream_eval.network.retry import retry_delays_s
+from stream_eval.sources.link_log import LinkLog
 
-BATCH_S = 0.02  # what arrives within this time is decoded together, and nobody notices the wait
+BATCH_S = 0.02  # What arrives within this time is decoded together, and nobody notices the wait.
 
 
 class LinkDown(Exception):
-    """A failure that may pass. The text gives the cause and the way out, and is journalled: no address."""
+    """A failure that may pass. Its text gives the cause and the way out, and must hold no address."""
 
     def __init__(self, code: str, text: str) -> None:
         super().__init__(text)
@@ -24,10 +26,9 @@ class LinkDown(Exception):
 
 @dataclass(frozen=True, slots=True)
 class Sighting:
-    """A device that a search found."""
+    """A device that a search found. Its `name` is its kind, which unlike its `title` may be published."""
 
     name: str
-    """What to call it in a run: its kind, which unlike its title may be published."""
     title: str
     address: str
     problem: str = ""
@@ -37,48 +38,63 @@ class Link(ABC):
     """A source that keeps one connection up. Messages name the device, never where it is."""
 
     simulated = False
+    gather_s = BATCH_S
+    """A link that polls has gathered its batches already, and sets this to 0."""
 
     def __init__(self, device: str) -> None:
-        self.device = device
+        self.device, self.log = device, LinkLog(type(self).__name__)
+        self.posted: deque[Event] = deque()
         self.silent_since: float | None = None
-        """Set by a session that gave up after a silence, since the link was lost when that began."""
+        """A session that gives up after a silence sets this, since the link was lost when that began."""
+        self.why_down = LinkDown("", "")
+        """The failure that was last told. Its code is empty while there is none."""
         self._ready = asyncio.Event()
-        self._posted: list[Event] = []
         self._delays_s = retry_delays_s()
         self._is_up = False
         self._lost_at: float | None = None
-        self._told: set[str] = set()
+        self._standing: dict[str, str] = {}  # It has the code of each text that is still true.
 
     @abstractmethod
     async def session(self) -> None:
         """Connect, call `connected`, and post events. It returns or raises `LinkDown` when the link fails."""
 
-    def take(self) -> list[Event]:
-        events, self._posted = self._posted, []
-        return events
+    def decode(self) -> list[Event]:
+        """A link that decodes in batches gives the events of what has come since the last call."""
+        return []
 
-    def flush(self) -> list[Event]:
-        return self.take()
+    def finish(self) -> list[Event]:
+        """The events that were held back until the end."""
+        return []
 
     def wake(self) -> None:
-        """There is something to `take`."""
+        """Says that there is something to `decode`."""
         self._ready.set()
 
     def post(self, events: Sequence[Event]) -> None:
-        self._posted += events
+        self.posted += events
         self.wake()
 
-    def tell(self, code: str, text: str, level: Literal["info", "warning"] = "warning") -> None:
-        """Each kind of thing is said once in a run, but for the link's coming and going."""
-        if code not in self._told:
-            self._told.add(code)
+    def tell(
+        self, code: str, text: str, level: Literal["info", "warning", "error"] = "warning", *ends: str
+    ) -> None:
+        """Says it unless it stands already, and withdraws what was said under the codes that it `ends`."""
+        if text not in self._standing:
+            self.withdraw(*ends)
+            self._standing[text] = code
             self.post([Notice(text, level, self.device, code)])
+
+    def withdraw(self, *codes: str) -> None:
+        if ended := [
+            self._standing.pop(text) for text, code in list(self._standing.items()) if code in codes
+        ]:
+            self.post([Notice("", device=self.device, withdraws=tuple(ended))])
 
     def connected(self, through: str) -> None:
         again = "" if self._lost_at is None else f" again after {time.monotonic() - self._lost_at:.0f} s"
         self._is_up, self._delays_s, self.silent_since = True, retry_delays_s(), None
-        self._told -= {"link-up", "link-lost"}
-        self.tell("link-up", f"Listening to {self.device} {through}{again}.", "info")
+        self.withdraw("link-lost", self.why_down.code)
+        self.why_down = LinkDown("", "")
+        self.post([Notice(f"Listening to {self.device} {through}{again}.", "info", self.device, "link-up")])
 
     async def events(self) -> AsyncGenerator[Sequence[Event], None]:
         keeping = asyncio.create_task(self._keep_up())
@@ -86,14 +102,24 @@ class Link(ABC):
         try:
             while not keeping.done():
                 await self._ready.wait()
-                await asyncio.sleep(BATCH_S)
+                await asyncio.sleep(self.gather_s)
                 self._ready.clear()
-                if events := self.take():
+                if events := self._with_posted(self.decode()):
                     yield events
         finally:
+            self.log.add("stopping")
             keeping.cancel()
             with contextlib.suppress(asyncio.CancelledError):
                 await keeping
+
+    def flush(self) -> list[Event]:
+        with contextlib.closing(self.log):
+            return self._with_posted(self.decode() + self.finish())
+
+    def _with_posted(self, decoded: list[Event]) -> list[Event]:
+        events = [*(self.posted.popleft() for _ in range(len(self.posted))), *decoded]
+        self.log.add_events(events)
+        return events
 
     async def _keep_up(self) -> None:
         while True:
@@ -102,16 +128,20 @@ class Link(ABC):
                 await self.session()
             except LinkDown as error:
                 failure = error
+                self.log.add_error(error.code, error.__cause__)
             except Exception as error:
                 # A driver's surprise must not end the recording, and its text may hold an address.
                 failure = LinkDown("link-fault", f"its driver failed ({type(error).__name__}).")
+                self.log.add_error(failure.code, error)
             if is_stopping():
                 return
             if self._is_up:
                 self._is_up, self._lost_at = False, self.silent_since or time.monotonic()
                 self.tell("link-lost", f"Lost the link to {self.device}. Trying again.")
             elif failure:
-                self.tell(failure.code, f"Cannot use {self.device}: {failure} Trying again.")
+                text = f"Cannot use {self.device}: {failure} Trying again."
+                self.tell(failure.code, text, "warning", self.why_down.code)
+                self.why_down = failure
             await asyncio.sleep(next(self._delays_s))
 
 

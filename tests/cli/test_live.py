@@ -77,7 +77,7 @@ def test_enter_starts_the_steps_and_a_closed_terminal_still_gives_the_zip_and_th
     ("options", "words"),
     [
         (["--reference", "udp://127.0.0.1:1"], "NAME=SOURCE"),
-        (["--reference", "emotibit=udp://127.0.0.1:1"], "taken"),
+        (["--reference", "wearable=udp://127.0.0.1:1"], "taken"),
         (["--procedure", "nothing"], "no procedure"),
         (["--algorithm", "nowhere.py:f"], "no file"),
         (["--max-lag", "0"], "--max-lag"),

@@ -59,7 +59,7 @@ def test_it_prints_the_command_that_receives_it(cli):
     port = free_udp_ports(2)
     done = cli("publish", SAMPLE, "--to", f"udp://127.0.0.1:{port}", "--speed", 1000, "--json")
     assert shlex.split(json.loads(done.stdout)["command"]) == [
-        "stream-eval", "live", "--device", f"udp://127.0.0.1:{port}",
+        "stream-eval", "live", "--device", f"emotibit=udp://127.0.0.1:{port}",
         "--reference", f"cyton=udp://127.0.0.1:{port + 1}", "--simulated",
     ]  # fmt: skip
 

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from stream_eval.datasets.setup import Setup
 from stream_eval.errors import InputError
 from stream_eval.network.address import live_command, parse, redact
 from stream_eval.sources.address import SOURCES, open_source
@@ -72,3 +73,26 @@ def test_a_printed_command_gives_its_addresses_back(address):
     command = live_command(address, {})
     assert shlex.split(command)[-1] == address
     assert command.endswith("'") == ("$" in address and sys.platform != "win32")
+
+
+@pytest.mark.parametrize(
+    ("address", "name"),
+    [
+        ("emotibit://192.168.1.20", "emotibit"),
+        ("lsl://?source_id=MD-V5-0000410", "emotibit"),
+        ("mqtt://127.0.0.1/lab/EmotiBit/#", "emotibit"),
+        ("udp://127.0.0.1:12346", "emotibit"),
+        ("udp://127.0.0.1:12346?hr=bpm", "wearable"),
+        ("udp://127.0.0.1:5000", "wearable"),
+        ("ble://Forerunner", "wearable"),
+        ("mqtt://127.0.0.1/lab/watch", "wearable"),
+        ("ring=ble://Ring", "ring"),
+    ],
+)
+def test_a_device_is_called_emotibit_only_if_its_address_shows_that(address, name):
+    assert list(Setup(device=address).addresses()) == [name]
+
+
+def test_a_printed_command_names_the_device_where_its_address_does_not():
+    assert live_command("udp://127.0.0.1:5000", {}, "emotibit").endswith(" emotibit=udp://127.0.0.1:5000")
+    assert live_command("udp://127.0.0.1:12346", {}, "emotibit").endswith(" udp://127.0.0.1:12346")

@@ -8,8 +8,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from stream_eval.network.address import parse
 from stream_eval.network.mqtt import free_port
 from stream_eval.sources.ble import polar, radio, standard
+from stream_eval.sources.ble import source as ble
 from stream_eval.sources.search import search_all
 from tests.emulated import eventually, lost, wearer
 from tests.transports import Heard, listen
@@ -40,6 +42,8 @@ def test_a_strap_that_is_off_the_skin_gives_no_readings_and_a_dropout_is_counted
         heard.events += strap.read(bytes(Measurement(120, second < 14, None, [0.5, 0.5])), second)
     assert heard.t("d/hr").tolist() == [0, 1, 2, 13] and len(heard.coded("no-contact")) == 1
     assert (lost(heard, "d/hr"), lost(heard, "d/ibi")) == (10, 20)
+    heard.events += strap.read(bytes(Measurement(120, True)), 20)
+    assert heard.standing == ["contact-back"] and heard.said("no skin contact for 6 s")
 
 
 @pytest.mark.parametrize(
@@ -85,6 +89,7 @@ def test_a_reply_is_matched_to_its_command(reply, status):
 def quick(monkeypatch):
     monkeypatch.setattr(radio, "SCAN_S", 0.5)
     monkeypatch.setattr(bluetooth, "RATE_EVERY_S", 0.3)
+    monkeypatch.setattr(bluetooth, "SLOW_START_S", 0.3)
 
 
 @contextlib.asynccontextmanager
@@ -106,7 +111,7 @@ async def test_an_h10_through_a_dropout_and_its_streams_are_stopped(quick):
             h10.in_range = True
             await heard.until(lambda: lost(heard, "d/ecg"))
             assert len(h10.streams) == 2
-        assert not h10.streams and not heard.coded("still-streaming")
+        assert not h10.streams and heard.standing == ["link-up", "link-up"]
     stamps = heard.raw_t("d/ecg") - bluetooth.UNSET_CLOCK_S
     assert np.median(np.abs(heard.v("d/ecg")[:, 0] - person.ecg_uv(stamps))) < 3
     assert np.ptp(heard.t("d/ecg") - stamps) < 1e-3 and 0 < heard.t("d/ecg")[0] - started - stamps[0] < 2
@@ -114,6 +119,73 @@ async def test_an_h10_through_a_dropout_and_its_streams_are_stopped(quick):
     assert np.median(np.linalg.norm(heard.v("d/acc"), axis=1)) == pytest.approx(1, abs=0.05)
     assert all(np.abs(1000 * np.diff(person.beats) - ms).min() < 1 for ms in heard.values("d/ibi"))
     assert all(each.unit for each in heard.streams.values())
+
+
+@pytest.mark.parametrize("reply_s", [30, 0.2])
+async def test_a_slow_h10_is_waited_for_and_what_was_said_meanwhile_is_withdrawn(quick, monkeypatch, reply_s):
+    assert ble.REPLY_S > 30
+    monkeypatch.setattr(bluetooth, "SLOW_START_S", 1.5)
+    monkeypatch.setattr(ble, "REPLY_S", reply_s)
+    async with on_air(lambda air: bluetooth.H10(air, wearer())) as (option, h10):
+        async with listen(f"ble://F0:00:00:00:00:10{option}") as heard:
+            await heard.until(lambda: heard.coded("ecg-awaited"))
+            assert "d/acc" in heard.streams and not heard.values("d/acc")
+            await heard.until(lambda: heard.values("d/ecg") and heard.values("d/acc"))
+            assert heard.standing == ["link-up"] and bool(heard.coded("no-ecg")) == (reply_s < 1.5)
+        assert not h10.streams
+
+
+async def test_an_h10_that_has_not_started_yet_is_stopped_quickly_or_found_again(quick, monkeypatch):
+    monkeypatch.setattr(bluetooth, "SLOW_START_S", 60)
+    async with on_air(lambda air: bluetooth.H10(air, wearer())) as (option, h10):
+        async with listen(f"ble://F0:00:00:00:00:10{option}") as heard:
+            await eventually(lambda: h10.streams)
+            h10.in_range = False
+            await heard.until(lambda: heard.coded("link-lost"))
+            h10.in_range = True
+            await heard.until(lambda: len(heard.coded("ecg-awaited")) == 2)
+            stopping = time.monotonic()
+        assert time.monotonic() - stopping < 3 and not h10.streams
+    assert heard.standing == ["link-up", "link-up"]
+
+
+async def test_two_straps_share_the_one_scan_that_bluez_allows(quick):
+    person = wearer()
+    makers = [
+        lambda air, n=n: bluetooth.H10(air, person, f"Strap {n}", f"F0:00:00:00:00:0{n}") for n in (1, 2)
+    ]
+    async with (
+        on_air(*makers) as (option, *_),
+        listen(f"ble://Strap 1{option}") as one,
+        listen(f"ble://Strap 2{option}") as other,
+    ):
+        await eventually(lambda: one.values("d/hr") and other.values("d/hr"))
+    assert not one.said("Cannot use d: there is no") and not other.said("Cannot use d: there is no")
+    assert not one.coded("link-lost") and not other.coded("link-lost")
+
+
+@pytest.mark.parametrize("wanted", ["H10", "F0:00:00:00:00:10"])
+async def test_a_strap_that_this_computer_is_connected_to_is_found(quick, wanted):
+    async with on_air(lambda air: bluetooth.H10(air, wearer())) as (option, h10):
+        await eventually(lambda: h10.device.is_advertising)
+        earlier = radio.Radio(parse(f"ble://{option}", ["ble"]))
+        (found,) = await earlier.scan(lambda _: True)
+        await earlier.client(found.device, lambda: None, pair=False).connect()
+        assert not h10.device.is_advertising
+        async with listen(f"ble://{wanted}{option}") as heard:
+            await heard.until(lambda: heard.values("d/hr"))
+
+
+async def test_a_muse_s_is_offered_as_both_boards_that_it_may_be(quick):
+    def make(air):
+        return bluetooth.Peripheral(
+            air, "MuseS-1A2B", "F0:00:00:00:00:04", [bluetooth.gatt.Service("FE8D", [])]
+        )
+
+    async with on_air(make) as (option, muse):
+        await eventually(lambda: muse.device.is_advertising)
+        found, _ = await search_all([f"ble://{option}"])
+    assert [each.name for each in found] == ["muse-s", "muse-s-athena"]
 
 
 async def test_a_name_that_fits_two_straps_connects_to_neither(quick, monkeypatch):
@@ -173,6 +245,14 @@ async def test_an_h10_that_wants_pairing_still_gives_its_heart_rate(quick):
             await heard.until(lambda: heard.said("pair=on") and heard.values("d/hr"))
 
 
+@pytest.fixture
+def no_system_adapter(monkeypatch):
+    async def get(**_):
+        raise NotImplementedError
+
+    monkeypatch.setattr(bleak.BleakAdapter, "get", get)
+
+
 @pytest.mark.parametrize(
     ("reason", "code"),
     [
@@ -181,8 +261,8 @@ async def test_an_h10_that_wants_pairing_still_gives_its_heart_rate(quick):
         ("DENIED_BY_USER", "bluetooth-denied"),
     ],
 )
-async def test_why_the_radio_cannot_be_used(monkeypatch, reason, code):
-    def scanner(*_):
+async def test_why_the_radio_cannot_be_used(no_system_adapter, monkeypatch, reason, code):
+    def scanner(*_, **__):
         raise bleak.exc.BleakBluetoothNotAvailableError(
             "", bleak.exc.BleakBluetoothNotAvailableReason[reason]
         )
@@ -192,10 +272,10 @@ async def test_why_the_radio_cannot_be_used(monkeypatch, reason, code):
         await heard.until(lambda: heard.coded(code))
 
 
-async def test_an_unforeseen_error_is_outlived_and_its_text_is_not_recorded(monkeypatch):
+async def test_an_unforeseen_error_is_outlived_and_its_text_is_not_recorded(no_system_adapter, monkeypatch):
     attempts = []
 
-    def scanner(*_):
+    def scanner(*_, **__):
         attempts.append(1)
         raise KeyError("A0:9E:1A:00:00:01")
 

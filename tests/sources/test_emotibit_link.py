@@ -41,7 +41,7 @@ async def test_samples_are_dated_copied_and_counted_through_a_dropout(device, mo
     await eventually(lambda: device.host is None)
     assert device.notes == ["97, seated x"] and not device.recording and "d/notes" not in heard.streams
     assert not heard.said("again after 0 s")  # the silence before giving up counts too
-    assert not heard.coded("card-still-recording")
+    assert set(heard.standing) - {"sync-sparse"} == {"link-up", "card-recording"}
 
     (sent,) = (each for each in device.wearer.emotibit if each.stream.signal == "ppg_ir")
     t, values = heard.t("d/ppg_ir") - started, heard.values("d/ppg_ir")
@@ -106,13 +106,53 @@ async def test_only_the_chosen_device_may_send(device):
     [("_on_hello", "no EmotiBit answers"), ("_attend", "cannot connect back"), ("_send", "no data arrives")],
 )
 async def test_each_failure_has_its_way_out(device, monkeypatch, blocked, words):
-    monkeypatch.setattr(connection, "INVITE_FOR_S", 0.3)
+    monkeypatch.setattr(connection, "INVITE_EVERY_S", 0.15)
     monkeypatch.setattr(link, "FIRST_STATUS_S", 0.1)
     device.in_range = blocked != "_on_hello"
     setattr(device, blocked, (lambda *_: asyncio.sleep(0)) if blocked == "_attend" else (lambda *_: None))
     async with listen(device.address) as heard:
         await heard.until(lambda: heard.said(words))
     assert not heard.said("127.0.0.1") and not heard.coded("link-up")
+
+
+async def test_samples_are_shown_and_the_wait_is_explained_before_the_first_sync(device, monkeypatch):
+    monkeypatch.setattr(emulator, "SYNC_EVERY_S", 60)
+    async with listen(device.address) as heard:
+        await eventually(lambda: {"ppg_ir", "eda"} <= {each.stream.signal for each in heard.source.held()})
+        shown = next(each for each in heard.source.held() if each.stream.signal == "ppg_ir")
+        assert "sync-awaited" in heard.standing and not heard.streams
+        assert not any(b",RD," in each.lines for each in heard.of(Packets))
+        monkeypatch.setattr(emulator, "SYNC_EVERY_S", 0.2)
+        await heard.until(lambda: heard.values("d/ppg_ir"))
+        assert "sync-awaited" not in heard.standing and not heard.source.held()
+    assert heard.values("d/ppg_ir")[0] == shown.v[0, 0]
+
+
+@pytest.mark.parametrize("dial_s", [0.15, 0.8])  # The second outlasts both the invitations and a greeting.
+async def test_behind_a_firewall_that_advice_stands_until_it_is_opened(device, monkeypatch, dial_s):
+    assert connection.INVITE_EVERY_S > emulator.DIAL_S
+    monkeypatch.setattr(connection, "INVITE_EVERY_S", 0.2)
+    monkeypatch.setattr(emulator, "DIAL_S", dial_s)
+    device.is_firewalled = True
+    async with listen(device.address) as heard:
+        await heard.until(lambda: heard.coded("firewall"))
+        await asyncio.sleep(1)
+        assert heard.standing == ["firewall"] and not heard.coded("no-answer")
+        device.is_firewalled = False
+        await heard.until(lambda: heard.coded("link-up"))
+    assert "firewall" not in heard.standing
+
+
+async def test_the_goodbye_is_sent_at_once_and_a_device_that_is_out_of_reach_does_not_hold_it_up(device):
+    device.power = "ML"
+    async with listen(device.address) as heard:
+        await heard.until(lambda: heard.coded("card-recording"))
+        device._send = lambda _: None  # It still obeys, but nothing that it says arrives.
+        stopping = time.monotonic()
+        asyncio.get_running_loop().call_later(0.5, lambda: seen.append((device.power, device.recording)))
+        seen = []
+    assert seen == [("ML", "")] and time.monotonic() - stopping < 3
+    assert heard.coded("card-still-recording")
 
 
 def run_in_own_network(body):
@@ -142,8 +182,8 @@ def test_a_broadcast_finds_a_device_and_its_id_connects_to_it():
         codes = []
         for number in ("0000999", "0000410"):
             async for events in open_source(f"emotibit://md-v5-{number}", "d").events():
-                if said := [each.code for each in events if hasattr(each, "code")]:
-                    codes.append(said[0])
+                if said := {getattr(each, "code", "") for each in events} & {"no-answer", "link-up"}:
+                    codes += said
                     break
         print(json.dumps([[each.address for each in found], codes]))
 """)

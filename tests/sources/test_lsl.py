@@ -11,6 +11,7 @@ from stream_eval.network import liblsl
 from stream_eval.sources.address import open_source
 from stream_eval.sources.lsl import inlet as lsl_inlet
 from stream_eval.sources.lsl import source as lsl
+from tests.emulated import lost
 from tests.transports import PATIENCE_S, listen, outlet, unique
 
 
@@ -105,11 +106,13 @@ async def test_an_outlet_that_is_late_vanishes_and_returns(monkeypatch):
         for run in (1, 2):
             strap = outlet(name, "ECG", 1, 130, source_id="myuid2424")
             await heard.until(lambda run=run: len(heard.said("Reading")) == run)
+            assert set(heard.standing) == {"link-up"}
             strap.push_sample([run])
             await heard.until(lambda run=run: run in heard.values("d/ecg"))
             del strap
             await heard.until(lambda run=run: len(heard.said("Lost")) == run)
     assert heard.values("d/ecg") == [1, 2] and len(heard.streams) == 1
+    assert lost(heard, "d/ecg") == round(130 * np.ptp(heard.t("d/ecg")) - 1) > 0
     assert not heard.said("second") and not heard.said("cannot be opened")
 
 

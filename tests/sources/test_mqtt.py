@@ -12,11 +12,11 @@ import pytest
 
 from stream_eval.events import Gap, Stream, chunk
 from stream_eval.formats.messages.reader import MAX_MESSAGE_BYTES
-from stream_eval.formats.messages.shapes import MessageLayout
 from stream_eval.network.mqtt import free_port
 from stream_eval.publish import messages
 from stream_eval.publish.play import Programme, open_transport
 from stream_eval.sources import inbox
+from stream_eval.sources.address import open_source
 from tests.transports import Heard, broker, brokers, listen, needs_mosquitto
 
 
@@ -127,7 +127,7 @@ async def test_the_password_comes_from_the_environment(password, said, passwords
 
 def test_a_full_queue_counts_what_it_drops(monkeypatch):
     monkeypatch.setattr(inbox, "MAX_QUEUED_BYTES", 5000)
-    queue = inbox.Inbox("d", UTC, MessageLayout())
+    queue = open_source("mqtt://127.0.0.1/t", "d", UTC)
     for seq in range(100):
         queue.put("t", hr(seq))
     heard = Heard(queue.flush())

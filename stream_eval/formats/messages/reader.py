@@ -73,7 +73,7 @@ class MessageReader:
     def __init__(self, device: str, zone: tzinfo | None, layout: MessageLayout) -> None:
         self.trouble = Trouble(device)
         self._device = device
-        self._decoder = Decoder(device, zone)
+        self.decoder = Decoder(device, zone)
         self._shapes = Shapes(device, layout)
         self._plain = bool(layout.signal)
         self._repeats = Repeats()
@@ -93,7 +93,7 @@ class MessageReader:
                 self.trouble.add("malformed", "Malformed messages skipped", f"The latest: {error}")
         events: list[Event] = []
         if lines := b"".join(raw):
-            events += [Packets(self._device, lines), *self._decoder.feed(lines)]
+            events += [Packets(self._device, lines), *self.decoder.feed(lines)]
         for incoming in self._incoming.values():
             if incoming.pieces:
                 events += _merge(incoming)
@@ -105,7 +105,7 @@ class MessageReader:
             for incoming in self._incoming.values()
             if (lost := incoming.losses.close())
         ]
-        return [*self._decoder.flush(), *gaps, *self.trouble.notices(final=True)]
+        return [*self.decoder.flush(), *gaps, *self.trouble.notices(final=True)]
 
     def _is_raw(self, sender: str, payload: bytes) -> bool:
         if self._plain or not payload[:1].isdigit():

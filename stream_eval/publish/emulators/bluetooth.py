@@ -14,6 +14,7 @@ from bumble.core import AdvertisingData
 from bumble.device import Device
 from bumble.hci import Address
 from bumble.link import LocalLink
+from bumble.profiles.device_information_service import DeviceInformationService
 from bumble.profiles.heart_rate_service import HeartRateService
 from bumble.transport.common import AsyncPipeSink, PacketParser
 
@@ -22,12 +23,13 @@ from stream_eval.publish.emulators.wearer import Wearer
 from stream_eval.sources.ble import polar
 from stream_eval.sources.link import is_stopping
 
-STEP_S = 0.05
+TICK_S = 0.05
 ADVERTISE_EVERY_MS = 100
 RATE_EVERY_S = 1.0
-UNSET_CLOCK_S = 599_616_000  # an H10 that was never told the time starts in 2019
-TRUE_RATE = 1.001  # real ones were measured at 130.05 and 130.17 Hz
-FRAME_SAMPLES = {polar.ECG.code: 73, polar.ACC.code: 36}  # as many as fit a packet
+SLOW_START_S = 27.0  # Real ones often send only the heart rate for 25 to 30 s after a connection.
+UNSET_CLOCK_S = 599_616_000  # An H10 that was never told the time starts in 2019.
+TRUE_RATE = 1.001  # Real ones were measured at 130.05 and 130.17 Hz.
+FRAME_SAMPLES = {polar.ECG.code: 73, polar.ACC.code: 36}  # This many fit a packet.
 FEATURES = bytes([0x0F, 1 << polar.ECG.code | 1 << polar.ACC.code])
 NOT_SUPPORTED = 3
 
@@ -61,7 +63,7 @@ class Peripheral:
                 await self.device.start_advertising(
                     advertising_interval_min=ADVERTISE_EVERY_MS, advertising_interval_max=ADVERTISE_EVERY_MS
                 )
-            await asyncio.sleep(STEP_S)
+            await asyncio.sleep(TICK_S)
 
     async def send(self) -> None:
         """Notify what is due."""
@@ -82,12 +84,17 @@ class H10(Peripheral):
             gatt.CharacteristicValue(read=lambda _: FEATURES, write=self._obey),
         )
         self._data = gatt.Characteristic(polar.DATA, can.NOTIFY, gatt.Characteristic.READABLE, b"")
-        services = [self._heart, gatt.Service(polar.SERVICE, [self.control, self._data])]
+        about = DeviceInformationService(serial_number="C0FFEE10", firmware_revision="5.0.0")
+        services = [self._heart, gatt.Service(polar.SERVICE, [self.control, self._data]), about]
         super().__init__(link, name, address, services)
         self.streams: dict[int, tuple[float, float]] = {}
         """The rate and next sample time of each. As on the real sensor, they outlast a connection."""
         self._replies: list[bytes] = []
-        self._rate_sent_at = 0.0
+        self._rate_sent_at = self._ready_at = 0.0
+        self.device.on("connection", self._start_slowly)
+
+    def _start_slowly(self, _: Any) -> None:
+        self._ready_at, self._replies = self._wearer.now() + SLOW_START_S, []
 
     def _obey(self, _: Any, command: bytes) -> None:
         operation, code = command[:2]
@@ -98,22 +105,22 @@ class H10(Peripheral):
         elif (operation == polar.START) == (code in self.streams):
             status = polar.ALREADY_SO
         elif operation == polar.START:
-            self.streams[code] = (settings[polar.RATE] * TRUE_RATE, self._wearer.now())
+            self.streams[code] = (settings[polar.RATE] * TRUE_RATE, max(self._wearer.now(), self._ready_at))
         else:
             del self.streams[code]
         self._replies.append(bytes([polar.REPLY, operation, code, status, 0]))
 
     async def send(self) -> None:
-        while self._replies:
-            await self.device.indicate_subscribers(self.control, self._replies.pop(0))
         now = self._wearer.now()
         if now - self._rate_sent_at >= RATE_EVERY_S:
             await self._send_rate(now)
+        while self._replies and now >= self._ready_at:
+            await self.device.indicate_subscribers(self.control, self._replies.pop(0))
         for code, (rate_hz, first) in list(self.streams.items()):
             t = first + np.arange(FRAME_SAMPLES[code]) / rate_hz
             if t[-1] <= now and code in self.streams:
                 self.streams[code] = (rate_hz, t[-1] + 1 / rate_hz)
-                if now - t[-1] < polar.RESET_S:  # the sensor keeps nothing for a host that was away
+                if t[0] >= self._ready_at:  # The sensor keeps nothing for a host that was away.
                     await self.device.notify_subscribers(self._data, self._frame(code, t))
 
     async def _send_rate(self, now: float) -> None:

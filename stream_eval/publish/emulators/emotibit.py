@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import math
 from collections.abc import AsyncIterator
 
 from stream_eval.errors import InputError
@@ -13,7 +12,8 @@ from stream_eval.publish.emulators.wearer import Wearer
 
 BATCH_S = 0.1
 SYNC_EVERY_S = 5.107
-DROP_HOST_S = 10.0  # without a ping
+DROP_HOST_S = 10.0  # The device drops a host that has not pinged for this long.
+DIAL_S = 3.0  # The firmware does nothing else for this long, if its TCP connection gets no answer.
 DATAGRAM_BYTES = 512
 UPTIME_S = 60.0
 
@@ -24,6 +24,8 @@ class EmotiBit:
         self.in_range = True
         """While false, nothing gets through either way."""
         self.has_card = True
+        self.is_firewalled = False
+        """While true, its host's firewall drops its TCP connections."""
         self.power, self.recording = "MN", ""
         """`recording` is the name of the file on its card."""
         self.notes: list[str] = []
@@ -34,9 +36,10 @@ class EmotiBit:
             if (tags := tags_of(each.stream)) and tags[0].code not in TEXT_TAGS
         ]
         self.host: Endpoint | None = None
-        """Where its data goes."""
+        """The endpoint to which its data goes."""
         self._session: asyncio.Task[None] | None = None
-        self._pinged_at = 0.0
+        self._pinged_at = self._busy_until = 0.0
+        self._synced_at: float | None = None
         self._queued: list[bytes] = []
 
     @contextlib.asynccontextmanager
@@ -60,12 +63,17 @@ class EmotiBit:
     def _on_hello(self, data: bytes, sender: Endpoint) -> None:
         if not self.in_range or not (read := packets(data)):
             return
+        if (busy_s := self._busy_until - self._wearer.now()) > 0:
+            asyncio.get_running_loop().call_later(busy_s, self._on_hello, data, sender)
+            return
         packet, data_port = read[0], self.host[1] if self.host else NOBODY
         is_host = self.host is not None and (sender[0], packet.value("DP")) == (self.host[0], str(data_port))
         if packet.tag == "HE":
             self._hello.sendto(
                 self._writer.line("HH", "DP", data_port, "DI", self.device_id, count=0), sender
             )
+        elif packet.tag == "EC" and self.is_firewalled:
+            self._busy_until = self._wearer.now() + DIAL_S
         elif packet.tag == "EC" and not self._session:
             self._session = asyncio.create_task(self._attend(packet, sender))
         elif self.host and (packet.tag == "EC" or (packet.tag == "PN" and is_host)):
@@ -102,7 +110,7 @@ class EmotiBit:
             self.host = self._session = None
 
     def _obey(self, commands: list[Packet]) -> bool:
-        """False once the host has said goodbye."""
+        """Returns false once the host has said goodbye."""
         if not self.in_range:
             return True
         for command in commands:
@@ -121,7 +129,10 @@ class EmotiBit:
         return True
 
     async def _send_batches(self) -> None:
-        sent_until, synced_at = self._wearer.now(), -math.inf
+        sent_until = self._wearer.now()
+        self._synced_at = (
+            self._synced_at or sent_until
+        )  # The firmware's timer starts at its first connection.
         while self._wearer.now() - self._pinged_at < DROP_HOST_S:
             await asyncio.sleep(BATCH_S)
             recording = ("RB", self.recording) if self.recording else ("RE",)
@@ -132,9 +143,9 @@ class EmotiBit:
                     lines += self._samples(sent_until, sent_until + BATCH_S)
                 sent_until += BATCH_S
             self._send(lines)
-            if self._wearer.now() - synced_at >= SYNC_EVERY_S:
-                synced_at = self._wearer.now()
-                self._queued.append(self._writer.line("RD", "TL", "TU"))  # it goes out again with the batch
+            if self._wearer.now() - self._synced_at >= SYNC_EVERY_S:
+                self._synced_at = self._wearer.now()
+                self._queued.append(self._writer.line("RD", "TL", "TU"))  # It goes out again with the batch.
                 self._send(self._queued[-1:])
         self._drop_host()
 

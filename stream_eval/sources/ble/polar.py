@@ -10,14 +10,14 @@ from stream_eval.events import Chunk, Event, Floats, Gap, Stream
 SERVICE, CONTROL, DATA = (f"fb005c8{n}-02e7-f387-1cad-8acd2d8df0c8" for n in range(3))
 START, STOP, REPLY = 2, 3, 0xF0
 SUCCESS, ALREADY_SO, SMALL_MTU, CHARGING = 0, 6, 10, 13
-RATE, RESOLUTION, RANGE = 0, 1, 2  # the settings of a start command
-HEADER = struct.Struct("<BQB")  # the measurement, its last sample's nanoseconds, and the format
+RATE, RESOLUTION, RANGE = 0, 1, 2  # These are the settings of a start command.
+HEADER = struct.Struct("<BQB")  # It holds the measurement, its last sample's nanoseconds, and the format.
 MEASUREMENT_BITS = 0x3F
 
-LOST_FRAME = 1.5  # frames are lost whole, so a step this many times a frame's length is a loss
-MAX_RATE_ERROR = 0.1  # a step that is further from nominal than this measures no rate
-RESET_S = 2.0  # more than a connection's delay can change: after a reconnection, the clock was reset
-FUTURE_S = 30.0  # more than a crystal gains in a week
+LOST_FRAME = 1.5  # Frames are lost whole, so a wait of this many times a frame's length is a loss.
+MAX_RATE_ERROR = 0.1  # A frame whose length is further from nominal than this measures no rate.
+RESET_S = 2.0  # If a reconnection changes the delay by more than this, the sensor's clock was reset.
+FUTURE_S = 30.0  # A crystal gains less than this in a week.
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,6 +31,9 @@ class Measurement:
     frame_format: int
     value_bytes: int
     settings: tuple[tuple[int, int], ...]
+
+    def stream(self, device: str) -> Stream:
+        return Stream(device, self.signal, "", self.channels, self.unit, float(self.rate_hz))
 
     def start(self) -> bytes:
         settings = ((RATE, self.rate_hz), *self.settings)
@@ -46,12 +49,12 @@ MEASUREMENTS = {each.code: each for each in (ECG, ACC)}
 
 
 def offers_ecg(features: bytes) -> bool:
-    """From a read of the control point, whose second byte has a bit for each measurement."""
+    """`features` is read from the control point, and its second byte has a bit for each measurement."""
     return len(features) > 1 and bool(features[1] >> ECG.code & 1)
 
 
 def status_of(reply: bytes, command: bytes) -> int | None:
-    """None if it answers something else. A refusal of the packet size does not repeat the command."""
+    """It is None for a reply to something else. A refusal of the packet size names no command."""
     if len(reply) > 3 and reply[0] == REPLY and (reply[1:3] == command[:2] or reply[3] == SMALL_MTU):
         return reply[3]
     return None
@@ -79,8 +82,7 @@ class Frames:
         if kind is None or frame_format != kind.frame_format or len(data) == HEADER.size:
             raise ValueError("not a frame of an H10's ECG or accelerometer")
         values = _signed(data[HEADER.size :], kind.value_bytes).reshape(-1, len(kind.channels) or 1)
-        stream = Stream(self._device, kind.signal, "", kind.channels, kind.unit, float(kind.rate_hz))
-        stamp_s = nanoseconds / 1e9
+        stream, stamp_s = kind.stream(self._device), nanoseconds / 1e9
         end = stamp_s + self._unix_offset_s(kind.code, stamp_s, arrival)
 
         count, period_s, lost = len(values), self._period_s[kind.code], 0

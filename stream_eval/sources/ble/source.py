@@ -2,27 +2,29 @@
 
 import asyncio
 import contextlib
+import re
 import struct
 import time
-from collections.abc import AsyncIterator, Callable
 from datetime import tzinfo
 from typing import Any, Protocol
 from urllib.parse import quote, unquote
 
 from stream_eval.errors import InputError
-from stream_eval.events import Event
+from stream_eval.events import Chunk, Event, chunk
 from stream_eval.formats.messages.reader import Trouble
 from stream_eval.network.address import Address
+from stream_eval.signals import signal_named
 from stream_eval.sources.ble import polar, standard
 from stream_eval.sources.ble.radio import Advertiser, Radio, explain
 from stream_eval.sources.link import Link, LinkDown, Sighting, is_stopping
 
-REPLY_S = 5.0
-GOODBYE_S = 1.0  # for each of two stop commands; the engine waits 3 s for a source
+REPLY_S = 45.0  # An H10 often takes 30 s to start a stream.
+GOODBYE_S = 0.8  # Each of two stop commands gets this long: a closing Windows console allows 5 s in all.
 SWITCH = ("on", "off")
 LIST_THEM = "`stream-eval streams --search ble` lists those in reach."
 NOT_SEEN = f"it is not advertising. Wear it, and close any app or watch that is connected to it. {LIST_THEM}"
-REFUSALS = {
+REFUSALS: dict[int | None, str] = {
+    None: "it has not answered; unclip it for a minute",
     polar.SMALL_MTU: "this computer's Bluetooth allows only small packets; try another adapter",
     polar.CHARGING: "it is charging",
 }
@@ -58,26 +60,32 @@ class BleSource(Link):
         self._trouble = Trouble(device)
         self._replies: asyncio.Queue[bytes] = asyncio.Queue()
         self._streaming: set[polar.Measurement] = set()
-        self._unix_minus_monotonic = time.time() - time.monotonic()  # the computer's clock may step
+        self._unix_minus_monotonic = time.time() - time.monotonic()  # The computer's clock may jump.
 
-    def flush(self) -> list[Event]:
+    def finish(self) -> list[Event]:
         if self._streaming:
             text = (
                 f"{self.device} could not be told to stop. Unclip it from its strap, or its battery drains."
             )
             self.tell("still-streaming", text)
-        return self.take() + self._trouble.notices(final=True)
+        return self._trouble.notices(final=True)
 
     async def session(self) -> None:
         found, lost = await self._find(), asyncio.Event()
+        self.log.add("found it, and connecting")
         try:
             async with self._radio.client(found.device, lost.set, self._pair) as client:
+                lost.clear()  # bleak reports each attempt that it had to repeat as a disconnection.
                 await self._subscribe_standard(client)
                 self._chosen = found
                 self.connected("over Bluetooth")
-                async with self._polar_streams(client):
+                asking = asyncio.create_task(self._ask_for_more(client))
+                try:
                     if not is_stopping():
                         await lost.wait()
+                finally:
+                    asking.cancel()
+                    await self._stop_polar(client)
         except self._radio.errors as error:
             raise explain(error) from error
 
@@ -114,62 +122,83 @@ class BleSource(Link):
             await self._subscribe(client, standard.OXIMETER, oximeter)
 
     async def _subscribe(self, client: Any, uuid: str, new: MeasurementReader) -> None:
-        reader = self._readers.setdefault(uuid, new)  # one that has read before can count what was lost
+        reader = self._readers.setdefault(uuid, new)  # A reader that has read before can count what was lost.
         reader.interrupt()
-        await client.start_notify(uuid, self._receiver(reader))
 
-    def _receiver(self, reader: MeasurementReader) -> Callable[[Any, bytearray], None]:
         def receive(_: Any, data: bytearray) -> None:
+            self.log.add(f"came {uuid[4:8]}")
             try:
-                self.post(reader.read(bytes(data), self._unix_minus_monotonic + time.monotonic()))
+                events = reader.read(bytes(data), self._unix_minus_monotonic + time.monotonic())
             except (struct.error, ValueError):
                 self._trouble.add("malformed", "Malformed measurements skipped", "They fit no known layout.")
-                self.post(self._trouble.notices())
+                events = self._trouble.notices()
+            for signal in (event.stream.signal for event in events if isinstance(event, Chunk)):
+                self.withdraw(f"{signal}-awaited", f"no-{signal}")
+            self.post(events)
 
-        return receive
+        await client.start_notify(uuid, receive)
+        self.log.add(f"subscribed to {uuid[4:8]}")
 
-    @contextlib.asynccontextmanager
-    async def _polar_streams(self, client: Any) -> AsyncIterator[None]:
-        """If they cannot be started, the heart rate and its intervals are still worth having."""
+    async def _ask_for_more(self, client: Any) -> None:
+        """Whatever fails here, the heart rate and its intervals are still worth having."""
+        with contextlib.suppress(*self._radio.errors):
+            if _has(client, standard.FIRMWARE):
+                revision = bytes(await client.read_gatt_char(standard.FIRMWARE))
+                self.log.add(f"came firmware {re.sub(rb'[^0-9.]', b'', revision)[:12].decode()}")
         try:
             if self._use_ecg and _has(client, polar.CONTROL):
-                try:
-                    await self._start_polar(client)
-                except self._radio.errors as error:
-                    self.tell("no-ecg", f"{self.device} sends no ECG: {explain(error)}")
-            yield
-        finally:
-            for measurement in list(self._streaming):
-                with contextlib.suppress(*self._radio.errors):
-                    await self._request(client, measurement.stop(), GOODBYE_S)
-                    self._streaming.discard(measurement)
+                await self._start_polar(client)
+        except Exception as error:
+            self.log.add_error("starting Polar's streams", error)
+            if client.is_connected:
+                self.tell("no-ecg", f"{self.device} sends no ECG: {explain(error)}", "warning", "ecg-awaited")
 
     async def _start_polar(self, client: Any) -> None:
         if not polar.offers_ecg(await client.read_gatt_char(polar.CONTROL)):
             return
+        self._replies = asyncio.Queue()
         await client.start_notify(polar.CONTROL, lambda _, data: self._replies.put_nowait(bytes(data)))
         await self._subscribe(client, polar.DATA, polar.Frames(self.device))
-        for measurement in polar.MEASUREMENTS.values():
-            self._streaming.add(measurement)  # before it is asked for, since the run may end meanwhile
-            status = await self._request(client, measurement.start(), REPLY_S)
-            if status == polar.ALREADY_SO:  # left running by a lost connection, perhaps at another rate
-                await self._request(client, measurement.stop(), REPLY_S)
-                status = await self._request(client, measurement.start(), REPLY_S)
+        self.post([chunk(polar.ACC.stream(self.device))])  # A procedure's taps wait for what is announced.
+        for signal in (each.signal for each in polar.MEASUREMENTS.values()):
+            text = (
+                f"Waiting for {self.device}'s {signal_named(signal).title}. An H10 can take 30 s to start it."
+            )
+            self.tell(f"{signal}-awaited", text, "info")
+        for each in polar.MEASUREMENTS.values():
+            self._streaming.add(each)  # The run may end before the reply comes.
+            status = await self._request(client, each.start(), REPLY_S)
+            if status == polar.ALREADY_SO:  # A lost connection left it running, perhaps at another rate.
+                await self._request(client, each.stop(), REPLY_S)
+                status = await self._request(client, each.start(), REPLY_S)
             if status != polar.SUCCESS:
-                self._streaming.discard(measurement)
+                if status is not None:
+                    self._streaming.discard(each)
                 cause = REFUSALS.get(status, f"Polar's error {status}; unclip it for a minute")
-                self.tell(
-                    f"no-{measurement.signal}", f"{self.device} sends no {measurement.signal}: {cause}."
-                )
+                text = f"{self.device} sends no {signal_named(each.signal).title}: {cause}."
+                self.tell(f"no-{each.signal}", text, "warning", f"{each.signal}-awaited")
 
-    async def _request(self, client: Any, command: bytes, timeout_s: float) -> int:
-        """The status in the sensor's reply."""
+    async def _stop_polar(self, client: Any) -> None:
+        """A sensor that has taken the command has been told, even if it is too slow to reply."""
+        self.withdraw(*(f"{each.signal}-awaited" for each in polar.MEASUREMENTS.values()))
+        for each in list(self._streaming):
+            with contextlib.suppress(*self._radio.errors):
+                await self._request(client, each.stop(), GOODBYE_S)
+                self._streaming.discard(each)
+
+    async def _request(self, client: Any, command: bytes, timeout_s: float) -> int | None:
+        """The status in the sensor's reply, or None if the command was taken and no reply came in time."""
         if not client.is_connected:
             raise ConnectionError
-        async with asyncio.timeout(timeout_s):
+        deadline, status = asyncio.get_running_loop().time() + timeout_s, None
+        self.log.add(f"sent Polar command {command[:2].hex()}")
+        async with asyncio.timeout_at(deadline):
             await client.write_gatt_char(polar.CONTROL, command, response=True)
-            while (status := polar.status_of(await self._replies.get(), command)) is None:
-                pass
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout_at(deadline):
+                while (status := polar.status_of(await self._replies.get(), command)) is None:
+                    pass
+        self.log.add(f"came status {status} for {command[:2].hex()}")
         return status
 
 

@@ -10,11 +10,12 @@ HEART_RATE_SERVICE = "0000180d-0000-1000-8000-00805f9b34fb"
 HEART_RATE = "00002a37-0000-1000-8000-00805f9b34fb"
 OXIMETER_SERVICE = "00001822-0000-1000-8000-00805f9b34fb"
 OXIMETER = "00002a5f-0000-1000-8000-00805f9b34fb"
+FIRMWARE = "00002a26-0000-1000-8000-00805f9b34fb"
 
 INTERVAL_MS = 1000 / 1024
-USUAL_PACE_S = 1.0  # of both kinds of measurement, until the device has shown its own
-NOT_NUMBERS = range(0x07FE, 0x0803)  # the infinities, "not a number" and their kin
-DISOWNED = 0xE000  # an oximeter's status: unavailable, questionable or invalid
+USUAL_PACE_S = 1.0  # This is assumed until the device has shown its own pace.
+NOT_NUMBERS = range(0x07FE, 0x0803)  # These stand for the infinities and "not a number".
+DISOWNED = 0xE000  # These bits of an oximeter's status mean unavailable, questionable or invalid.
 
 
 class HeartFlag(IntFlag):
@@ -36,20 +37,20 @@ class Pace:
 
     def __init__(self) -> None:
         self._first = self._last = math.nan
-        self._steps = 0
+        self._waits = 0
         self.interrupted = False
 
     def missed(self, arrival: float) -> tuple[float, int]:
         """The time since the last measurement and how many were missed in it, after a reconnection."""
         away_s, missed = 0.0, 0
         if self.interrupted and not math.isnan(self._last):
-            pace_s = (self._last - self._first) / self._steps if self._last > self._first else USUAL_PACE_S
+            pace_s = (self._last - self._first) / self._waits if self._last > self._first else USUAL_PACE_S
             away_s = arrival - self._last
             missed = max(0, round(away_s / pace_s) - 1)
         if self.interrupted or math.isnan(self._first):
-            self._first, self._steps, self.interrupted = arrival, 0, False
+            self._first, self._waits, self.interrupted = arrival, 0, False
         else:
-            self._steps += 1
+            self._waits += 1
         self._last = arrival
         return away_s, missed
 
@@ -60,7 +61,7 @@ class HeartRate:
         self._intervals = Stream(device, "ibi", unit="ms", stamps="arrival")
         self._pace = Pace()
         self._last_interval_ms = 0.0
-        self._on_skin = True
+        self._off_skin_since: float | None = None
 
     def interrupt(self) -> None:
         self._pace.interrupted = True
@@ -74,16 +75,10 @@ class HeartRate:
         rest = data[struct.calcsize(layout) :] if flags & HeartFlag.INTERVALS else b""
         intervals_ms = [count * INTERVAL_MS for (count,) in struct.iter_unpack("<H", rest)]
 
-        events = self._gaps(arrival, sum(intervals_ms))
-        was_on_skin = self._on_skin
-        self._on_skin = bool(flags & HeartFlag.CONTACT or not flags & HeartFlag.SENSES_CONTACT)
-        if not self._on_skin:  # straps go on repeating their last rate
-            if was_on_skin:
-                device = self._rate.device
-                text = (
-                    f"{device} has no skin contact, so its readings are left out. Wet and tighten the strap."
-                )
-                events.append(Notice(text, "warning", device, "no-contact"))
+        # A strap that is off the skin goes on repeating its last rate.
+        on_skin = bool(flags & HeartFlag.CONTACT or not flags & HeartFlag.SENSES_CONTACT)
+        events = self._gaps(arrival, sum(intervals_ms)) + self._contact_news(on_skin, arrival)
+        if not on_skin:
             return events
         if rate:
             events.append(chunk(self._rate, [arrival], [rate]))
@@ -91,6 +86,17 @@ class HeartRate:
             self._last_interval_ms = intervals_ms[-1]
             events.append(chunk(self._intervals, [arrival] * len(intervals_ms), intervals_ms))
         return events
+
+    def _contact_news(self, on_skin: bool, arrival: float) -> list[Event]:
+        device, since = self._rate.device, self._off_skin_since
+        if on_skin == (since is None):
+            return []
+        self._off_skin_since = None if on_skin else arrival
+        if since is None:
+            text = f"{device} has no skin contact, so its readings are left out. Wet and tighten the strap."
+            return [Notice(text, "warning", device, "no-contact")]
+        text = f"{device} had no skin contact for {arrival - since:.0f} s, and those readings were left out."
+        return [Notice(text, "info", device, "contact-back", withdraws=("no-contact",))]
 
     def _gaps(self, arrival: float, delivered_ms: float) -> list[Event]:
         away_s, missed = self._pace.missed(arrival)

@@ -18,8 +18,8 @@ from stream_eval.sources.brainflow.boards import BOARDS, MAIN, PresetReader
 from stream_eval.sources.link import Link, LinkDown, Sighting
 
 POLL_S = 0.05
-SILENT_S = 5.0  # BrainFlow reports no lost link, so a board that is silent this long is opened again
-DONGLE_USB_ID = (0x0403, 0x6015)  # the FTDI chip of the Cyton's dongle
+SILENT_S = 5.0  # BrainFlow reports no lost link, so a board that is silent this long is opened again.
+DONGLE_USB_ID = (0x0403, 0x6015)  # This is the FTDI chip of the Cyton's dongle.
 
 LIST_THEM = "`stream-eval streams --search brainflow` lists the dongles."
 PERMISSION = (
@@ -68,7 +68,9 @@ class BrainFlowSource(Link):
 
     async def session(self) -> None:
         try:
+            self.log.add(f"opening {self._board.brainflow_name} {self._board.config}")
             await self._call(self._start)
+            self.log.add("started it")
             await self._poll()
         except self._api.BrainFlowError as error:
             raise self._explain(self._api.BrainFlowExitCodes(error.exit_code).name) from error
@@ -104,6 +106,7 @@ class BrainFlowSource(Link):
                     self.connected("through BrainFlow")
                 heard_at, is_first = time.monotonic(), False
             for table, rows in zip(self._tables, fetched, strict=True):
+                self.log.add(f"came rows of preset {table.preset}", rows.shape[1])
                 self.post(table.read(rows))
         self.silent_since = heard_at
         raise self._explain("")

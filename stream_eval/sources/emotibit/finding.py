@@ -15,14 +15,14 @@ from stream_eval.network.emotibit import NOBODY, PORT, PacketWriter, packets
 
 DEVICE_ID = re.compile(r"[A-Z]{2}-V\d+-\d+", re.IGNORECASE)
 ASK_EVERY_S = 0.25
-ASK_FOR_S = 2.0  # Wi-Fi drops many broadcasts, so each device gets several chances
+ASK_FOR_S = 2.0  # Wi-Fi drops many broadcasts, so each device gets several chances.
 
 
 @dataclass(frozen=True, slots=True)
 class Hello:
     endpoint: Endpoint
     device_id: str
-    """Empty before firmware 1.8.0."""
+    """Firmware before 1.8.0 gives none."""
     data_port: str
 
     @property
@@ -45,7 +45,7 @@ def everywhere() -> list[Endpoint]:
 async def ask(
     targets: Sequence[Endpoint], enough: Callable[[Hello], bool] = lambda _: False, broadcast: bool = False
 ) -> list[Hello]:
-    """Those who answer, until one of them is `enough` or the time is up."""
+    """Collects the devices that answer, until one of them is `enough` or the time is up."""
     answers: dict[Endpoint, Hello] = {}
     done, writer = asyncio.Event(), PacketWriter()
 

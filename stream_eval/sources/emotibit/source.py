@@ -7,7 +7,7 @@ import time
 from collections import deque
 from datetime import datetime, tzinfo
 
-from stream_eval.events import Chunk, Event, Notice, Packets
+from stream_eval.events import Chunk, Event, Packets
 from stream_eval.formats.emotibit.decoder import Decoder
 from stream_eval.network.address import Address
 from stream_eval.network.datagrams import Endpoint
@@ -17,14 +17,14 @@ from stream_eval.sources.emotibit.finding import DEVICE_ID, Hello, ask, everywhe
 from stream_eval.sources.link import Link, LinkDown, Sighting
 from stream_eval.text import printable
 
-STEP_S = 0.05
+TICK_S = 0.05
 PING_EVERY_S = 0.5
-FIRST_STATUS_S = 4.0  # in low power the device reports once a second
-CARD_S = 5.0  # to open its files
-GOODBYE_S = 1.5  # to confirm that they are closed; the engine waits twice as long for a source
-MAX_NOTE_BYTES = 200  # the firmware's packets hold 255
+FIRST_STATUS_S = 4.0  # In low power the device reports once a second.
+CARD_S = 5.0  # The device gets this long to open the files on its card.
+GOODBYE_S = 1.5  # It gets this long to close them, since a closing Windows console allows 5 s in all.
+MAX_NOTE_BYTES = 200  # The firmware's packets hold 255.
 MAX_WAITING_NOTES = 100
-RECORDING, STOPPED, STREAMING = "RB", "RE", "MN"  # each is both a command and the state that it leads to
+RECORDING, STOPPED, STREAMING = "RB", "RE", "MN"  # Each is both a command and the state that it leads to.
 
 NO_ANSWER = (
     "no EmotiBit answers. Check that it is on and on this computer's network; guest and campus networks "
@@ -47,33 +47,30 @@ class EmotiBitSource(Link):
         self._use_card = address.choice("card", ("on", "off")) != "off"
         self._zone = zone or datetime.now().astimezone().tzinfo
         self._decoder = Decoder(device, self._zone)
+        self.held = self._decoder.held
         self._received: list[bytes] = []
         self._notes: deque[tuple[str, str]] = deque(maxlen=MAX_WAITING_NOTES)
-        self._our_port = ""
-        self._power_as_found = ""
+        self._our_port = self._power_as_found = ""
         self._recording_is_ours = False
 
     def note(self, text: str) -> None:
         short = printable(text).encode()[:MAX_NOTE_BYTES].decode(errors="ignore")
         self._notes.append((host_time(self._zone), short))
 
-    def take(self) -> list[Event]:
+    def decode(self) -> list[Event]:
         lines, self._received = b"".join(self._received), []
-        if not lines:
-            return super().take()
-        return [*super().take(), Packets(self.device, lines), *_without_notes(self._decoder.feed(lines))]
+        return [Packets(self.device, lines), *_without_notes(self._decoder.feed(lines))] if lines else []
 
-    def flush(self) -> list[Event]:
-        events = self.take() + _without_notes(self._decoder.flush())
+    def finish(self) -> list[Event]:
         if self._recording_is_ours:
             text = f"{self.device} may still be recording on its SD card. Stop it before removing the card."
-            events.append(Notice(text, "warning", self.device, "card-still-recording"))
-        return events
+            self.tell("card-still-recording", text)
+        return _without_notes(self._decoder.flush())
 
     async def session(self) -> None:
         try:
             hello = await self._find()
-            connection = Connection(hello.endpoint, self._zone, self._receive)
+            connection = Connection(hello.endpoint, self._zone, self._receive, self.log)
             async with connection.opened():
                 self._our_port = connection.data_port
                 try:
@@ -93,12 +90,17 @@ class EmotiBitSource(Link):
             return self._device_id in ("", hello.device_id.upper())
 
         targets = [self._endpoint] if self._endpoint else everywhere()
+        self.log.add("sent HE")
         answers = await ask(targets, is_chosen, broadcast=self._endpoint is None)
         hello = next(filter(is_chosen, answers), None)
         if hello is None and answers and self._endpoint:
             raise LinkDown("other-device", "another EmotiBit now has its IP address. Give its id instead.")
+        if hello is None and self.why_down.code == "firewall":
+            # A device that is still trying to get through hears no greeting, so that advice stands.
+            raise LinkDown("firewall", str(self.why_down))
         if hello is None:
             raise LinkDown("no-answer", NO_ANSWER)
+        self.log.add(f"came HH, hardware {hello.device_id.partition('-V')[2].partition('-')[0][:2] or '?'}")
         if hello.data_port == self._our_port:
             raise LinkDown("emotibit-busy", "it has not noticed yet that the last connection is over.")
         if hello.is_held:
@@ -124,15 +126,16 @@ class EmotiBitSource(Link):
                 prepared_at = now
                 self._prepare(connection, connection.status.value("PS"), connection.status.value("RS"))
             elif connection.status.value("RS") == RECORDING:
-                self.tell("card-recording", f"{self.device} is recording on its SD card too.", "info")
+                text = f"{self.device} is recording on its SD card too."
+                self.tell("card-recording", text, "info", "card-not-recording")
             elif self._use_card and now - prepared_at > CARD_S:
                 text = (
                     f"{self.device} is not recording on its SD card: there is no second copy. Check the card."
                 )
-                self.tell("card-not-recording", text)
+                self.tell("card-not-recording", text, "warning", "card-recording")
             while self._notes and prepared_at is not None:
                 connection.command("UN", *self._notes.popleft())
-            await asyncio.sleep(STEP_S)
+            await asyncio.sleep(TICK_S)
         self.silent_since = connection.heard_at
 
     def _prepare(self, connection: Connection, power: str, recording: str) -> None:
@@ -144,18 +147,18 @@ class EmotiBitSource(Link):
             connection.command(RECORDING, host_time(self._zone))
 
     async def _restore(self, connection: Connection) -> None:
-        """A recording that somebody else began is left running."""
+        """Every command goes out before any wait. A recording that somebody else began is left running."""
         while self._notes:
             connection.command("UN", *self._notes.popleft())
         if self._recording_is_ours:
             connection.status = None
             connection.command(STOPPED, host_time(self._zone))
-        deadline = time.monotonic() + GOODBYE_S
-        while self._recording_is_ours and time.monotonic() < deadline:
-            await asyncio.sleep(STEP_S)
-            self._recording_is_ours = not (connection.status and connection.status.value("RS") == STOPPED)
         if self._power_as_found in ("ML", "MM"):
             connection.command(self._power_as_found)
+        deadline = time.monotonic() + GOODBYE_S
+        while self._recording_is_ours and time.monotonic() < deadline:
+            await asyncio.sleep(TICK_S)
+            self._recording_is_ours = not (connection.status and connection.status.value("RS") == STOPPED)
 
 
 def _without_notes(events: list[Event]) -> list[Event]:

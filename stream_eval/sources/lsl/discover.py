@@ -154,7 +154,7 @@ def free_name(title: str, taken: Sequence[str]) -> str:
     words = re.findall("[a-z0-9]+", without_addresses(title).lower())
     base = "-".join(words)[:MAX_NAME_CHARS] or "reference"
     names = itertools.chain([base], (f"{base}-{number}" for number in itertools.count(2)))
-    return next(name for name in names if name not in (*taken, *RESERVED, "emotibit"))
+    return next(name for name in names if name not in (*taken, *RESERVED, "emotibit", "wearable"))
 
 
 def _under_test(each: Found) -> bool:

@@ -8,20 +8,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_eval.events import Chunk, Event, Floats, Mark, Notice
+from stream_eval.events import Chunk, Event, Floats, Gap, Mark, Notice
 from stream_eval.formats.messages.lsl_roles import Role, read_info
 from stream_eval.network import liblsl
 from stream_eval.signals import TEXT_SIGNALS
 
 OPEN_TIMEOUT_S = 2.0
-BUFFER_S = 360  # liblsl's default
-FAST_BUFFER_SAMPLES = 400_000  # it reserves memory for all of them
-CORRECTION_EVERY_S = 2.0  # as often as liblsl measures it
-CORRECTION_WAIT_S = 3.0  # the first takes 0.64 s, and never comes if UDP is blocked
-CORRECTION_STEP_S = 1e-3  # smaller changes are the noise of the measurement
-CLOCK_RESET_S = 1.0  # a change this large is taken at once
-SLEW = 0.01  # smaller ones are spread out, so that times never run backwards
-FAR_S = 60.0  # no device delivers this late: the stamps are on some other clock
+BUFFER_S = 360  # This is liblsl's default.
+FAST_BUFFER_SAMPLES = 400_000  # liblsl reserves memory for the whole buffer.
+CORRECTION_EVERY_S = 2.0  # liblsl measures the clock correction this often.
+CORRECTION_WAIT_S = 3.0  # The first correction takes 0.64 s, and never comes if UDP is blocked.
+CORRECTION_NOISE_S = 1e-3  # A smaller change is the noise of the measurement.
+CLOCK_RESET_S = 1.0  # A change this large is taken at once.
+SLEW = 0.01  # A smaller change is spread out at this rate, so that times never run backwards.
+FAR_S = 60.0  # No device delivers this late, so its stamps must be on some other clock.
 
 
 class Inlet:
@@ -39,6 +39,8 @@ class Inlet:
         self.opened_at = time.monotonic()
         self.heard_at: float | None = None
         self.abandoned = False
+        self.last_t = math.nan
+        """The time of the stream's last sample. At first it is that of the outlet which this one replaces."""
         self.roles: Sequence[Role] = ()
         self._correction_s: float | None = None
         self._measure_at = 0.0
@@ -64,8 +66,8 @@ class Inlet:
             values, raw_t = values[valid], raw_t[valid]
         if not len(raw_t):
             return []
-        events: list[Event] = self._first_look(float(raw_t[-1])) if self.heard_at is None else []
-        self.heard_at = now
+        is_first, self.heard_at = self.heard_at is None, now
+        events: list[Event] = self._first_look(float(raw_t[-1])) if is_first else []
         if count >= self._capacity:
             events.append(
                 self._warn(
@@ -77,6 +79,9 @@ class Inlet:
             self._marked_s = target_s
             events += [Mark(role.stream, "correction", target_s) for role in self.roles]
         t = raw_t + self._addend_s(raw_t, target_s)
+        if is_first and (missed := (t[0] - self.last_t) * self.info.rate_hz - 1) >= 1:
+            events += [Gap(role.stream, round(missed)) for role in self.roles]
+        self.last_t = float(t[-1])
         return events + [Chunk(role.stream, t, _block(values, role), raw_t) for role in self.roles]
 
     def _measure(self, now: float) -> None:
@@ -87,7 +92,7 @@ class Inlet:
             self._measure_at = now if waiting else now + CORRECTION_EVERY_S
             return
         self._measure_at = now + CORRECTION_EVERY_S
-        if self._correction_s is None or abs(measured_s - self._correction_s) >= CORRECTION_STEP_S:
+        if self._correction_s is None or abs(measured_s - self._correction_s) >= CORRECTION_NOISE_S:
             self._correction_s = measured_s
 
     def _first_look(self, stamp: float) -> list[Event]:

@@ -4,14 +4,14 @@ Two threads serve a source, however many streams it has: one finds and opens out
 """
 
 import asyncio
+import math
 import threading
 import time
 import weakref
-from collections import deque
-from collections.abc import AsyncGenerator, Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from datetime import tzinfo
-from typing import Any, Literal
+from typing import Any
 from urllib.parse import unquote
 
 import numpy as np
@@ -21,17 +21,18 @@ from stream_eval.formats.messages.lsl_roles import Info, Role, fits, read_info, 
 from stream_eval.network import liblsl
 from stream_eval.network.address import Address
 from stream_eval.sources.inbox import mapped_signals
+from stream_eval.sources.link import Link
 from stream_eval.sources.lsl.claims import Claims
 from stream_eval.sources.lsl.inlet import Inlet
 
 SELECTORS = ("source_id", "type", "hostname")
-PULL_EVERY_S = 0.02  # within the 25 ms for which a closing outlet lingers; after that its samples are gone
-SEARCH_S = 1.5  # the search by port starts after 0.5 s, and answers take their time
+PULL_EVERY_S = 0.02  # A closing outlet lingers for 25 ms, and after that its samples are gone.
+SEARCH_S = 1.5  # The search by port starts after 0.5 s, and answers take their time.
 LOOK_EVERY_S = 0.25
-WAITING_S = 2.0  # discovery takes about a second; after this, say that nothing was found
-DEAD_LINK_S = 10.0  # liblsl cannot tell a half-dead link from a silent sender, so the link is renewed
-STALE_S = 1.0  # after so long spent opening outlets, ask again which are on offer
-MAX_WAITING_BATCHES = 500  # beyond this, samples wait in liblsl's bounded buffers
+WAITING_S = 2.0  # Discovery takes about a second, so after this the user is told that nothing was found.
+DEAD_LINK_S = 10.0  # liblsl cannot tell a half-dead link from a silent sender, so the link is renewed.
+STALE_S = 1.0  # After so long spent opening outlets, the list of those on offer is out of date.
+MAX_WAITING_EVENTS = 5000  # Beyond this, samples wait in liblsl's bounded buffers.
 ONE_STREAM_EACH = (
     'Give each stream an address of its own, under one name, as in --reference "cyton=lsl://obci_eeg1?ecg=0" '
     '--reference "cyton=lsl://obci_eeg2?acc=0,1,2", or narrow it with type=.'
@@ -42,9 +43,12 @@ _sharing = threading.Lock()
 _shared: "weakref.WeakValueDictionary[str, Any]" = weakref.WeakValueDictionary()
 
 
-class LslSource:
+class LslSource(Link):
+    gather_s = 0.0
+
     def __init__(self, address: Address, device: str, zone: tzinfo | None) -> None:
-        self._address, self._device = address, device
+        super().__init__(device)
+        self._address = address
         self._names = [unquote(name) for name in address.location.rstrip("/").split(",") if name]
         self._mapping = mapped_signals(address, [*SELECTORS, "stamps"])
         self._stamps: Any = address.choice("stamps", ("sample", "arrival"))
@@ -59,11 +63,10 @@ class LslSource:
         # Only the looking thread adds, and only the pulling one removes.
         self._inlets: dict[tuple[str, str], Inlet] = {}
         self._claims = Claims()
-        self._said: set[str] = set()
-        self._batches: deque[Sequence[Event]] = deque()
+        self._gone: dict[tuple[str, str], float] = {}
+        """For each stream whose outlet has gone, it has the time of the last sample."""
         self._stop = threading.Event()
-        self._failure: Exception | None = None
-        self._wake: Callable[[], object] = lambda: None
+        self._loop: asyncio.AbstractEventLoop | None = None
 
     def _refuse_doubtful_mapping(self) -> None:
         """Channel 0 of an accelerometer must never become the ECG."""
@@ -77,72 +80,43 @@ class LslSource:
                 f"its channels could be those of {' or '.join(names)}. {ONE_STREAM_EACH}"
             )
 
-    async def events(self) -> AsyncGenerator[Sequence[Event], None]:
-        loop, ready = asyncio.get_running_loop(), asyncio.Event()
-        self._wake = lambda: loop.call_soon_threadsafe(ready.set)
-        threads = [
-            threading.Thread(target=self._guard, args=[job], daemon=True) for job in (self._look, self._pull)
-        ]
-        for thread in threads:
-            thread.start()
+    def wake(self) -> None:
+        if self._loop:
+            self._loop.call_soon_threadsafe(super().wake)
+
+    async def session(self) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._stop.clear()
+        threads = ThreadPoolExecutor(2)
+        jobs = [self._loop.run_in_executor(threads, job) for job in (self._look, self._pull)]
         try:
-            while not self._failure:
-                await ready.wait()
-                ready.clear()
-                if events := self.flush():
-                    yield events
-            raise self._failure
+            await asyncio.gather(*map(asyncio.shield, jobs))
         finally:
-            self._wake = lambda: None
             self._stop.set()
-            await asyncio.to_thread(self._close, threads)
-
-    def flush(self) -> list[Event]:
-        return [event for _ in range(len(self._batches)) for event in self._batches.popleft()]
-
-    def _close(self, threads: list[threading.Thread]) -> None:
-        for thread in threads:
-            thread.join()
-        self._inlets.clear()
-
-    def _guard(self, job: Callable[[], None]) -> None:
-        try:
-            job()
-        except Exception as error:
-            self._failure = error
-            self._wake()
-
-    def _post(self, events: Sequence[Event]) -> None:
-        self._batches.append(events)
-        self._wake()
-
-    def _say(self, code: str, text: str, level: Literal["warning", "error"] = "warning") -> None:
-        """Once. The text is journalled, so it names no host and no source id."""
-        if text not in self._said:
-            self._said.add(text)
-            self._post([Notice(text, level, self._device, code)])
+            await asyncio.wait(jobs)
+            await self._loop.run_in_executor(threads, self._inlets.clear)
 
     def _pull(self) -> None:
         stopping = False
         while not stopping:
             stopping = self._stop.wait(PULL_EVERY_S)
-            if len(self._batches) >= MAX_WAITING_BATCHES and not stopping:
+            if len(self.posted) >= MAX_WAITING_EVENTS and not stopping:
                 continue
             events: list[Event] = []
-            ended, lost = [], []
+            lost, ended = [], []
             for key, inlet in list(self._inlets.items()):
                 try:
                     events += inlet.pull(hurry=stopping)
-                    if inlet.abandoned:
-                        ended.append(key)
                 except self._lsl.util.LostError:
                     lost.append(inlet.info.public_name)
+                    inlet.abandoned = True
+                if inlet.abandoned:
+                    self._gone[key] = inlet.last_t
                     ended.append(key)
-            if lost:
-                text = f"Lost from LSL: {', '.join(lost)}. Watching for its return."
-                events.append(Notice(text, "warning", self._device, "link-lost"))
             if events:
-                self._post(events)
+                self.post(events)
+            if lost:
+                self.tell("link-lost", f"Lost from LSL: {', '.join(lost)}. Watching for its return.")
             for key in ended:
                 del self._inlets[key]
 
@@ -156,7 +130,7 @@ class LslSource:
             self._open_new(offered)
             if not offered and not self._claims.any and time.monotonic() > started + WAITING_S:
                 hint = "`stream-eval streams` lists what is there."
-                self._say("no-answer", f"Waiting for {self._device} to appear on LSL. {hint}")
+                self.tell("no-answer", f"Waiting for {self.device} to appear on LSL. {hint}")
             uids = {info.uid for info, _ in offered}
             for inlet in list(self._inlets.values()):
                 expected = inlet.info.uid not in uids or (inlet.info.rate_hz and inlet.heard_at)
@@ -177,7 +151,7 @@ class LslSource:
                 break
             inlet = self._inlets.get(info.key)
             if self._claims.is_rival(info, held=bool(inlet), heard_at=inlet.heard_at if inlet else None):
-                self._say(
+                self.tell(
                     "second-sender",
                     f"Ignoring a second LSL stream {info.public_name}: it may be another device. Choose with "
                     "source_id= or hostname=, which `stream-eval streams` lists.",
@@ -186,7 +160,8 @@ class LslSource:
                 opened.append(info.public_name)
         if opened:
             text = f"Reading from LSL: {', '.join(sorted(opened))}."
-            self._post([Notice(text, "info", self._device, "link-up")])
+            self.withdraw("no-answer", "firewall", "" if self._gone else "link-lost")
+            self.post([Notice(text, "info", self.device, "link-up")])
 
     def _open(self, info: Info, outlet: Any) -> bool:
         try:
@@ -194,7 +169,7 @@ class LslSource:
         except RuntimeError:
             if not self._claims.was_read(info):  # a closed outlet stays on offer for some seconds
                 hint = "Does a firewall on its computer block TCP?"
-                self._say(
+                self.tell(
                     "firewall", f"LSL stream {info.public_name} is on offer but cannot be opened. {hint}"
                 )
             return False
@@ -202,15 +177,16 @@ class LslSource:
         if self._stamps:
             found = [Role(replace(role.stream, stamps=self._stamps), role.columns) for role in found]
         if self._claims.has_new_source_id(info):
-            self._say("other-device", f"LSL stream {info.public_name} now has another source id.")
+            self.tell("other-device", f"LSL stream {info.public_name} now has another source id.")
         inlet.roles = self._claims.claim(info, found)
-        self._post([chunk(role.stream, [], np.empty((0, len(role.columns)))) for role in inlet.roles])
+        self.post([chunk(role.stream, [], np.empty((0, len(role.columns)))) for role in inlet.roles])
+        inlet.last_t = self._gone.pop(info.key, math.nan)
         self._inlets[info.key] = inlet
         return True
 
     def _roles(self, info: Info) -> list[Role]:
         try:
-            found = roles(info, self._device, self._mapping)
+            found = roles(info, self.device, self._mapping)
         except ValueError as error:
             cause = f"{error}."
         else:
@@ -220,10 +196,10 @@ class LslSource:
                 self._mapping_went_to = info.key
                 return found
             cause = f"that fits several streams, so it may be given to the wrong one. {ONE_STREAM_EACH}"
-        self._say(
+        self.tell(
             "lsl-mapping", f"LSL stream {info.public_name} is recorded without its mapping: {cause}", "error"
         )
-        return roles(info, self._device, {})
+        return roles(info, self.device, {})
 
 
 open_address = LslSource
