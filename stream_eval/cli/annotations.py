@@ -71,5 +71,5 @@ def command(
         print_json(comparison)
     else:
         report = render(comparison, thesaurus, ReportOptions(full, summary, groups, knorm, language))
-        # UTF-8 even where a redirected stdout would be a code page with no Cyrillic.
+        # It is UTF-8 even where a redirected stdout would be a code page with no Cyrillic.
         sys.stdout.buffer.write(report.encode())

@@ -68,9 +68,8 @@ def command(
         if (silent_s := held.dropout_s(each, grid[0], grid[-1]))
     ]
     paths = [Path(f"{output}_{name}.png") for name in FIGURES]
-    for path, png in zip(
-        paths, _draw(AxisNames(name_one, name_two, data_label), grid, first, second, score), strict=True
-    ):
+    pictures = _draw(AxisNames(name_one, name_two, data_label), grid, first, second, score)
+    for path, png in zip(paths, pictures, strict=True):
         warnings += _save(path, png)
     for warning in warnings:
         print(f"Warning: {printable(warning)}", file=sys.stderr)
@@ -94,7 +93,7 @@ def _draw(
     from stream_eval.reports.agreement_figures import Cloud, PairedValues, bland_altman, scatter
     from stream_eval.reports.wording import number
 
-    # Held values repeat; only the changes need drawing.
+    # Held values repeat, so only the changes need drawing.
     changes = np.flatnonzero(np.append(True, (one[1:] != one[:-1]) | (two[1:] != two[:-1])))
     one, two, title = one[changes], two[changes], names.quantity
     line = None if score.slope is None or score.intercept is None else (score.slope, score.intercept)

@@ -11,9 +11,15 @@ from stream_eval.errors import InputError
 from stream_eval.events import OPERATOR, Event, Notice, Packets
 from stream_eval.formats.files import File
 from stream_eval.recording.journal import Reader
-from stream_eval.recording.manifest import changed_files, manifest_of
+from stream_eval.recording.manifest import (
+    JOURNAL,
+    MANIFEST,
+    changed_files,
+    files_of,
+    manifest_of,
+    without_crc,
+)
 from stream_eval.recording.run_folder import LOOSE_JOURNAL
-from stream_eval.recording.stored import JOURNAL, MANIFEST, files_of, without_crc
 
 
 def open_recorded(path: Path, options: ReadOptions = ReadOptions()) -> Dataset | None:  # noqa: B008 (frozen)

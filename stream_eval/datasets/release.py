@@ -11,9 +11,8 @@ from stream_eval.datasets.convention import departures
 from stream_eval.datasets.open import open_dataset
 from stream_eval.datasets.versions import FREEFORM, numbers
 from stream_eval.errors import InputError
-from stream_eval.recording.manifest import changed_files, manifest_of, read_result
+from stream_eval.recording.manifest import changed_files, files_of, manifest_of, read_result
 from stream_eval.recording.names import parse_release_name, release_name
-from stream_eval.recording.stored import files_of
 
 
 class Asset(Struct, frozen=True):

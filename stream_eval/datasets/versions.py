@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from stream_eval.errors import InputError
-from stream_eval.recording.manifest import read_manifest
+from stream_eval.recording.manifest import MANIFEST, read_manifest
 from stream_eval.recording.names import parse_release_name
-from stream_eval.recording.stored import MANIFEST
 from stream_eval.results import RunInfo
 
 FREEFORM = "freeform"

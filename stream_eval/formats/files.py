@@ -18,7 +18,7 @@ from stream_eval.formats.limits import EXPANSION_FREE_BYTES, MAX_EXPANSION, MAX_
 
 BLOCK_BYTES = 2**22  # large enough to hide the cost of a call, small enough to stay in the cache
 HEAD_BYTES = 2**18  # what a format is recognised from
-USUAL_EXPANSION = 4  # of a packed table, whose true size is known only once it is read
+USUAL_EXPANSION = 4  # a packed table's true size is known only once it is read
 _NOT_ASCII = bytes(range(128, 256))
 
 
@@ -33,18 +33,18 @@ class File:
     size: int
     opener: Callable[[], IO[bytes]]
     beside: Callable[[str], "File | None"] = lambda _: None
-    """Finds another file by its path from this one's folder."""
+    """This finds another file by its path from this one's folder."""
     on_disk: Path | None = None
     encoding: str = ""
-    """Set where the user named it."""
+    """It is set only if the user named one."""
     done: int = 0
-    """Bytes read so far."""
+    """So many bytes have been read."""
     alone: bool = True
     """No other file is read with it, so a `--read` answer need not name it."""
 
     @property
     def path(self) -> PurePosixPath:
-        """Of its contents: without `.gz`."""
+        """The path of its contents, which has no `.gz`."""
         return PurePosixPath(re.sub(r"(?i)(?<=[^/])\.gz$", "", self.name))
 
     @property
@@ -72,7 +72,7 @@ class File:
             return stream.read(limit)
 
     def blocks(self, size: int = BLOCK_BYTES) -> Iterator[bytes]:
-        """Whole lines as UTF-8, each ending in a line feed. A last line with no end comes alone."""
+        """Gives whole lines as UTF-8, each ending in a line feed. A last line with no end comes alone."""
         encoding = self.encoding or encoding_of(self.read(HEAD_BYTES))
         try:
             decoder = codecs.getincrementaldecoder(encoding)("replace")
@@ -120,7 +120,7 @@ class File:
 
 
 def without_shell_marks(text: str) -> str:
-    """Without the characters that a shell acts on even between double quotes."""
+    """Removes the characters that a shell acts on even between double quotes."""
     return re.sub(r'["$`!\\]', "", text).strip()
 
 
@@ -192,7 +192,7 @@ def _last_part(file: File) -> str:
 
 @contextmanager
 def blamed(file: File, kind: str) -> Iterator[None]:
-    """Other people's parsers raise anything at all on a damaged file."""
+    """Turns any error into bad input, since other people's parsers raise anything on a damaged file."""
     try:
         yield
     except InputError:

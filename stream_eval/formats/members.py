@@ -20,10 +20,11 @@ from stream_eval.formats.limits import (
 
 _CLUTTER = re.compile(r"(?i)(^|/)(__MACOSX/|\.[^./]|~\$|thumbs\.db$|desktop\.ini$)")
 _ENCRYPTED = 1
+_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)  # Python inflates the others with no bound on memory
 
 
 def members(path: Path) -> list[File]:
-    """In natural order, without what operating systems leave behind."""
+    """Gives the files in natural order, without what operating systems leave behind."""
     if not path.exists():
         raise InputError(f"{path} does not exist. Give a dataset's zip, its folder or one of its files.")
     if path.is_dir():
@@ -82,11 +83,7 @@ def _in_zip(path: Path) -> list[File]:
         name = posixpath.normpath(entry.filename.replace("\\", "/")).lstrip("/")
         if entry.filename.endswith(("/", "\\")) or _CLUTTER.search(name):
             continue
-        # Python inflates the other methods with no bound on memory.
-        if entry.flag_bits & _ENCRYPTED or entry.compress_type not in (
-            zipfile.ZIP_STORED,
-            zipfile.ZIP_DEFLATED,
-        ):
+        if entry.flag_bits & _ENCRYPTED or entry.compress_type not in _METHODS:
             raise InputError(
                 f"{path}: {name} is encrypted or packed in a rare way. Unpack it and give the folder."
             )

@@ -18,6 +18,7 @@ from stream_eval.formats.inflate import zlib
 ZIP64_FROM_BYTES = 1 << 30  # `zipfile` needs Zip64 from 2 GiB, and deflating may enlarge a file
 DEFLATE_LEVEL = 1
 PLAIN_FILE = S_IFREG | 0o644
+LAST_BLOCK = b"\x03\x00"  # an empty block that ends a deflated stream
 EARLIEST_DATE = (1980, 1, 1, 0, 0, 0)  # a zip has none before it, which a clock that was never set may give
 
 
@@ -27,39 +28,32 @@ class Member:
     def __init__(self, name: str, path: Path, deflated: bool = True) -> None:
         self.name, self.path, self.deflated = name, path, deflated
         self.size, self.crc, self.sha256 = 0, 0, hashlib.sha256()
-        self._deflater = zlib.compressobj(DEFLATE_LEVEL, wbits=-zlib.MAX_WBITS) if deflated else None
         path.write_bytes(b"")
 
     def append(self, data: bytes) -> None:
         self.size, self.crc = self.size + len(data), zlib.crc32(data, self.crc)
         self.sha256.update(data)
+        if self.deflated:  # each piece ends on a whole byte, so the pieces can simply follow each other
+            deflater = zlib.compressobj(DEFLATE_LEVEL, wbits=-zlib.MAX_WBITS)
+            data = deflater.compress(data) + deflater.flush(zlib.Z_SYNC_FLUSH)
         with self.path.open("ab") as file:
-            file.write(self._deflater.compress(data) if self._deflater else data)
-
-    def finish(self) -> None:
-        if self._deflater:
-            with self.path.open("ab") as file:
-                file.write(self._deflater.flush())
-            self._deflater = None
+            file.write(data)
 
 
 def write_zip(file: IO[bytes], members: Iterable[Member]) -> None:
     with zipfile.ZipFile(file, "w") as archive:
         for member in members:
-            member.finish()
             entry = zipfile.ZipInfo(member.name, max(time.localtime()[:6], EARLIEST_DATE))
             entry.external_attr = PLAIN_FILE << 16
             large = member.size >= ZIP64_FROM_BYTES  # some programs cannot open Zip64
             with member.path.open("rb") as source, archive.open(entry, "w", force_zip64=large) as target:
                 shutil.copyfileobj(source, target)
+                target.write(LAST_BLOCK if member.deflated else b"")
             if member.deflated:
                 # `zipfile` cannot take bytes that are deflated already. So they went in as a stored file,
                 # and its header is now written again to say what they are.
-                entry.compress_type, entry.file_size, entry.CRC = (
-                    zipfile.ZIP_DEFLATED,
-                    member.size,
-                    member.crc,
-                )
+                entry.compress_type = zipfile.ZIP_DEFLATED
+                entry.file_size, entry.CRC = member.size, member.crc
                 end = file.tell()
                 file.seek(entry.header_offset)
                 file.write(entry.FileHeader(large))

@@ -1,8 +1,12 @@
-"""The journal: a run's events in arrival order, in a file that only grows."""
+"""The journal: a run's events in arrival order, in a file that only grows.
+
+The file is a row of frames. Each has a marker, a length and checksums, and declares the streams that it
+uses, so a reader can skip a damaged frame and lose nothing else. A crash tears at most the last one.
+"""
 
 import struct
 from collections.abc import Container, Iterable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO, TypeVar
 
@@ -61,53 +65,45 @@ def _halves(event: Event) -> tuple[Event, Event]:
     raise ValueError(f"it is larger than {MAX_RECORD_BYTES >> 20} MiB")
 
 
+@dataclass(slots=True)
 class OpenFrame:
     """Encoded events on their way into one frame."""
 
-    def __init__(self) -> None:
-        self.size = 0
-        self._streams: dict[Stream, int] = {}
-        self._declarations: list[msgspec.Raw] = []
-        self._records: list[msgspec.Raw] = []
+    size: int = 0
+    streams: dict[Stream, int] = field(default_factory=dict)
+    declarations: list[msgspec.Raw] = field(default_factory=list)
+    encoded: list[msgspec.Raw] = field(default_factory=list)
 
-    def add(self, event: Event) -> tuple[Event, ...]:
-        """Takes the event, or gives it back in pieces if it is too large. Raises if it is malformed."""
-        encoded = _encode(records.record_of(event, self._index))
-        if len(encoded) > MAX_RECORD_BYTES:
-            return _halves(event)
-        self._records.append(msgspec.Raw(encoded))
-        self.size += len(encoded)
-        return ()
+    def index(self, stream: Stream) -> int:
+        if (index := self.streams.get(stream)) is None:
+            if len(declared := records.declaration(stream)) > FULL_BYTES:
+                raise ValueError("the description of its stream is too long")
+            self.declarations.append(declared)
+            self.size += len(declared)
+            index = self.streams[stream] = len(self.streams)
+        return index
 
     def frame(self) -> bytes:
-        return framed({"streams": self._declarations, "records": self._records})
-
-    def _index(self, stream: Stream) -> int:
-        index = self._streams.get(stream)
-        if index is None:
-            declared = records.declaration(stream)
-            if len(declared) > FULL_BYTES:
-                raise ValueError("the description of its stream is too long")
-            self._declarations.append(declared)
-            self.size += len(declared)
-            index = self._streams[stream] = len(self._streams)
-        return index
+        return framed({"streams": self.declarations, "records": self.encoded})
 
 
 class Framer:
-    """Events in, batches out. Cheap: compression waits until a batch is asked for its frame."""
+    """Gathers events into batches. That is cheap, as a batch is compressed only when asked for its frame."""
 
     def __init__(self) -> None:
         self._batches = [OpenFrame()]
 
     def add(self, event: Event) -> int:
-        """Returns the bytes that the event takes."""
+        """Returns the bytes that the event takes. A large one goes in pieces, and a malformed one raises."""
         if self._batches[-1].size >= FULL_BYTES:
             self._batches.append(OpenFrame())
         batch = self._batches[-1]
-        before = batch.size
-        pieces = batch.add(event)
-        return batch.size - before + sum(map(self.add, pieces))
+        before, encoded = batch.size, _encode(records.record_of(event, batch.index))
+        if len(encoded) > MAX_RECORD_BYTES:
+            return batch.size - before + sum(map(self.add, _halves(event)))
+        batch.encoded.append(msgspec.Raw(encoded))
+        batch.size += len(encoded)
+        return batch.size - before
 
     def take(self) -> list[OpenFrame]:
         batches, self._batches = self._batches, [OpenFrame()]
@@ -130,11 +126,9 @@ class Reader:
         self._false_starts = 0
         self._skipped = 0  # non-zero bytes since the last good frame; a torn frame counts as its head
         self.position = 0
-        """Bytes read so far."""
-        self.damaged_bytes = 0
-        """What was skipped, apart from a torn tail."""
+        self.damaged_bytes = 0  # a torn last frame is not damage
         self.whole = False
-        """After the last frame: the run was closed in good order, and nothing of it is missing."""
+        """It becomes true at the end, if the run was closed in good order and nothing of it is missing."""
         if not self._fill(_PREAMBLE.size) or not self._buffer.startswith(MAGIC):
             raise InputError(f"{name} is not a stream-eval journal, or its start is lost. Use another copy.")
         self._version = _PREAMBLE.unpack(self._take(_PREAMBLE.size))[1]
@@ -155,7 +149,7 @@ class Reader:
         return replace(self._settings, algorithms=tuple(ranked), notes=notes)
 
     def frames(self) -> Iterator[tuple[records.Frame, bytes]]:
-        """Each frame, decoded and as stored. Whatever is missing is told in a frame with one notice."""
+        """Gives each frame, decoded and as stored. Whatever is missing is told in a frame with one notice."""
         closed, good_end = "", self.position
         while stored := self._next():
             frame = _decode(stored, records.Frame)
@@ -183,7 +177,7 @@ class Reader:
         return _notice(Notice(text, "error", code="journal-damaged"))
 
     def _next(self) -> bytes:
-        """The next frame whose checksums hold. Empty at the end of the file."""
+        """Gives the next frame whose checksums hold, or no bytes at the end of the file."""
         while self._fill(_HEAD_BYTES):
             marker, length, crc = _HEAD.unpack_from(self._buffer)
             (head_crc,) = _CRC.unpack_from(self._buffer, _HEAD.size)
@@ -249,7 +243,7 @@ def check_version(version: int, name: str) -> None:
 
 
 def events_in(stored: bytes) -> Iterator[Event]:
-    """Of a frame that this process made."""
+    """Gives the events of one frame back."""
     frame = _decode(stored, records.Frame)
     return frame.events() if frame else iter(())
 

@@ -17,7 +17,7 @@ FORWARDING_NOTE = "saved-elsewhere.txt"
 
 
 class JournalFile:
-    """Holds the folder's lock until it is closed. It appears under its name only once it can be read."""
+    """The file appears under its name only once it can be read. It holds its folder's lock until closed."""
 
     def __init__(self, directory: Path, content: Iterator[bytes]) -> None:
         self.directory = directory
@@ -25,7 +25,7 @@ class JournalFile:
         self._create(content)
 
     def append(self, frames: Sequence[bytes]) -> tuple[int, OSError | None]:
-        """How many of the frames are now safe on the disk, and what stopped the rest.
+        """Returns how many of the frames are now safe on the disk, and what stopped the rest.
 
         After a failure the same bytes go to the same place again: a failed sync may have lost them.
         """
@@ -47,7 +47,7 @@ class JournalFile:
         return written, failure
 
     def content(self) -> Iterator[bytes]:
-        """All that was synced."""
+        """Gives all that was synced."""
         self._file.seek(0)
         for start in range(0, self._synced_bytes, BLOCK_BYTES):
             wanted = min(BLOCK_BYTES, self._synced_bytes - start)
@@ -56,7 +56,7 @@ class JournalFile:
             yield block
 
     def free_reserve(self) -> None:
-        """Also cuts off what was written but never synced, so that the file holds just what is said of it."""
+        """Gives the reserved room back, and cuts off what was written but never synced."""
         with suppress(OSError):
             (self.directory / RESERVE).unlink(missing_ok=True)
             self._file.truncate(self._synced_bytes)
@@ -91,7 +91,7 @@ class JournalFile:
             lock.release()
             draft.unlink(missing_ok=True)
             raise
-        with suppress(OSError):  # random, since a file system may compress
+        with suppress(OSError):  # the bytes are random, since a file system may compress
             (self.directory / RESERVE).write_bytes(os.urandom(RESERVE_BYTES))
         sync_folder(self.directory)
         sync_folder(self.directory.parent)
@@ -115,7 +115,7 @@ def _write_all(file: IO[bytes], data: bytes) -> None:
 
 
 def in_private_folder(place: Path, name: str, content: Iterator[bytes]) -> JournalFile:
-    """In a new folder under `place` that only this user can open. A failure leaves nothing behind."""
+    """Makes a journal in a new folder that only this user can open. A failure leaves nothing behind."""
     directory = Path(tempfile.mkdtemp(prefix=f"stream-eval_{name}_", dir=place))
     try:
         return JournalFile(directory, content)

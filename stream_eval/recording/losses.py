@@ -33,7 +33,7 @@ class Losses:
         return [Gap(stream, lost) for stream, lost in (self._samples + self._gaps).items()]
 
     def notices(self, cause: str) -> list[Notice]:
-        """One for each device, since a zip tells nothing of the other references."""
+        """There is one notice for each device, since a zip tells nothing of the other references."""
         if not self.events:
             return []
         devices = dict.fromkeys([*(stream.device for stream in self._samples), *self._packets])

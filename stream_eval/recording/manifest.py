@@ -1,6 +1,12 @@
-"""`run.json`: which run a release zip holds, how its clocks relate, its result and its checksums."""
+"""`run.json`: which run a release zip holds, how its clocks relate, its result and its checksums.
+
+A recording is read in the same way from its zip and from the folder that it was unpacked to.
+"""
 
 import codecs
+import hashlib
+import posixpath
+import zipfile
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -10,11 +16,15 @@ import msgspec
 from msgspec import Struct
 
 from stream_eval.errors import InputError
-from stream_eval.formats.files import File
+from stream_eval.formats.files import BLOCK_BYTES, File
+from stream_eval.formats.inflate import as_stored
+from stream_eval.formats.members import members
 from stream_eval.recording.journal import check_version
-from stream_eval.recording.stored import MANIFEST, checksum, files_of
+from stream_eval.recording.run_folder import LOOSE_JOURNAL
 from stream_eval.results import Result, RunInfo
 
+MANIFEST = "run.json"
+JOURNAL = "journal/events.journal"
 FORMAT = "stream-eval recording"
 MAX_MANIFEST_BYTES = 256 << 20  # a day's result takes about 10 MB
 VERIFYING_THREADS = 4  # inflating and hashing release the GIL
@@ -26,11 +36,11 @@ class Synchronisation(Struct, frozen=True, kw_only=True):
     """How the reference's `LocalTimestamp` was made."""
 
     synchronised: bool
-    """False if the clocks were never aligned, or if their alignment is in doubt."""
+    """It is false if the clocks were never aligned, or if their alignment is in doubt."""
     note: str
     includes_beat_delay: bool = False
     model: list[tuple[float, float]] = []
-    """Device time and offset (reference minus device): straight between the points, constant beyond them."""
+    """Points of device time and offset (reference minus device), to be joined by straight lines."""
 
 
 class Manifest(RunInfo, frozen=True, kw_only=True):
@@ -38,23 +48,54 @@ class Manifest(RunInfo, frozen=True, kw_only=True):
     format_version: int
     software: str
     complete: bool
-    """False if the run was interrupted or part of it was lost."""
+    """It is false if the run was interrupted or part of it was lost."""
     device: str
     reference: str
     devices: list[str]
-    """All that have data in this zip. A reference that was read from notes has none."""
+    """The devices that have data in this zip. A reference that was read from notes has none."""
     clock: Synchronisation
     files: dict[str, str]
     """The stream that each CSV file holds."""
     checksums: dict[str, str]
     """SHA-256 of every other file."""
     result: msgspec.Raw
-    """Left undecoded, so that a recording opens whatever becomes of the result's fields."""
+    """It is left undecoded, so that a recording opens whatever becomes of the result's fields."""
 
 
 class _Identity(Struct):
     format: str
     format_version: int
+
+
+def files_of(path: Path) -> dict[str, File]:
+    """A recording's files by name. They may sit in a top folder, as after unpacking and zipping again."""
+    files = members(path)
+    if path.is_file() and path.suffix == Path(LOOSE_JOURNAL).suffix:
+        return {LOOSE_JOURNAL: files[0]}
+    top = posixpath.commonpath([posixpath.dirname(file.name.removesuffix(JOURNAL)) for file in files])
+    return {file.name.removeprefix(f"{top}/"): file for file in files}
+
+
+def without_crc(file: File, path: Path) -> File:
+    """The journal in the zip at `path`, to be read to its end although the zip's CRC may be wrong.
+
+    A damaged file's last piece is otherwise withheld, which would cost a salvage its last intact frames.
+    """
+    if not zipfile.is_zipfile(path):
+        return file
+    archive = zipfile.ZipFile(path)  # closed when the file that is returned is gone
+    entry = next((each for each in archive.infolist() if each.filename == file.name), None)
+    if entry is None or entry.compress_type != zipfile.ZIP_STORED:
+        return file
+    return replace(file, opener=lambda: as_stored(archive, entry))
+
+
+def checksum(file: File) -> str:
+    digest = hashlib.sha256()
+    with file.open() as stream:
+        while block := stream.read(BLOCK_BYTES):
+            digest.update(block)
+    return digest.hexdigest()
 
 
 def manifest_of(files: Mapping[str, File], path: Path) -> Manifest | None:
@@ -76,7 +117,7 @@ def manifest_of(files: Mapping[str, File], path: Path) -> Manifest | None:
 
 
 def changed_files(files: Mapping[str, File], manifest: Manifest) -> list[str]:
-    """Those that are missing, unreadable or not as they were written."""
+    """Names the files that are missing, unreadable or not as they were written."""
 
     def intact(name: str) -> bool:
         try:
@@ -85,15 +126,12 @@ def changed_files(files: Mapping[str, File], manifest: Manifest) -> list[str]:
             return False
 
     with ThreadPoolExecutor(VERIFYING_THREADS) as pool:
-        return [
-            name
-            for name, ok in zip(manifest.checksums, pool.map(intact, manifest.checksums), strict=True)
-            if not ok
-        ]
+        found = dict(zip(manifest.checksums, pool.map(intact, manifest.checksums), strict=True))
+    return [name for name, is_intact in found.items() if not is_intact]
 
 
 def read_manifest(path: Path) -> Manifest | None:
-    """Of a release zip, packed or unpacked. None if stream-eval did not record it."""
+    """The manifest of a release zip, packed or unpacked, or None if stream-eval did not record it."""
     return manifest_of(files_of(path), path)
 
 

@@ -18,11 +18,11 @@ class ReleaseName:
     version: str
     """`X.Y.Z`, with no `v`."""
     reference: str = ""
-    """Empty in the name of a procedure alone, such as `sit-stand_v1.0.0`."""
+    """It is empty in the name of a procedure alone, such as `sit-stand_v1.0.0`."""
 
 
 def parse_release_name(text: str) -> ReleaseName | None:
-    """From the name of a zip, a folder or a procedure."""
+    """Reads the name of a zip, a folder or a procedure."""
     found = _NAME.fullmatch(text)
     return ReleaseName(**found.groupdict("")) if found else None
 

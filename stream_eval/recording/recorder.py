@@ -1,4 +1,9 @@
-"""Journals every event of a run on a thread of its own, so that the disk never holds up the run."""
+"""Journals every event of a run on a thread of its own, so that the disk never holds up the run.
+
+What the disk will not take waits in memory, up to a limit beyond which events are dropped and counted. If
+the disk still fails at the end, the run is saved in another place, or the recorder waits for room. Only
+then is anything given up, and the journal itself says what.
+"""
 
 import itertools
 import secrets
@@ -25,7 +30,7 @@ from stream_eval.text import file_name
 SYNC_S = 0.25  # leaves most of the promised second for a slow disk
 MIN_FREE_BYTES = 100 << 20  # about an hour's journal of an EmotiBit and a Cyton
 MAX_BACKLOG_BYTES = 256 << 20  # held while the disk fails: about two hours of the same
-ROOM_WAIT_S = 600.0  # time enough to clear a disk, after which a run that nobody watches still ends
+ROOM_WAIT_S = 600.0  # gives time to clear a disk, after which a run that nobody watches still ends
 RETRY_S = 1.0
 FELL_BEHIND = f"the disk fell over {MAX_BACKLOG_BYTES >> 20} MiB behind"
 
@@ -58,7 +63,7 @@ class Recorder:
                 f"Cannot record in {folder}: {error.strerror}. Choose another folder with --out."
             ) from error
         self.backlog_bytes = 0
-        """Accepted but not yet on the disk. It cannot fall while the disk fails, so watch `error` too."""
+        """So much is not yet on the disk. It cannot fall while the disk fails, so watch `error` too."""
         self._disk_error = ""
         self._lost: list[Notice] = []  # these are published, so they name no path
         self._dropped = Losses()
@@ -88,7 +93,7 @@ class Recorder:
         return " ".join(told)
 
     def write(self, events: Iterable[Event]) -> None:
-        """Never waits for the disk and never raises."""
+        """This never waits for the disk and never raises."""
         with self._mutex:
             for event in events:
                 if self._closed:
@@ -130,7 +135,7 @@ class Recorder:
                 say(notice.text)
 
     def stop_waiting(self) -> None:
-        """Ends a wait for room that has begun, and no later one. Safe from a signal handler."""
+        """Ends a wait for room that has begun, and no later one. A signal handler may call it."""
         self._waiting = False
 
     def pack(self, result: Result | None, say: Callable[[str], None] = warnings.warn) -> list[Path]:
@@ -185,7 +190,7 @@ class Recorder:
         self._append()
 
     def _append(self) -> bool:
-        """Whether everything is on the disk now."""
+        """Writes what waits, and says whether everything is on the disk now."""
         count, failure = self._file.append(self._unsynced)
         self._disk_error = (failure.strerror or type(failure).__name__) if failure else ""
         self._forget(count)
@@ -197,7 +202,7 @@ class Recorder:
         del self._unsynced[:frames], self._unsynced_sizes[:frames]
 
     def _save_elsewhere(self, say: Callable[[str], None]) -> bool:
-        """The whole run if it can be. Its start may not fit, or be on a disk that is gone."""
+        """Saves the whole run, or else only its end: the start may not fit, or be on a disk that is gone."""
         old = self._file
         for whole, place in itertools.product((True, False), other_places()):
             if whole:
@@ -242,7 +247,7 @@ class Recorder:
                 return
 
     def _give_up(self) -> None:
-        """The reserve makes room for the journal to tell what it lacks."""
+        """Drops what is not on the disk. The reserve makes room for the journal to say what that was."""
         losses = Losses()
         for frame in self._unsynced:
             for event in journal.events_in(frame):

@@ -9,7 +9,7 @@ from typing import IO
 
 LOOSE_JOURNAL = "run.journal"
 LOCK = "run.lock"
-RESERVE = "run.reserve"  # holds the room in which a full disk is told what it lost
+RESERVE = "run.reserve"  # keeps room free, so that the journal on a full disk can say what it lost
 
 
 class InUse(Exception):
@@ -17,7 +17,7 @@ class InUse(Exception):
 
 
 class Lock:
-    """Held by the operating system, which lets go of it however the process ends."""
+    """The operating system holds the lock, and lets go of it however the process ends."""
 
     def __init__(self, directory: Path) -> None:
         self._path = directory / LOCK

@@ -47,11 +47,11 @@ class CsvFile:
     member: Member
     device: str
     holds: str
-    """The name of its stream, or `packets`."""
+    """This is the name of its stream, or `packets`."""
 
 
 class _Table:
-    """With no `model` the run was not scored, and times stay as given."""
+    """One stream's CSV file. With no `model` the run was not scored, and times stay as given."""
 
     def __init__(self, member: Member, stream: Stream, width: int, tag: str, model: Points | None) -> None:
         self.held: list[records.Chunk] = []
@@ -117,9 +117,9 @@ def _tag_of(stream: Stream, width: int) -> str:
 
 
 class SignalFiles:
-    """`models` has each reference's clock model. With None the run was not scored, and times stay as given.
+    """All the CSV files of a run. While the `pool` times and formats one block of each, the next is read.
 
-    While the `pool` times and formats one block of every file, the next is read.
+    `models` has each reference's clock model, and is None if the run was not scored.
     """
 
     def __init__(self, scratch: Path, device: str, models: dict[str, Points] | None, pool: Executor) -> None:
