@@ -50,7 +50,7 @@ def assign(items: Sequence[Item], named_reference: str) -> dict[str, list[Item]]
         path, told = item.file.path, item.reading.device
         if folder and sharing[item.file] == 1:
             name = device_of(folder)
-        elif EMOTIBIT in (told or path.stem).lower():
+        elif EMOTIBIT in (told or path.stem).lower() and not (sharing[item.file] > 1 and told):
             name = EMOTIBIT
         else:
             in_folder = (

@@ -1,12 +1,13 @@
 """Tells which channel of an amplifier carries an ECG, where none is labelled."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from stream_eval.errors import InputError
 from stream_eval.events import Floats, Notice
-from stream_eval.formats.base import Context
+from stream_eval.formats.base import Context, squash
+from stream_eval.formats.table.columns import ELECTRODE
 
 WINDOW_S = 2.0  # holds a beat at any rate above 30 bpm
 ENOUGH_WINDOWS = 10
@@ -20,14 +21,21 @@ SEARCH_S = 600.0  # electrodes are on by then
 
 
 def find_ecg(
-    blocks: Iterable[Floats], count: int, rate_hz: float, context: Context, where: str
+    blocks: Iterable[Floats],
+    count: int,
+    rate_hz: float,
+    context: Context,
+    where: str,
+    labels: Sequence[str] = (),
 ) -> tuple[int | None, list[Notice]]:
     """`blocks` have `count` channels, and are read only as far as needed."""
     if told := context.settings.get("ecg"):
         if told != "none" and int(told) >= count:
             raise InputError(f"{where} has channels 0 to {count - 1}. Give one of them to --read ecg=N.")
         return (None if told == "none" else int(told)), []
-    if rate_hz < MIN_RATE_HZ:
+    # Steady blinking looks like a heart, so a channel that is labelled as on the scalp is never taken.
+    on_scalp = [i for i, label in enumerate(labels) if ELECTRODE.fullmatch(squash(label))]
+    if rate_hz < MIN_RATE_HZ or len(on_scalp) == count:
         return None, []
     found: list[list[float]] = [[] for _ in range(count)]
     seconds, scores, needed = 0.0, np.zeros(count), HEART_SHARPNESS
@@ -35,7 +43,8 @@ def find_ecg(
         for channel, values in enumerate(block.T):
             found[channel] += sharpness(values, rate_hz).tolist()
         recent = [each[-3 * ENOUGH_WINDOWS :] for each in found]
-        scores = np.array([np.quantile(each, 0.25) if len(each) > 1 else 0 for each in recent])
+        scores = np.array([np.quantile(each, 0.25) if len(each) > 1 else 0.0 for each in recent])
+        scores[on_scalp] = 0
         seconds += len(block) / rate_hz
         needed = AMONG_EEG_SHARPNESS if all(found) else HEART_SHARPNESS
         settled = scores.max() > needed and len(found[scores.argmax()]) >= ENOUGH_WINDOWS

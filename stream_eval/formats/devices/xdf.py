@@ -1,25 +1,44 @@
-"""XDF, as LabRecorder writes it. One file may hold several devices."""
+"""XDF, as LabRecorder writes it. One file may hold several devices.
+
+A sender may stamp its samples on LSL's clock, in Unix time, or from any origin that it likes. The file's
+clock offsets were measured on LSL's clock, so they correct only the first kind. Those stamps are then dated
+by the header, which gives the start of the recording to the second.
+"""
 
 import logging
+import re
 from collections import Counter
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any
 
 import msgspec
 import numpy as np
 
 from stream_eval.errors import InputError, import_extra
-from stream_eval.events import Chunk, Notice, Stream
-from stream_eval.formats.base import CHUNK_ROWS, EMOTIBIT, IGNORE, Context, Reading, whole_reading
+from stream_eval.events import Chunk, Floats, Notice, Stream
+from stream_eval.formats.base import CHUNK_ROWS, EMOTIBIT, IGNORE, Context, Inference, Reading, whole_reading
 from stream_eval.formats.ecg_channel import find_ecg
 from stream_eval.formats.files import File, blamed, unpacked
 from stream_eval.formats.limits import MAX_CHANNELS, MAX_LOADED_BYTES
-from stream_eval.formats.messages.lsl_roles import OPENBCI_SOURCE_ID, Info, is_emotibit, roles, sender
+from stream_eval.formats.messages.lsl_roles import (
+    OPENBCI_SOURCE_ID,
+    Info,
+    is_emotibit,
+    roles,
+    sender,
+    without_addresses,
+)
 from stream_eval.formats.messages.writer import LSL_ELEMENT, Outlet, slug
 from stream_eval.formats.ordering import WILD_S, as_recorded, wild_rows
 from stream_eval.formats.table.quantities import scaled
 from stream_eval.formats.table.time_units import EPOCH_S
 from stream_eval.signals import TEXT_SIGNALS, WAVEFORMS
+
+PROBE_EVERY_S = 5.0  # LabRecorder measures a clock offset this long after it starts, and so on
+NEAR_PROBES_S = 60.0  # stamps that are further than this from all the measurements are on another clock
+SAME_HOST_S = 1e-3  # smaller offsets are the noise of measuring a computer's clock against itself
 
 
 class _Complaints(logging.Handler):
@@ -33,39 +52,134 @@ class _Complaints(logging.Handler):
         self.texts.append(record.getMessage())
 
 
+@dataclass(slots=True)
+class _Recorded:
+    """The samples of one outlet."""
+
+    info: Info
+    t: Floats
+    v: Any
+    on_lsl_clock: bool
+    first_probe: float
+    """When its first clock offset was measured, on the recorder's clock."""
+
+
 def read(file: File, context: Context) -> list[Reading] | None:
     if file.suffix != ".xdf":
         return None
     if file.size > MAX_LOADED_BYTES:
         raise InputError(f"{file.name} is over {MAX_LOADED_BYTES >> 30} GiB, the limit for XDF. Split it.")
-    pyxdf, complaints, logger = import_extra("pyxdf", "xdf"), _Complaints(), logging.getLogger("pyxdf")
-    devices: dict[str, list[Chunk]] = {}
+    complaints, logger = _Complaints(), logging.getLogger("pyxdf")
     notices: list[Notice] = []
     logger.addHandler(complaints)
     try:
         with unpacked(file) as path, blamed(file, "XDF file"), np.errstate(all="ignore"):
-            if any(each["channel_count"] > MAX_CHANNELS for each in pyxdf.resolve_streams(path)):
-                raise InputError(f"{file.name} has a stream of over {MAX_CHANNELS:,} channels, the limit.")
-            # Dejittering would smear the samples around a dropout across it.
-            for found in pyxdf.load_xdf(path, dejitter_timestamps=False)[0]:
-                for each in _chunks(found, context, file.name, notices):
-                    devices.setdefault(each.stream.device, []).append(each)
+            outlets, began = _load(path, file.name, notices)
+            said = _date(outlets, began, context)
+            wanted = [each for each in outlets if context.named(each.info.name) != IGNORE]
+            devices = {
+                name: [each for outlet in own for each in _chunks(outlet, name, context, file.name, notices)]
+                for name, own in _devices(_rejoined(wanted)).items()
+            }
     finally:
         logger.removeHandler(complaints)
     if not devices:
         raise InputError(f"{file.name} holds no samples. Record it again.")
     if complaints.texts:
-        notices.append(
-            Notice(
-                f"{file.name} is damaged and was read in part: {complaints.texts[0]}",
-                "warning",
-                code="file-damaged",
-            )
-        )
-    readings = [
+        text = f"{file.name} is damaged and was read in part: {complaints.texts[0]}"
+        notices.append(Notice(text, "warning", code="file-damaged"))
+    first, *others = (
         replace(whole_reading(_unique(chunks), context), device=name) for name, chunks in devices.items()
-    ]
-    return [replace(readings[0], notices=tuple(notices)), *readings[1:]]
+    )
+    local = bool(said and began and not began.tzinfo)
+    return [replace(first, notices=tuple(notices), inferences=said, local_time=local), *others]
+
+
+def _load(path: Path, file_name: str, notices: list[Notice]) -> tuple[list[_Recorded], datetime | None]:
+    """The outlets that have samples, with LSL's stamps on the recorder's clock, and the header's date."""
+    pyxdf = import_extra("pyxdf", "xdf")
+    if any(each["channel_count"] > MAX_CHANNELS for each in pyxdf.resolve_streams(path)):
+        raise InputError(f"{file_name} has a stream of over {MAX_CHANNELS:,} channels, the limit.")
+    # Dejittering would smear the samples around a dropout across it.
+    streams, header = pyxdf.load_xdf(path, synchronize_clocks=False, dejitter_timestamps=False)
+    outlets, remote = {}, []
+    for each in streams:
+        t, number = np.asarray(each["time_stamps"], dtype=np.float64), each["info"]["stream_id"]
+        if not np.isfinite(t).any():
+            text = f"{file_name}: the stream {_field(each['info'], 'name')!r} has no samples."
+            notices.append(Notice(text, "warning", code="stream-empty"))
+            continue
+        info = _info(each["info"], len(each["time_series"][0]))
+        probes, offsets = np.array(each["clock_times"]), np.array(each["clock_values"])
+        middle = np.nanmedian(t)
+        probed = not len(probes) or probes.min() - NEAR_PROBES_S < middle < probes.max() + NEAR_PROBES_S
+        on_lsl_clock = bool(probed and not EPOCH_S[0] < middle < EPOCH_S[1])
+        v = np.array(each.pop("time_series"), dtype=object if info.text else np.float64)
+        outlets[number] = _Recorded(
+            info, t, v, on_lsl_clock, probes[0] + offsets[0] if len(probes) else np.inf
+        )
+        if on_lsl_clock and np.any(np.abs(offsets) > SAME_HOST_S):
+            remote.append(number)
+    if remote:  # pyxdf fits the offsets, through resets of the sender's clock, but only while it loads
+        for each in pyxdf.load_xdf(path, select_streams=remote, dejitter_timestamps=False)[0]:
+            outlets[each["info"]["stream_id"]].t = np.asarray(each["time_stamps"], dtype=np.float64)
+    try:
+        return list(outlets.values()), datetime.fromisoformat(_field((header or {}).get("info"), "datetime"))
+    except ValueError:  # older recorders write none
+        return list(outlets.values()), None
+
+
+def _date(outlets: list[_Recorded], began: datetime | None, context: Context) -> tuple[Inference, ...]:
+    """Turn the stamps on LSL's clock into Unix times."""
+    stamped = [each for each in outlets if each.on_lsl_clock]
+    if not began or not stamped:
+        return ()
+    first_probe = min(each.first_probe for each in outlets)
+    start = min(float(np.nanmin(each.t)) for each in stamped)
+    sampled_from_the_start = any(each.info.rate_hz and each.t[0] <= first_probe for each in stamped)
+    if first_probe < np.inf and not (sampled_from_the_start and start > first_probe - 2 * PROBE_EVERY_S):
+        start = first_probe - PROBE_EVERY_S
+    for each in stamped:
+        each.t = each.t + (began.replace(tzinfo=began.tzinfo or context.zone or UTC).timestamp() - start)
+    return (Inference(f"LSL's clock is dated from {began}, to a second", "the header says so"),)
+
+
+def _rejoined(outlets: list[_Recorded]) -> list[_Recorded]:
+    """An outlet that was started again is recorded as a second stream, after the first."""
+    joined: list[_Recorded] = []
+    for each in sorted(outlets, key=lambda each: each.t[0]):
+        if earlier := next((one for one in joined if one.info == each.info and one.t[-1] < each.t[0]), None):
+            earlier.t, earlier.v = np.concatenate((earlier.t, each.t)), np.concatenate((earlier.v, each.v))
+        else:
+            joined.append(each)
+    return [each for each in outlets if any(each is one for one in joined)]
+
+
+def _devices(outlets: list[_Recorded]) -> dict[str, list[_Recorded]]:
+    """The outlets by the name of their device. Two devices that go by one name are numbered."""
+    senders: dict[tuple[str, str], list[_Recorded]] = {}
+    for each in outlets:
+        senders.setdefault(_sender(each.info), []).append(each)
+    devices: dict[str, list[_Recorded]] = {}
+    for (name, _), own in senders.items():
+        alone = len(own) == 1 and not (is_emotibit(own[0].info) or sender(own[0].info))
+        name = base = slug(own[0].info.public_name if alone else name)
+        keys, number = {each.info.key for each in own}, 1
+        while keys & {each.info.key for each in devices.get(name, ())}:
+            name = f"{base}_{(number := number + 1)}"
+        devices.setdefault(name, []).extend(own)
+    return devices
+
+
+def _sender(info: Info) -> tuple[str, str]:
+    """A device's name and id, without the type of the stream that bridges add to them, as in `BVP-e4`."""
+    if is_emotibit(info) or sender(info):
+        return (EMOTIBIT if is_emotibit(info) else sender(info)), info.source_id
+    kind = re.compile(rf"(?i)^{re.escape(info.type)}([\W_]+|$)|[\W_]+{re.escape(info.type)}$")
+    name, source_id = kind.sub("", info.public_name), kind.sub("", info.source_id)
+    if source_id and (source_id != info.source_id or not name):
+        return without_addresses(source_id), source_id
+    return name or info.public_name, source_id
 
 
 def _field(node: Any, *path: str) -> Any:
@@ -89,35 +203,31 @@ def _info(header: dict[str, Any], width: int) -> Info:
     )
 
 
-def _chunks(found: dict[str, Any], context: Context, file_name: str, notices: list[Notice]) -> list[Chunk]:
+def _chunks(
+    outlet: _Recorded, device: str, context: Context, file_name: str, notices: list[Notice]
+) -> list[Chunk]:
     """Streams mean here what they mean live."""
-    t, name = np.asarray(found["time_stamps"], dtype=np.float64), _field(found["info"], "name")
-    told = context.named(name)
-    if not np.isfinite(t).any() or told == IGNORE:
-        notices.append(
-            Notice(
-                f"{file_name}: the stream {name!r} is {'ignored' if told else 'empty'}.", code="stream-unread"
-            )
-        )
-        return []
-    info = _info(found["info"], len(found["time_series"][0]))
-    v = np.array(found["time_series"], dtype=object if info.text else np.float64)
-    told = told or ("eeg" if info.source_id == OPENBCI_SOURCE_ID and info.type == "EEG" else "")
+    info, t, v = outlet.info, outlet.t, outlet.v
+    told = context.named(info.name) or (
+        "eeg" if info.source_id == OPENBCI_SOURCE_ID and info.type == "EEG" else ""
+    )
     mapping = {told: f"0-{info.channel_count - 1}"} if told else {}
-    where = f"{file_name}, stream {name!r}"
-    if (told or info.type).lower() == "eeg" and not info.text:  # or whatever else the amplifier was given
-        blocks = (v[first : first + CHUNK_ROWS] for first in range(0, len(v), CHUNK_ROWS))
-        ecg, said = find_ecg(blocks, info.channel_count, info.rate_hz, context, where)
-        notices += said
-        mapping |= {} if ecg is None else {"eeg": f"0-{info.channel_count - 1}", "ecg": str(ecg)}
+    where = f"{file_name}, stream {info.name!r}"
     try:
-        found_roles = roles(info, EMOTIBIT if is_emotibit(info) else slug(sender(info) or name), mapping)
+        found = roles(info, device, mapping)
+        signals = {role.stream.signal for role in found}
+        if "eeg" in signals and ("ecg" not in signals or "ecg" in context.settings):
+            blocks = (v[first : first + CHUNK_ROWS] for first in range(0, len(v), CHUNK_ROWS))
+            ecg, said = find_ecg(blocks, info.channel_count, info.rate_hz, context, where, info.labels)
+            notices += said
+            if ecg is not None:
+                found = roles(info, device, {"eeg": f"0-{info.channel_count - 1}", "ecg": str(ecg)})
     except ValueError as error:
         raise InputError(f"{where}: {error}. Give --read another signal for it.") from error
     unix = EPOCH_S[0] < np.nanmedian(t) < EPOCH_S[1]
     return [
         _chunk(replace(role.stream, clock="unix" if unix else "own"), t, v[:, role.columns], where, notices)
-        for role in found_roles
+        for role in found
     ]
 
 

@@ -13,16 +13,13 @@ import msgspec
 from stream_eval.events import Stream
 from stream_eval.formats.emotibit.tags import LSL_TAGS, Tag
 from stream_eval.formats.messages.writer import ADDRESS_SIGNALS, LSL_ELEMENT, Outlet, slug
-from stream_eval.signals import TEXT_SIGNALS
+from stream_eval.formats.table.columns import parse_name, signal_of
+from stream_eval.signals import PPG_SIGNALS, TEXT_SIGNALS
 
 STRING_FORMAT = 3  # pylsl's cf_string, which is not imported here
 OPENBCI_SOURCE_ID = "openbcigui"
 OPENBCI_UNITS = {"ecg": "uV", "eeg": "uV", "acc": "g"}  # it declares none
 MUSE_PPG = {"ppg_ir": "1", "ppg_red": "2"}  # channel 0 is the ambient light
-ALIASES = {
-    "accelerometer": "acc", "gyroscope": "gyro", "magnetometer": "mag", "heartrate": "hr", "ekg": "ecg",
-    "rr": "ibi", "ppg": "ppg_ir", "predictions": "labels",
-} | {signal: signal for signal in ADDRESS_SIGNALS}  # fmt: skip
 _OSCILLOSCOPE_TYPES = {tag.lsl_type: tag for tag in LSL_TAGS.values()}
 _EMOTIBIT_ID = re.compile(r"^[A-Z]{2}-V\d+-\d+$|emotibit")
 _RRSTREAMER = re.compile(r"(HR|RR|PP) (.+)")
@@ -131,9 +128,11 @@ def roles(info: Info, device: str, mapping: Mapping[str, str]) -> list[Role]:
     everything = tuple(range(info.channel_count))
     if not mapping and info.name == "Muse" and info.type == "PPG" and info.channel_count == 3:
         mapping, info = MUSE_PPG, replace(info, units=())  # its declared unit is wrong
-    if not mapping:
-        return [Role(_guess(info, device), everything)]
     chosen = {signal: _columns(info, channels) for signal, channels in mapping.items()}
+    if not chosen:
+        whole = _guess(info, device)
+        if not (chosen := _by_label(info, whole.signal)):
+            return [Role(whole, everything)]
     # `eeg` may cover a whole amplifier, one of whose channels is also something else.
     uses = Counter(column for signal, columns in chosen.items() if signal != "eeg" for column in columns)
     if twice := [column for column, count in uses.items() if count > 1]:
@@ -163,9 +162,26 @@ def _guess(info: Info, device: str) -> Stream:
         return replace(_stream(info, device, signal, everything), unit=unit)
     if info.source_id == OPENBCI_SOURCE_ID:  # its type is EEG whatever it sends
         return _stream(info, device, _own_name(info), everything)
-    named = [ALIASES.get(slug(each)) for each in (info.name, info.type)]
+    named = [signal_of(parse_name(each))[0] for each in (info.name, info.type)]
+    named.sort(key=lambda each: each in ("", "ppg_green"))  # a bare `PPG` names no colour
     guess = next((each for each in named if each and (each in TEXT_SIGNALS or not info.text)), None)
     return _stream(info, device, guess or ("markers" if info.text else _own_name(info)), everything)
+
+
+def _by_label(info: Info, whole: str) -> dict[str, tuple[int, ...]]:
+    """The channels of each signal, where their labels say more than that the stream is `whole`."""
+    if info.text or info.published or whole in TEXT_SIGNALS or is_emotibit(info):
+        return {}
+    chosen: dict[str, tuple[int, ...]] = {}
+    for column, label in enumerate(info.labels):
+        if (signal := signal_of(parse_name(label))[0]) and signal not in TEXT_SIGNALS:
+            chosen[signal] = (*chosen.get(signal, ()), column)
+    vague = whole in PPG_SIGNALS and not any("gr" in label.lower() for label in info.labels)
+    if not chosen.keys() - {whole, "ppg_green" if vague else ""}:
+        return {}
+    if whole in ADDRESS_SIGNALS and whole not in chosen and whole not in PPG_SIGNALS:
+        chosen[whole] = tuple(sorted(set(range(info.channel_count)).difference(*chosen.values())))
+    return {signal: columns for signal, columns in chosen.items() if columns}
 
 
 def _own_name(info: Info) -> str:
