@@ -1,6 +1,6 @@
 """The three evaluations: which trials train, which test, and that the two share no data."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -26,7 +26,14 @@ class JoinedTrials:
             for name in ("x", "y", "spans", "fingerprints")
         )
         self.recording = np.repeat(np.arange(len(recordings)), [len(each.y) for each in recordings])
-        clocks = [repr((each.subject, each.session) if each.unix else k) for k, each in enumerate(recordings)]
+        # Recordings that start at one time with different samples were anonymised, and share no clock.
+        starts = Counter(start for start, _ in {each.opening for each in recordings})
+        clocks = [
+            repr(
+                (each.subject, each.session, starts[each.opening[0]] > 1 and each.opening) if each.unix else k
+            )
+            for k, each in enumerate(recordings)
+        ]
         self.clock = np.unique(clocks, return_inverse=True)[1][self.recording]
 
     def column(self, name: str) -> NDArray[np.str_]:

@@ -19,6 +19,7 @@ from stream_eval.study.catalog import Entry
 
 SIGNALS = frozenset({"eeg", "markers"})
 MAX_ODDBALL_SHARE = 0.4  # a P300 needs a rare target; classes this even suggest another paradigm
+OPENING_ROWS = 100
 MARKERS_SHOWN = 10
 
 
@@ -38,6 +39,8 @@ class Trials:
     channels: tuple[str, ...]
     unix: bool = False
     """Whether `spans` can be compared with another recording's."""
+    opening: tuple[float, int] = (0.0, 0)
+    """The time of the recording's first sample, and a fingerprint of its first samples."""
     layout: tuple[str, ...] = ()
     answers: dict[str, str] = field(default_factory=dict)
     notices: tuple[Notice, ...] = ()
@@ -122,6 +125,7 @@ def read_trials(entry: Entry, paradigm: Paradigm, options: ReadOptions) -> Trial
         fingerprints=np.array([fingerprint_at(eeg.t, samples, onset, recipe) for onset in onsets]),
         channels=tuple(layout[k] for k in columns),
         unix=eeg.stream.clock == "unix",
+        opening=(float(eeg.t[0]), fingerprint(samples[:OPENING_ROWS].T)),
         layout=layout,
         answers={name: value for value, name in classes.items()},
         notices=tuple(notices),

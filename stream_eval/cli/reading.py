@@ -32,7 +32,7 @@ Read = Annotated[
         metavar="[FILE:]KEY=VALUE",
         help="Settle what a file leaves open: COLUMN=SIGNAL, COLUMN=eda[nS], time=COLUMN, "
         "time_unit=ms, date_order=dmy, date=2025-01-31, rate=250, ecg=0, decimal=comma, "
-        "encoding=cp1251, sort=all, steps_clock=DEVICE, damaged=salvage. Repeatable.",
+        "encoding=cp1251, sort=all, steps_clock=DEVICE, hr_from=ecg, damaged=salvage. Repeatable.",
     ),
 ]
 

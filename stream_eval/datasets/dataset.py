@@ -32,6 +32,10 @@ class ReadOptions:
     reference: str | None = None
     """The only reference. Without one, every device but the one under test is a reference."""
 
+    def told(self, key: str) -> str | None:
+        """The answer to a question that is about the whole dataset."""
+        return next((value.lower() for name, value in self.hints.items() if name.lower() == key), None)
+
 
 @dataclass(frozen=True, slots=True)
 class Dataset:

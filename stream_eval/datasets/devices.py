@@ -3,13 +3,14 @@
 import posixpath
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import PurePosixPath
 
 from stream_eval.datasets.contents import Item, listed
 from stream_eval.datasets.dataset import ReadOptions
 from stream_eval.errors import InputError
-from stream_eval.formats.base import EMOTIBIT
+from stream_eval.formats.base import EMOTIBIT, IGNORE, squash
 from stream_eval.signals import TEXT_SIGNALS
 from stream_eval.text import file_name
 
@@ -67,6 +68,7 @@ def assign(items: Sequence[Item], named_reference: str) -> dict[str, list[Item]]
     if len(unnamed) == 1 and devices.keys() - unnamed == {EMOTIBIT} and _clean(named_reference) != EMOTIBIT:
         name = unnamed.pop()
         devices[_clean(named_reference) if named_reference else name] = devices.pop(name)
+    require_one_source(devices)
     return devices
 
 
@@ -77,6 +79,21 @@ def _one_run(folders: Iterable[PurePosixPath]) -> None:
             raise InputError(
                 f"{other} and {folder} are from different runs. Give one run's folder, or use `bench`."
             )
+
+
+def require_one_source(devices: Mapping[str, Sequence[Item]]) -> None:
+    """Refuse a dataset whose files name two people, and a device whose files name two sensors."""
+    first: dict[tuple[str, str], tuple[str, str]] = {}
+    for device, item in ((device, item) for device, items in devices.items() for item in items):
+        for column, value, is_person in item.reading.sources:
+            key = "" if is_person else device, squash(column)
+            other, other_file = first.setdefault(key, (value, item.file.name))
+            if value != other:
+                raise InputError(
+                    f"{other_file} and {item.file.name} are from two {'people' if is_person else 'sensors'}: "
+                    f"{column!r} is {other[:40]!r} and {value[:40]!r}. Give each a folder of its own. "
+                    f"If they belong together, give {replace(item.file, alone=True).answer(column, IGNORE)}."
+                )
 
 
 def device_named(names: Sequence[str], wanted: str, option: str) -> str:

@@ -2,21 +2,25 @@
 
 import math
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, time, timedelta, tzinfo
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from stream_eval.datasets.contents import Item, listed
 from stream_eval.datasets.dataset import Dataset, Feed
+from stream_eval.errors import InputError
 from stream_eval.events import Chunk, Event, Gap, Notice, Packets, Stream, chunk
-from stream_eval.formats.base import Clock, Skips
+from stream_eval.formats.base import Clock, Skips, condensed
 from stream_eval.formats.emotibit import parsed_files, raw_file
 from stream_eval.formats.emotibit.tags import TAGS, TEXT_TAGS
 from stream_eval.formats.table.columns import own_name, parse_name
 from stream_eval.formats.table.dates import DAY_S
 from stream_eval.signals import TEXT_SIGNALS
 
+ALIKE_ROWS = 100  # files whose first samples agree this far are copies
 NEAR_ZERO_S = 60.0  # relative times that start later than this do not count from the device's first sample
 
 
@@ -32,8 +36,8 @@ class Placed:
     item: Item
     shift_s: float = 0.0
     clock: Clock | None = None
-    ecg_device: str = ""
-    """The reference that its ECG is, where it holds both sides."""
+    moved: Mapping[str, str] = field(default_factory=dict)
+    """The reference that each of these signals goes to, where the file holds both sides."""
 
 
 def first_sample(events: Iterable[Event]) -> Start | None:
@@ -124,10 +128,30 @@ def device_feeds(
                 notices.append(Notice(text, device=device, code="signal-doubled"))
             taken[signals.get((signal, part), (signal, part))] = file.name
         if len(parts) > 1:
-            parts.sort(key=lambda p: (first_sample(p.item.reading.events()) or (math.inf,))[0] + p.shift_s)
+            parts = _in_time_order(parts)
         if held:
             feeds.append(_Chain(device, algorithm, tuple(parts), signals).events)
     return feeds
+
+
+def _in_time_order(parts: Sequence[Placed]) -> list[Placed]:
+    """Files that start at the very same time are copies, or else recordings whose start was anonymised."""
+    starts, by_start = [], dict[tuple[str, float], tuple[str, Any]]()
+    for part in parts:
+        file, chunks = part.item.file.name, (e for e in part.item.reading.events() if isinstance(e, Chunk))
+        first = next(
+            (each for each in chunks if len(each.t) and each.stream.signal not in TEXT_SIGNALS), None
+        )
+        start = first.t[0] if first else (first_sample(part.item.reading.events()) or (math.inf,))[0]
+        starts.append(start + part.shift_s)
+        if first:
+            other, values = by_start.setdefault((first.stream.name, starts[-1]), (file, first.v[:ALIKE_ROWS]))
+            if not np.array_equal(values[: len(first.v)], first.v[: len(values)], equal_nan=True):
+                raise InputError(
+                    f"{other} and {file} start at the same time with different samples, so they are two "
+                    "recordings. Give one at a time, or put each device's in a <name>-data folder."
+                )
+    return [parts[i] for i in np.argsort(starts, kind="stable")]
 
 
 def _spare_name(signal: str, part: str, stem: str, taken: dict[tuple[str, str], str]) -> tuple[str, str]:
@@ -153,8 +177,8 @@ class _Chain:
                 changes: dict[str, Any] = dict(zip(("signal", "part"), self.names.get(key, key), strict=True))
                 changes["clock"] = part.clock or stream.clock
                 changes["device"] = self.device
-                if part.ecg_device and changes["signal"] == "ecg":
-                    changes |= {"device": part.ecg_device, "clock": "shared"}
+                if changes["signal"] in part.moved:
+                    changes |= {"device": part.moved[changes["signal"]], "clock": "shared"}
                 streams[key] = replace(stream, algorithm=self.algorithm, **changes)
             return streams[key]
 
@@ -163,6 +187,7 @@ class _Chain:
         ends: dict[Stream, float] = {}
         widths: dict[Stream, int] = {}
         labels: set[str] = set()
+        notices: list[Notice] = []
         for part in self.parts:
             file, earlier = part.item.file, dict(ends)
             skips = Skips(file.name)
@@ -188,13 +213,22 @@ class _Chain:
                     yield samples
                 elif isinstance(event, Gap):
                     yield Gap(final(event.stream, part), event.lost)
+                elif isinstance(event, Notice):
+                    notices.append(event)
                 else:
-                    yield replace(event, device=self.device) if isinstance(event, Notice | Packets) else event
-            yield from (replace(notice, device=self.device) for notice in skips.notices())
+                    yield replace(event, device=self.device) if isinstance(event, Packets) else event
+            notices += skips.notices()
             file.done = file.size
         if alike := _look_alikes(labels):
             text = f"{file.name}: the labels {alike} count as different. If they are one, spell them alike."
-            yield Notice(text, "warning", self.device, "labels-alike")
+            notices.append(Notice(text, "warning", code="labels-alike"))
+        # A column of markers or notes is often empty, and no harm done.
+        if empty := [
+            each.signal for each in announced if each not in ends and each.signal not in TEXT_SIGNALS
+        ]:
+            text = f"{file.name} gave no usable samples of {listed(empty)}."
+            notices.append(Notice(text, "warning", code="stream-empty"))
+        yield from (replace(notice, device=self.device) for notice in condensed(notices))
 
 
 def _look_alikes(labels: set[str]) -> str:

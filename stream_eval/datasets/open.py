@@ -11,12 +11,20 @@ from pathlib import Path
 from stream_eval.datasets import feeds, sides, steps
 from stream_eval.datasets.contents import Item, listed, nothing_read, open_file, open_files, zone_named
 from stream_eval.datasets.dataset import Dataset, Feed, ReadOptions
-from stream_eval.datasets.devices import assign, data_folder, device_named, device_of, senses, under_test
+from stream_eval.datasets.devices import (
+    assign,
+    data_folder,
+    device_named,
+    device_of,
+    require_one_source,
+    senses,
+    under_test,
+)
 from stream_eval.datasets.recorded import open_recorded
 from stream_eval.errors import InputError
 from stream_eval.events import OPERATOR, Notice
 from stream_eval.formats import states
-from stream_eval.formats.base import RAW_SIGNALS
+from stream_eval.formats.base import RAW_SIGNALS, condensed
 from stream_eval.formats.emotibit.raw_file import LAYOUT as RAW
 from stream_eval.formats.emotibit.tags import ALWAYS_READ, TAGS
 from stream_eval.formats.members import members
@@ -62,7 +70,7 @@ def open_dataset(path: Path, options: ReadOptions = DEFAULTS, *, any_device: boo
     device = device or next(iter(devices))
     notices = contents.notices + contents.unmatched
     references = _references(devices, device, options, notices)
-    told = next((value for key, value in options.hints.items() if key.lower().endswith("steps_clock")), None)
+    told = options.told("steps_clock")
     notices += steps.refile(devices, device, references, told, lambda name: _start(devices[name]))
     kept = (device, *references, OPERATOR, states.DEVICE)
     devices = {name: items for name, items in devices.items() if name in kept}
@@ -70,10 +78,10 @@ def open_dataset(path: Path, options: ReadOptions = DEFAULTS, *, any_device: boo
     references = [owner for owner in devices if owner not in (device, OPERATOR)]
     if both := sides.with_own_ecg(devices, device):
         ecg = next(name for name in (sides.OWN_ECG, f"{device}_{sides.OWN_ECG}") if name not in devices)
-        placed[device] = [
-            replace(each, ecg_device=ecg) if each.item.reading.layout == both.reading.layout else each
-            for each in placed[device]
-        ]
+        # `inspect` scores nothing, so it need not ask.
+        told = options.told("hr_from") or ("pulse" if any_device else None)
+        moved = dict.fromkeys(sides.made_from_the_ecg(devices[device], told), ecg)
+        placed[device] = [replace(each, moved=moved) for each in placed[device]]
         references.append(ecg)
         text = f"{both.file.name} holds a pulse and an ECG on one clock, so the ECG is the reference."
         notices.append(Notice(text, code="own-ecg"))
@@ -94,7 +102,7 @@ def open_dataset(path: Path, options: ReadOptions = DEFAULTS, *, any_device: boo
         subject=_folder_value(path, "sub"),
         session=_folder_value(path, "ses"),
         zone=options.timezone or str(contents.zone or ""),
-        simulated=name.lower().startswith("simulated") or any(f.name.endswith("SIMULATED.md") for f in files),
+        simulated=any(f.name.endswith("SIMULATED.md") for f in files),
     )
     return Dataset(
         device,
@@ -102,7 +110,7 @@ def open_dataset(path: Path, options: ReadOptions = DEFAULTS, *, any_device: boo
         found,
         lambda: sum(file.done for file in used) / total,
         info,
-        tuple(notices),
+        tuple(condensed(notices)),
         release.reference,
         inferences=tuple(
             (i.file.name, each) for items in devices.values() for i in items for each in i.reading.inferences
@@ -183,10 +191,9 @@ def placed_files(
     """Put each device's files on its clock, and add what there is to say of them to `notices`."""
     for owner, items in devices.items():
         devices[owner] = feeds.without_parsed_copies(items, notices)
-        # The parts of a recording have the same things said of them, each after its own name.
-        said = [each for item in reversed(devices[owner]) for each in reversed(_said_of(item))]
-        once = {each.text.partition(": ")[2]: each for each in said}
-        notices += [replace(each, device=owner) for each in reversed(once.values())]
+        said = (each for item in devices[owner] for each in _said_of(item))
+        notices += condensed(replace(each, device=owner) for each in said)
+    require_one_source(devices)
 
     @cache
     def start(*owners: str) -> feeds.Start | None:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import tzinfo
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 from stream_eval.errors import InputError
 from stream_eval.events import Chunk, Event, Notice, Stream
@@ -35,6 +35,7 @@ SETTINGS = {
         "a name such as cp1251 or utf-16-le",
     ),
     "sort": (r"all", "all"),
+    "hr_from": (r"pulse|ecg", "pulse or ecg"),
     "steps_clock": (r".+", "a device's name"),
 }
 """The keys of `--read`: the values each allows, and those in words. Any other key names a column."""
@@ -109,7 +110,7 @@ class Context:
                 continue
             key, value = key.lower(), hints[scoped].lower()
             signal, _, unit = hints[scoped].removesuffix("]").partition("[")
-            if signal.strip().lower() in answers and key != "steps_clock":
+            if signal.strip().lower() in answers and key not in ("hr_from", "steps_clock"):
                 names |= dict.fromkeys(columns_named(key), signal.strip().lower())
                 units |= dict.fromkeys(columns_named(key), unit.strip())
             elif key not in SETTINGS:
@@ -138,6 +139,14 @@ class Inference:
         return Notice(f"{file_name}: {self.conclusion}, because {self.reason}.", code="inferred")
 
 
+class Source(NamedTuple):
+    """The person or the sensor that a file says it is from."""
+
+    column: str
+    value: str
+    is_person: bool = False
+
+
 @dataclass(frozen=True, slots=True)
 class Reading:
     """One device's data in one file. The dataset gives its streams their device's final name."""
@@ -149,6 +158,7 @@ class Reading:
     """Where the format tells."""
     model: str = ""
     """Tells apart two devices of one maker, where a dataset has both."""
+    sources: tuple[Source, ...] = ()
     layout: str = ""
     """A device's files of equal layout are parts of one recording."""
     origin: Origin = "fixed"
@@ -188,6 +198,18 @@ def whole_reading(chunks: Sequence[Chunk], context: Context) -> Reading:
 
     layout = " ".join(sorted(f"{each.stream.clock} {each.stream.name}" for each in chunks))
     return Reading(events, tuple(each.stream for each in wanted), layout=layout)
+
+
+def condensed(notices: Iterable[Notice]) -> list[Notice]:
+    """Notices that differ only in their file and their figures are given once, with a count."""
+    kinds: dict[tuple[str, ...], list[Notice]] = {}
+    for each in dict.fromkeys(notices):
+        wording = re.sub(r"[^:]*?\.\w+(?=[:, ])|[-\d.,]+", "", each.text)
+        kinds.setdefault((each.code, each.device, wording), []).append(each)
+    return [
+        replace(first, text=f"{first.text} The same goes for {len(others)} more.") if others else first
+        for first, *others in kinds.values()
+    ]
 
 
 class Skips:

@@ -16,6 +16,7 @@ LIVE_SHARE = 0.5  # of a window's samples that differ from the one before; a rai
 # Noise and EEG reach about 5: blinks and clenched jaws do not come in every window.
 HEART_SHARPNESS = 9.0
 AMONG_EEG_SHARPNESS = 16.0  # with no channel railed it is likely an EEG, and steady blinking reaches 9
+MAX_SPREAD = 2.0  # of the windows' sharpest turns, between quartiles: beats are alike, and muscle bursts not
 MIN_RATE_HZ = 100.0  # any slower, and a heartbeat has no sharp turn
 SEARCH_S = 600.0  # electrodes are on by then
 
@@ -37,13 +38,12 @@ def find_ecg(
     on_scalp = [i for i, label in enumerate(labels) if ELECTRODE.fullmatch(squash(label))]
     if rate_hz < MIN_RATE_HZ or len(on_scalp) == count:
         return None, []
-    found: list[list[float]] = [[] for _ in range(count)]
+    found: list[list[list[float]]] = [[] for _ in range(count)]
     seconds, scores, needed = 0.0, np.zeros(count), HEART_SHARPNESS
     for block in blocks:
         for channel, values in enumerate(block.T):
             found[channel] += sharpness(values, rate_hz).tolist()
-        recent = [each[-3 * ENOUGH_WINDOWS :] for each in found]
-        scores = np.array([np.quantile(each, 0.25) if len(each) > 1 else 0.0 for each in recent])
+        scores = np.array([_score(each[-3 * ENOUGH_WINDOWS :], all(found)) for each in found])
         scores[on_scalp] = 0
         seconds += len(block) / rate_hz
         needed = AMONG_EEG_SHARPNESS if all(found) else HEART_SHARPNESS
@@ -66,8 +66,15 @@ def find_ecg(
     ]
 
 
+def _score(windows: list[list[float]], among_eeg: bool) -> float:
+    if len(windows) < 2:
+        return 0.0
+    (sharp, smaller), (_, larger) = np.quantile(windows, [0.25, 0.75], axis=0)
+    return 0.0 if among_eeg and larger > MAX_SPREAD * smaller else float(sharp)
+
+
 def sharpness(values: Floats, rate_hz: float) -> Floats:
-    """One figure for each window in which the channel is live."""
+    """For each window in which the channel is live, how far its sharpest turn stands out, and its size."""
     size, lag = round(WINDOW_S * rate_hz), max(1, round(rate_hz / 50))
     values = np.nan_to_num(values[: len(values) // size * size].astype(np.float64), posinf=0, neginf=0)
     windows = values.clip(-1e30, 1e30).reshape(-1, size)
@@ -76,5 +83,5 @@ def sharpness(values: Floats, rate_hz: float) -> Floats:
         span, sums = max(1, round(rate_hz / mains_hz)), windows.cumsum(axis=1)
         windows = sums[:, span:] - sums[:, :-span]
     turns = np.abs(windows[:, 2 * lag :] - 2 * windows[:, lag:-lag] + windows[:, : -2 * lag])
-    sharp: Floats = turns.max(axis=1) / np.maximum(np.median(turns, axis=1), 1e-3 * turns.max(axis=1) + 1e-30)
-    return sharp
+    largest = turns.max(axis=1)
+    return np.column_stack((largest / np.maximum(np.median(turns, axis=1), 1e-3 * largest + 1e-30), largest))

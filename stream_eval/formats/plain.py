@@ -10,7 +10,6 @@ from stream_eval.events import Notice, Stream
 from stream_eval.formats.base import Context, Inference, Reading
 from stream_eval.formats.files import Unrecognised
 from stream_eval.formats.table import long_form, single_column
-from stream_eval.formats.table.cells import present
 from stream_eval.formats.table.columns import ColumnGroup, group, listed_names
 from stream_eval.formats.table.list_cells import has_lists, pick_of_lists
 from stream_eval.formats.table.name_checks import checked, checked_by_pace, of_unknown_columns
@@ -50,7 +49,7 @@ def read(table: Table, context: Context) -> list[Reading]:
 def plan(table: Table, context: Context) -> tuple[RowTiming, list[Pick], list[Notice]]:
     """The table's time and its streams, for a device's format to adjust."""
     names = table.layout.names
-    _check_shape(table, context)
+    _check_shape(table)
     values = [i for i, name in enumerate(names) if not name.is_time or context.named(name.text, name.label)]
     if table.whole:
         values = [i for i in values if _is_filled(table, i)]
@@ -104,7 +103,7 @@ def _pairs_beats_with_intervals(table: Table) -> bool:
     return single_column.paced_like_a_heart(t) and are_the_steps(t, intervals_s)
 
 
-def _check_shape(table: Table, context: Context) -> None:
+def _check_shape(table: Table) -> None:
     names, file = table.layout.names, table.file
     if (
         not table.layout.has_header
@@ -117,17 +116,6 @@ def _check_shape(table: Table, context: Context) -> None:
             f"{file.name}: its rows have {table.layout.data_width} cells but its header has {len(names)}. "
             "Name every column. If it has decimal commas, save it with semicolons between the cells."
         )
-    for i, name in enumerate(names):
-        if name.names_a_source and not context.named(name.text, name.label):
-            cells = table.sample.text[i]
-            # A value that comes only once is a slip, or a row of totals.
-            sources = cells.filter(present(cells) & cells.is_duplicated() & (cells != name.text))
-            if len(sources := sources.unique(maintain_order=True)) > 1:
-                raise InputError(
-                    f"{file.name} holds the rows of several people or devices: {name.text!r} is "
-                    f"{sources[0][:40]!r} and {sources[1][:40]!r}. Save a file for each. If they belong "
-                    f"together, give {file.answer(name.text, 'ignore')}."
-                )
 
 
 def _notices(

@@ -50,6 +50,13 @@ def test_two_recordings_overlap_only_on_a_common_clock(unix, leaking):
     assert leaks(pool, np.array([0]), np.array([1])).tolist() == [leaking]
 
 
+@pytest.mark.parametrize(("opening", "leaking"), [((5.0, 1), True), ((6.0, 2), True), ((5.0, 2), False)])
+def test_recordings_with_one_anonymised_start_share_no_clock(opening, leaking):
+    first = recording([(0, 2)], unix=True, opening=(5.0, 1))
+    pool = JoinedTrials([first, recording([(1, 3)], first=1, unix=True, opening=opening)])
+    assert leaks(pool, np.array([0]), np.array([1])).tolist() == [leaking]
+
+
 @given(st.integers(0, 1000))
 def test_folds_test_every_trial_once_and_never_touch_training(seed):
     pool = JoinedTrials([recording(np.arange(100)[:, None] * 0.6 + (-1, 0.8))])

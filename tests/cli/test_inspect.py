@@ -36,6 +36,6 @@ def test_every_inference_is_shown_with_its_reason(cli, tmp_path):
         "'t' counts ms",
         "'user' hold(s) no quantity",
         "'RR' is ibi",
-        "the intervals are in s",
+        "the unit of ibi is s",
     ]
     assert all(shown.count(f"{each['conclusion']}, because {each['reason']}") == 1 for each in inferred)

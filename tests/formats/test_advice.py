@@ -132,3 +132,18 @@ def test_brainvision(tmp_path):
     saved(tmp_path, "Brain Vision Data Exchange Marker File, Version 1.0\n[Marker Infos]\n", "a.vmrk")
     converted(saved(tmp_path, WAVE.astype("<f4").tobytes(), "a.eeg"), "part of a BrainVision recording")
     np.testing.assert_allclose(read(tmp_path / "recording.edf")["ecg"].v[:, 0], WAVE, atol=0.05)
+
+
+@pytest.mark.parametrize(
+    ("name", "start", "said"),
+    [
+        ("a.bin", b"Obj\x01\x04avro.codec", "EmbracePlus"),
+        ("a.csv", b"com.samsung.shealth.tracker.heart_rate,6212007,3\nsource,tag_id\n,1\n", "Samsung Health"),
+        ("a.csv", b"-- Data File Created By ActiGraph\nEpoch Period (hh:mm:ss) 00:00:15\n1,2,3\n", "counts"),
+        ("a.json", b'{"hrvSummary": {}, "hrvReadings": []}', "Garmin"),
+        ("a.dat", b"name,type\n" * 190 + b"x" * 500 + bytes(range(14, 27)) * 99, "is not text"),
+    ],
+)
+def test_what_is_not_read_is_named(tmp_path, name, start, said):
+    message = said_of(saved(tmp_path, start, name))
+    assert said in message and message.isprintable()

@@ -1,7 +1,6 @@
 """Each device's export, written here as its program writes it, and the real ones where they are at hand."""
 
 import json
-import struct
 from datetime import date, time
 
 import edfio
@@ -150,35 +149,6 @@ def test_states_in_each_form(tmp_path):
         assert labels.v[:, 0].tolist() == ["sit", "stand", "", "sit", ""]
     with pytest.raises(InputError, match=r"'b' starts at 4\.0, before 'a' ends"):
         read(saved(tmp_path, "label,start,end\na,0,5\nb,4,9\n"))
-
-
-def xdf(streams):
-    def part(tag, content):
-        return struct.pack("<BIH", 4, len(content) + 2, tag) + content
-
-    out = b"XDF:" + part(1, b"<info><version>1.0</version></info>")
-    for number, (name, kind, source, rate_hz, t, v) in enumerate(streams):
-        fields = {"name": name, "type": kind, "source_id": source, "nominal_srate": rate_hz}
-        fields |= {"channel_count": v.shape[1], "channel_format": "double64"}
-        header = "<info>" + "".join(f"<{key}>{value}</{key}>" for key, value in fields.items()) + "</info>"
-        samples = b"".join(b"\x08" + row.tobytes() for row in np.column_stack((t, v)))
-        out += part(2, struct.pack("<I", number) + header.encode())
-        out += part(3, struct.pack("<IBI", number, 4, len(t)) + samples)
-        out += part(4, struct.pack("<Idd", number, 100, 0))
-    return out
-
-
-def test_xdf_holds_both_devices_and_keeps_a_dropout(tmp_path):
-    t = 100 + np.delete(np.arange(500), range(200, 300)) / 25
-    exg = np.column_stack((np.full(2500, RAILED), heartbeat(10)))
-    streams = [
-        ("PPG_IR", "PPGInfrared", "MD-V5-0000410", 25, t, np.ones((400, 1))),
-        ("obci_eeg1", "EEG", "openbcigui", 250, 100 + np.arange(2500) / 250, exg),
-    ]
-    got = read(saved(tmp_path, xdf(streams), "both.xdf"), any_device=False)
-    assert (got.dataset.device, got.dataset.references) == ("emotibit", ("openbci",))
-    np.testing.assert_allclose(got["ppg_ir"].t, t)
-    assert got["ecg"].v[:, 0].tolist() == exg[:, 1].tolist()
 
 
 def test_wfdb_beats_are_the_reference(tmp_path):

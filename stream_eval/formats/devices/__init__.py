@@ -52,6 +52,7 @@ TABLE_FORMATS: tuple[Callable[[Table, Context], list[Reading] | None], ...] = (
     movesense.read_annotations,
     apple_health.read_ecg,
     empatica.read,
+    empatica.read_minutes,
     openbci.read,
     brainflow.read,
     muse.read,

@@ -4,13 +4,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from stream_eval.events import Notice, Stream
+from stream_eval.events import Floats, Notice, Stream
 from stream_eval.formats import plain
 from stream_eval.formats.base import EMOTIBIT, Context, Inference, Reading
 from stream_eval.formats.devices import muse, openbci
 from stream_eval.formats.emotibit.tags import TAGS
 from stream_eval.formats.table.quantities import marker_channel
-from stream_eval.formats.table.rows import Table, renamed
+from stream_eval.formats.table.rows import Rows, Table, renamed, resampled
 from stream_eval.formats.table.streams import Pick, table_reading
 from stream_eval.formats.table.time_units import EPOCH_S
 from stream_eval.formats.table.timing import column_timing
@@ -54,7 +54,11 @@ _PRESETS = (
 
 def read(table: Table, context: Context) -> list[Reading] | None:
     width = len(table.layout.names)
-    if table.layout.has_header or width < 6 or (time := _time_column(table)) is None:
+    if table.layout.has_header or width < 6:
+        return None
+    if table.sample.block(range(width))[0].tolist() == list(range(width)):  # pandas numbers the columns
+        table = resampled(table, replace(table.layout, skip_lines=table.layout.skip_lines + 1))
+    if (time := _time_column(table)) is None:
         return None
     rate_hz = openbci.measured_hz(table.sample.numbers[time])
     shape = f"it has no header and {width} columns at {rate_hz:.0f} Hz"
@@ -99,12 +103,18 @@ def _is_skin(preset: Preset) -> bool:
     return any(stream.signal == "eda" for stream in preset.streams)
 
 
+def _once_measured(t: Floats, v: Floats, rows: Rows) -> tuple[Floats, Floats]:
+    """BrainFlow writes a temperature of 0 until the first one comes."""
+    return t, np.where(v == 0, np.nan, v)
+
+
 def _of_preset(table: Table, context: Context, preset: Preset, time: int) -> Reading:
     picks = [
         Pick(replace(stream, device=preset.device, stamps="arrival", rate_hz=preset.rate_hz), columns)
         for stream, columns in preset.streams.items()
         if table.sample.block(columns).any() or not _is_skin(preset)  # not every model has a thermopile
     ]
+    picks = [replace(p, convert=_once_measured) if p.stream.signal == "temperature" else p for p in picks]
     if preset is _PRESETS[0]:  # BrainFlow's default preset, where markers go
         picks.append(marker_channel(preset.device, time + 1))
     timing = column_timing(table, time, context, ["eeg"])

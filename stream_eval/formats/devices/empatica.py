@@ -1,4 +1,7 @@
-"""The Empatica E4: a file for each signal, whose first row is the start and whose second is the rate."""
+"""Empatica's wristbands, which give a file for each signal.
+
+An E4's file has the start in its first row and the rate in its second. An EmbracePlus's has a row a minute.
+"""
 
 import re
 from dataclasses import replace
@@ -8,8 +11,9 @@ from itertools import islice
 import numpy as np
 
 from stream_eval.errors import InputError
-from stream_eval.events import Floats, Stream
-from stream_eval.formats.base import Context, Reading
+from stream_eval.events import Floats, Notice, Stream
+from stream_eval.formats import plain
+from stream_eval.formats.base import IGNORE, Context, Reading
 from stream_eval.formats.devices import described
 from stream_eval.formats.files import File
 from stream_eval.formats.ordering import TimedValues
@@ -56,6 +60,15 @@ def read(table: Table, context: Context) -> list[Reading] | None:
         return None
     wearer = "_".join(word for word in words if word not in (*_FILES, "ibi", "tags"))  # left_EDA.csv
     return [replace(reading, device=DEVICE, model=wearer, companions=_without_samples(table.file))]
+
+
+def read_minutes(table: Table, context: Context) -> list[Reading] | None:
+    if table.column("missingvaluereason") is None or table.column("participantfullid") is None:
+        return None
+    (reading,) = plain.read(table, context.assuming({"missing_value_reason": IGNORE}, time="timestamp_unix"))
+    text = f"{table.file.name}: each value is the mean of the minute that starts at its time."
+    notice = Notice(f"{text} Score it with --epoch 60.", code="inferred")
+    return [replace(reading, device="embraceplus", notices=(*reading.notices, notice))]
 
 
 def _without_samples(file: File) -> tuple[str, ...]:

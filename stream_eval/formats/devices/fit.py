@@ -53,6 +53,11 @@ def read(file: File, context: Context) -> list[Reading] | None:
         stamps, intervals_ms = series["ibi"]
         series["ibi"] = (_beat_times(intervals_ms / 1000, stamps), intervals_ms)
     if not (found := logged.reading(file, log.maker, series, context)):
+        if log.has_stored_beats:
+            raise Unrecognised(
+                f"{file.name} has only the heart rates that a strap stored during a swim, which are not "
+                "read. Export the activity from Garmin Connect as TCX."
+            )
         raise Unrecognised(f"{file.name} is a FIT file with no heart rate, beat intervals or SpO2 in it.")
     return [replace(each, model=log.product, notices=(*each.notices, *notices)) for each in found]
 
@@ -62,6 +67,7 @@ class _Log:
     maker: str = "fit"
     product: str = ""
     latest: int = 0
+    has_stored_beats: bool = False
     times: defaultdict[str, "array[float]"] = field(default_factory=lambda: defaultdict(lambda: array("d")))
     values: defaultdict[str, "array[float]"] = field(default_factory=lambda: defaultdict(lambda: array("d")))
 
@@ -69,6 +75,7 @@ class _Log:
         def value(name: str) -> Any:
             return message.get_value(name, fallback=None)
 
+        self.has_stored_beats |= message.name == "hr"
         if message.name == "file_id" and isinstance(value("manufacturer"), str):
             self.maker, self.product = value("manufacturer"), str(value("product") or "")
         elif message.name == "hrv":

@@ -10,7 +10,7 @@ import polars as pl
 from stream_eval.errors import InputError
 from stream_eval.events import Floats, Stream, chunk
 from stream_eval.formats import plain
-from stream_eval.formats.base import FAST_WAVEFORMS, Context, Reading, whole_reading
+from stream_eval.formats.base import FAST_WAVEFORMS, Context, Reading, Source, whole_reading
 from stream_eval.formats.files import File
 from stream_eval.formats.limits import MAX_DOCUMENT_BYTES
 from stream_eval.formats.ordering import TimedValues
@@ -47,8 +47,13 @@ def read_sensor_logger(table: Table, context: Context) -> list[Reading] | None:
         elif pick.stream.signal == "ibi" and blocker is not None:
             picks[at] = _unblocked(pick, blocker)
     reading = table_reading(table, timing, picks, context)
-    model = "".join(re.findall(r"(?i)^polar[ _]([a-z0-9]+)", table.file.path.name))
-    return [replace(reading, device=DEVICE, model=model, notices=(*reading.notices, *notices))]
+    named = re.match(r"(?i)polar[ _]([a-z0-9]+)(?:[ _][0-9a-f]{4}([0-9a-f]{4}))?", table.file.path.name)
+    # No sensor has both an ECG and a pulse, which tells two apart even after their files were renamed.
+    worn = "a chest strap" if table.column("ecg") else "an armband" if table.column("ambient") else ""
+    known = {"sensor": worn, "sensor ID": named and named[2]}
+    sources = tuple(Source(key, value) for key, value in known.items() if value and not context.named(key))
+    model = named[1] if named else ""
+    return [replace(reading, device=DEVICE, model=model, sources=sources, notices=tuple(notices))]
 
 
 def _unblocked(pick: Pick, blocker: int) -> Pick:

@@ -136,12 +136,13 @@ def _date(outlets: list[_Recorded], began: datetime | None, context: Context) ->
         return ()
     first_probe = min(each.first_probe for each in outlets)
     start = min(float(np.nanmin(each.t)) for each in stamped)
-    sampled_from_the_start = any(each.info.rate_hz and each.t[0] <= first_probe for each in stamped)
-    if first_probe < np.inf and not (sampled_from_the_start and start > first_probe - 2 * PROBE_EVERY_S):
+    # The first sample marks the start, unless it is a marker or its stream began late.
+    sampled = any(each.info.rate_hz for each in stamped)
+    if first_probe < np.inf and not (sampled and -1 < first_probe - start < 2 * PROBE_EVERY_S):
         start = first_probe - PROBE_EVERY_S
     for each in stamped:
         each.t = each.t + (began.replace(tzinfo=began.tzinfo or context.zone or UTC).timestamp() - start)
-    return (Inference(f"LSL's clock is dated from {began}, to a second", "the header says so"),)
+    return (Inference(f"LSL's clock is dated from {began}, to a few seconds", "the header says so"),)
 
 
 def _rejoined(outlets: list[_Recorded]) -> list[_Recorded]:

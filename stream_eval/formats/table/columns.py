@@ -21,7 +21,9 @@ _TIME = re.compile(
     r"|t|ts|s|ms|tunix"
 )
 _COUNTER = re.compile(r"(unnamed\d+|(sample|row|packet)?(index|idx|no|number|id|counter)?)")
-_PERSON = r"(user|subj(ect)?|participant|patient|person|volunteer|athlete)(id|no|number|name|code)?|[psu]id"
+_PERSON = (
+    r"(user|subj(ect)?|participant|patient|person|volunteer|athlete)((full)?id|no|number|name|code)?|[psu]id"
+)
 _ABOUT_THE_ROW = re.compile(
     r"(session|trial|run|block|visit|group|record(ing)?|device|sensor|serial|file|seq(uence)?|frame|line"
     r"|packet|message)(id|no|nr|num|number|name|code|index|count|counter)?"
@@ -62,9 +64,13 @@ class ColumnName:
         return bool(_ABOUT_THE_ROW.fullmatch(self.key)) and not (self.key == "weight" and self.unit)
 
     @property
+    def names_a_person(self) -> bool:
+        return bool(re.fullmatch(_PERSON, self.key))
+
+    @property
     def names_a_source(self) -> bool:
         """The person or the device that a row is from."""
-        return bool(re.fullmatch(rf"{_PERSON}|(device|(data)?source)(id|name)?", self.key))
+        return self.names_a_person or bool(re.fullmatch(r"(device|(data)?source)(id|name)?", self.key))
 
 
 @dataclass(frozen=True, slots=True)

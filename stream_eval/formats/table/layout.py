@@ -16,6 +16,7 @@ from stream_eval.units import known_unit
 
 SNIFFED_LINES = 200  # that are not blank: more than any export puts above its header
 HEADER_ROWS = 3  # below the names, as far as a row of units is looked for
+BINARY_CHARS = 2000
 BINARY_SHARE = 0.05  # of control characters; random bytes have 0.09
 _OTHER_UNITS = (
     r"(?i)a\.?u\.?|counts?|raw|ticks|adc|mv\*|local_flux"
@@ -44,8 +45,9 @@ def sniff(file: File, head: bytes, context: Context) -> Layout:
     lines = dict(islice(((n, line) for n, line in numbered if line.strip(" \t,;\x00")), SNIFFED_LINES))
     if not lines:
         raise Unrecognised(f"{file.name} is empty. Export it again.")
-    start_of_text = "".join(lines.values())[:2000].rstrip("\x00")
-    if len(re.findall(r"[\x00-\x08\x0e-\x1a]", start_of_text)) > BINARY_SHARE * len(start_of_text):
+    text = re.sub("\x00{16,}", "", "".join(lines.values()))  # a power cut leaves a run of zeros
+    parts = (text[:BINARY_CHARS], text[-BINARY_CHARS:])  # a binary file may start with a description in text
+    if any(len(re.findall(r"[\x00-\x08\x0e-\x1a]", each)) > BINARY_SHARE * len(each) + 1 for each in parts):
         raise Unrecognised(f"{file.name} is not text, nor a format that is supported. Export it as CSV.")
     body = [line for line in lines.values() if not re.match(COMMENT, line)]
     declared = re.fullmatch(r'"?sep=(.)"?[,;\t]*', next(iter(lines.values())))  # as Excel reads it

@@ -88,7 +88,7 @@ def pick_of(group: ColumnGroup, t: Floats, sample: Rows) -> Pick:
             (each for each in row.comes_in if scale_of(signal, each, np.empty(0))[0] == scale), unit
         )
         if scale != told or (row.comes_in and not group.unit):
-            pick = pick.because(f"{signal} is read as {read_as}", "its values fit no other unit")
+            pick = pick.because(f"the unit of {signal} is {read_as}", "its values fit no other unit")
     elif row.unit and row.comes_in and not unit:
         pick = pick.because(f"{signal} is in {row.unit}", "it names no unit, and its values fit")
     t, v = as_recorded(*pick.samples(t, sample))

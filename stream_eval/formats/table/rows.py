@@ -112,13 +112,15 @@ def read_rows(
         text: dict[int, pl.Series] = {}
         if cells := [column for column in frame if column.dtype == pl.String]:
             text = {int(column.name): column for column in trimmed(pl.DataFrame(cells), block.isascii())}
-        floats = {}
+        floats, faults = {}, []
         for i in numeric:
             values = numbers(text[i], i in layout.decimal_commas) if i in text else frame[str(i)]
             if i in text and len(bad := (values.is_null() & present(text[i])).arg_true()):
-                where = f"first on line {line + bad[0]}: {text[i][bad[0]][:40]!r}"
-                skips.add(f"cell(s) of {layout.names[i].text!r} that are not numbers", len(bad), where)
+                faults.append((bad[0], i, len(bad)))
             floats[i] = values.to_numpy()
+        for row, i, count in sorted(faults):
+            where = f"first on line {line + row}: {text[i][row][:40]!r} in {layout.names[i].text!r}"
+            skips.add("cell(s) that are not numbers", count, where)
         yield Rows(line, frame.height, floats, text)
         line += frame.height
 

@@ -16,6 +16,7 @@ from stream_eval.formats.ordering import WINDOW_BLOCKS, Sorter, TimedValues, ord
 from stream_eval.formats.table.dates import DAY_S
 from stream_eval.formats.table.rows import Rows, Table, read_rows
 from stream_eval.formats.table.timing import RowTiming, counted, revealed_offset_s
+from stream_eval.formats.table.whose import Whose
 from stream_eval.signals import TEXT_SIGNALS, WAVEFORMS
 
 MAX_WILD_ROWS = 10  # beyond this and a hundredth of the rows, it is the span and not a slip
@@ -71,6 +72,7 @@ class Pick:
 
 def table_reading(table: Table, timing: RowTiming, picks: Sequence[Pick], context: Context) -> Reading:
     file, layout = table.file, table.layout
+    whose = Whose(table, context)
     timing = _unrounded(table, timing, picks, context)
     clock = "unix" if timing.absolute else "own"
     picks = [replace(p, stream=replace(p.stream, clock=clock)) for p in picks]  # type: ignore[arg-type]
@@ -85,7 +87,7 @@ def table_reading(table: Table, timing: RowTiming, picks: Sequence[Pick], contex
     middle = float(np.quantile(t[np.isfinite(t)], 0.5, method="lower"))
     order = "shuffled" if "sort" in context.settings else order_of(t[np.isfinite(t)])
     numeric = {*timing.numeric, *(i for p in wanted for i in (p.also if p.is_text else p.columns + p.also))}
-    textual = {*timing.textual, *(i for p in wanted if p.is_text for i in p.columns)}
+    textual = {*timing.textual, *whose.columns, *(i for p in wanted if p.is_text for i in p.columns)}
     textual |= {i for pick in wanted for i in pick.textual}
     textual |= {pick.only[0] for pick in wanted if pick.only}
 
@@ -96,6 +98,7 @@ def table_reading(table: Table, timing: RowTiming, picks: Sequence[Pick], contex
         if not wanted:
             return
         for rows in read_rows(file, layout, numeric, textual, skips):
+            whose.check(rows)
             t = times(rows)
             near = np.abs(t - middle) <= MAX_SPAN_DAYS * DAY_S
             rows_read += rows.count
@@ -131,6 +134,7 @@ def table_reading(table: Table, timing: RowTiming, picks: Sequence[Pick], contex
         events,
         tuple(pick.stream for pick in wanted),
         layout=" ".join([clock, *sorted(pick.stream.name for pick in picks)]),
+        sources=whose.sources,
         origin="own" if own else timing.origin,
         local_time=timing.kind in ("local", "day"),
         utc_offset_s=revealed_offset_s(table, timing) if context.zone is None else None,

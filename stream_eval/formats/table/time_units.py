@@ -7,6 +7,7 @@ import numpy as np
 from stream_eval.errors import InputError
 from stream_eval.events import Floats
 from stream_eval.formats.base import Context, Inference
+from stream_eval.formats.table.dates import DAY_S
 from stream_eval.formats.table.rows import Table
 from stream_eval.signals import SIGNALS, TEXT_SIGNALS, signal_named
 from stream_eval.units import SECONDS, known_unit
@@ -71,10 +72,9 @@ def _by_pace(table: Table, column: int, signals: Collection[str]) -> tuple[str, 
     # The fastest signal sets the pace of the rows. Where both seconds and milliseconds fit it, we ask.
     paces = [(row.rates_hz, row.name) for row in SIGNALS.values() if row.rates_hz and row.name in signals]
     rates_hz, waveform = max(paces, default=((0.0, 0.0), ""))
-    # As seconds, such steps would be faster than any signal in the table comes.
-    if SERIAL_DAYS[0] < np.median(distinct) < SERIAL_DAYS[1] and 0 < step < 1 / (
-        rates_hz[1] or FASTEST_READING_HZ
-    ):
+    # As seconds, such rows would come faster than the table's signals do, or at an odd 1,440 Hz.
+    in_days = 0 < step < 1 / (rates_hz[1] or FASTEST_READING_HZ) or round(step * DAY_S, 2) == 60
+    if in_days and SERIAL_DAYS[0] < np.median(distinct) < SERIAL_DAYS[1]:
         return "excel", "its values are dates of these years as a spreadsheet counts them"
     if not step or all(signal in TEXT_SIGNALS for signal in signals):
         return "s", "it names no unit, and nothing in the table suggests another"
