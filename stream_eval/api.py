@@ -113,7 +113,7 @@ def evaluate(
                 record_to=Path(out or "recordings") if record else None,
                 timelines=timeline,
             )
-            result = _run(engine)
+            result = run_engine(engine)
         except InputError as error:
             raise InputError(str(error).replace(f"{folder}{os.sep}", "The data frame ")) from None
     if engine.recorder:
@@ -154,7 +154,7 @@ def _labels(named: Sequence[tuple[str | None, Any]]) -> list[str]:
     return labels
 
 
-def _run(engine: "Engine") -> Result:
+def run_engine(engine: "Engine") -> Result:
     from stream_eval.engine import run_loop
 
     # On a thread of its own, since a notebook already runs a loop on this one.

@@ -217,5 +217,3 @@ class Settings:
     """The length of an epoch, in place of each signal's own. HRV keeps its windows."""
     hrv_window_s: float | None = None
     hrv_cleaning: bool = True
-    steps_only: bool = False
-    """The run is its steps from first to last, as a study file has it, and not all that was recorded."""

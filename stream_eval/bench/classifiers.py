@@ -12,7 +12,7 @@ import numpy as np
 from stream_eval.errors import import_extra
 from stream_eval.events import Floats
 
-Steps: TypeAlias = list[Any]
+Pipeline: TypeAlias = list[Any]
 
 SPATIAL_FILTERS = 4  # for each class in xDAWN, and in all in CSP
 SHRINKAGE = 0.01  # keeps covariances invertible with short trials, or a flat channel
@@ -36,7 +36,7 @@ def _log_power(x: Floats) -> Floats:
     return np.asarray(np.log(np.maximum(x.var(axis=2), np.finfo(np.float32).tiny)))
 
 
-def _covariances(evoked: bool) -> Steps:
+def _covariances(evoked: bool) -> Pipeline:
     """A plain covariance is blind to a waveform, so evoked trials are set beside each class's mean."""
     return [
         _part("pyriemann.estimation.XdawnCovariances", nfilter=SPATIAL_FILTERS, xdawn_estimator="oas")
@@ -46,7 +46,7 @@ def _covariances(evoked: bool) -> Steps:
     ]
 
 
-def _features(evoked: bool) -> Steps:
+def _features(evoked: bool) -> Pipeline:
     apply = partial(_part, "sklearn.preprocessing.FunctionTransformer")
     if not evoked:
         return [apply(func=_log_power)]
@@ -63,7 +63,7 @@ def _discriminant(classes: int) -> Any:
     )
 
 
-CLASSIFIERS: dict[str, Callable[[bool, int], Steps]] = {
+CLASSIFIERS: dict[str, Callable[[bool, int], Pipeline]] = {
     "dummy": lambda evoked, classes: [_part("sklearn.dummy.DummyClassifier")],
     "lda": lambda evoked, classes: [*_features(evoked), _discriminant(classes)],
     "mdm": lambda evoked, classes: [*_covariances(evoked), _part("pyriemann.classification.MDM")],

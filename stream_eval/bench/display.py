@@ -4,15 +4,14 @@ from collections import defaultdict
 
 from rich.console import Console
 
-from stream_eval.bench.jobs import Row
-from stream_eval.bench.report import REPLAY, Report, main_figure
+from stream_eval.bench.report import REPLAY, Report, Row, main_figure
 from stream_eval.reports import wording as w
 from stream_eval.reports.tables import TextGrid, plain, to_rich
 from stream_eval.signals import signal_named
 
 
 def warn(report: Report) -> None:
-    """Each notice and each cause of failure once, on stderr."""
+    """Says each notice and each cause of failure once, on stderr."""
     failed: defaultdict[str, list[Row]] = defaultdict(list)
     for row in report.rows:
         if row["error"]:
@@ -41,7 +40,7 @@ def show(report: Report) -> None:
         )
     if replays:
         header = ["solver", "quantity", "score", "time scored", "subjects", "left out", "cannot pass"]
-        note = "Means over subjects. A run is left out if it failed, lacks the quantity or has no verdict."
+        note = "Means over subjects. A run is left out if it failed, or has no good reference."
         console.print(to_rich(TextGrid("Replays", header, list(map(_replay_cells, replays)), note)))
     if report.reused:
         console.print(f"{report.reused} of {len(report.rows)} rows were taken from an earlier run.")
@@ -73,11 +72,10 @@ def _fold_cells(item: Row) -> list[str]:
 
 def _replay_cells(item: Row) -> list[str]:
     quantity = item["quantity"] or ""
-    timing = " (clocks only)" if quantity == "hr" and item["convention"] == "clock" else ""
     name = main_figure(item)
     return [
         item["solver"],
-        w.title(quantity) + timing,
+        w.title(quantity),
         w.named_figure(name, item[name], signal_named(quantity).unit) if name else w.MISSING,
         w.share(item["coverage"]),
         *map(str, (item["subjects"], item["withheld"] + item["failed"], item["no_pass"])),

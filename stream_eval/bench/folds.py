@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_eval.bench.jobs import Job, Row
 from stream_eval.bench.paradigms import Paradigm
 from stream_eval.bench.plan import Plan
+from stream_eval.bench.report import Row
 from stream_eval.bench.solvers import Classifier
 from stream_eval.bench.splits import Fold, JoinedTrials, group, split
 from stream_eval.bench.trials import Trials, alike
@@ -19,57 +19,65 @@ from stream_eval.errors import InputError, import_extra
 from stream_eval.plugins.trained import Trained
 from stream_eval.results import LabelScore
 from stream_eval.scorers.confusion import Confusion
+from stream_eval.study.cache import Entry, Job, cache_beside, run_jobs
 from stream_eval.study.user_code import digest
+from stream_eval.study.workers import Failure, Workers
+
+WHOSE = ("dataset", "subject", "session")
 
 
-def fold_jobs(
-    recordings: Sequence[Trials], solvers: Sequence[Classifier], evaluation: str, evoked: bool, plan: Plan
-) -> tuple[list[Job[Row]], list[tuple[Row, str]]]:
-    """The jobs of one evaluation; and the datasets that it cannot use, each with the reason."""
-    groups, refused = group(recordings, evaluation)
-    jobs: list[Job[Row]] = []
-    for members in groups:
-        same, odd = alike(members)
-        refused += odd
-        try:
-            jobs += list(_jobs(JoinedTrials(same), solvers, evaluation, evoked, plan))
-        except InputError as error:
-            refused += [(each, str(error)) for each in same]
-    return jobs, [
-        ({"dataset": each.dataset, "subject": each.subject, "session": each.session}, reason)
-        for each, reason in refused
-    ]
+def fold_rows(
+    recordings: Sequence[Trials],
+    unread: Sequence[Row],
+    solvers: Sequence[Classifier],
+    evoked: bool,
+    plan: Plan,
+    workers: Workers,
+) -> tuple[list[Row], int]:
+    """Gives the rows of every evaluation, and how many of them were taken from the cache.
+
+    A dataset that an evaluation cannot use gets a row with an error, as those in `unread` do.
+    """
+    rows: list[Row] = []
+    reused = 0
+    for evaluation in dict.fromkeys(plan.evaluations):
+        groups, refused = group(recordings, evaluation)
+        folds: list[tuple[Row, Job[Row]]] = []
+        for members in groups:
+            same, odd = alike(members)
+            refused += odd
+            try:
+                folds += list(_folds(JoinedTrials(same), solvers, evaluation, evoked, plan))
+            except InputError as error:
+                refused += [(each, str(error)) for each in same]
+        for k, outcome, recalled in run_jobs(evaluation, [job for _, job in folds], Row, workers):
+            folds[k][0].update({"error": outcome.message} if isinstance(outcome, Failure) else outcome)
+            reused += recalled
+        rows += [row for row, _ in folds]
+        failed = [{name: getattr(each, name) for name in WHOSE} | {"error": why} for each, why in refused]
+        for row in (*unread, *failed):
+            rows += [row | {"solver": solver.name, "evaluation": evaluation} for solver in solvers]
+    return rows, reused
 
 
-def _jobs(
+def _folds(
     trials: JoinedTrials, solvers: Sequence[Classifier], evaluation: str, evoked: bool, plan: Plan
-) -> Iterator[Job[Row]]:
-    data = digest([np.ascontiguousarray(trials.x)]) if plan.out else ""
+) -> Iterator[tuple[Row, Job[Row]]]:
+    """Gives the start of each fold's row, and the job that fills in the rest."""
+    cache = cache_beside(plan.out)
+    data = digest([np.ascontiguousarray(trials.x)]) if cache.folder else ""
     for repetition in range(plan.repetitions):
         seed = plan.seed + repetition
         y = _shuffled(trials, seed) if plan.shuffle_labels else trials.y
         for number, fold in enumerate(split(trials, evaluation, y, plan.folds, seed)):
-            whose = {name: trials.named(name, fold.test) for name in ("dataset", "subject", "session")}
-            inputs = (
-                data,
-                trials.x.shape,
-                digest([y.tobytes(), fold.train, fold.test]),
-                fold.purged,
-                evoked,
-                seed,
-            )
+            whose = {name: trials.named(name, fold.test) for name in WHOSE}
+            where = {"evaluation": evaluation, "repetition": repetition, "fold": number}
+            inputs = [data, trials.x.shape, digest([y.tobytes(), fold.train, fold.test]), fold.purged]
             for solver in solvers:
-                yield Job(
-                    whose
-                    | {
-                        "solver": solver.name,
-                        "evaluation": evaluation,
-                        "repetition": repetition,
-                        "fold": number,
-                    },
-                    partial(score_fold, solver, trials.x, y, fold, evoked, seed),
-                    None if solver.code is None else partial(tuple, (*inputs, solver.code)),
-                )
+                row: Row = whose | {"solver": solver.name} | where
+                # A row is small, so its inputs are part of its name, and no other settings replace it.
+                entry = cache.entry((row, inputs, evoked, seed, solver.code)) if solver.code else Entry()
+                yield row, Job(partial(score_fold, solver, trials.x, y, fold, evoked, seed), entry)
 
 
 def _shuffled(trials: JoinedTrials, seed: int) -> NDArray[np.str_]:
@@ -90,7 +98,7 @@ def score_fold(
         )
     estimator = solver.build(evoked, len(set(y[fold.train])), seed)
     x_train, x_test = x[fold.train].astype(np.float64), x[fold.test].astype(np.float64)
-    # One thread, so that sums come out the same on any number of cores.
+    # It runs on one thread, so that sums come out the same on any number of cores.
     with _thread_pools(len(sys.modules)).limit(limits=1):
         started = time.perf_counter()
         estimator.fit(x_train, y[fold.train])
@@ -116,7 +124,7 @@ def score_fold(
 
 @lru_cache(1)
 def _thread_pools(modules: int) -> Any:
-    """Finding them takes as long as a small fold, so it is done again only after an import."""
+    """Finding the thread pools takes as long as a small fold, so it is done again only after an import."""
     return import_extra("threadpoolctl", "bench").ThreadpoolController()
 
 
@@ -134,7 +142,7 @@ def _score(reference: NDArray[np.str_], predicted: Any, labels: NDArray[np.str_]
 
 
 def train(recordings: Sequence[Trials], solver: Classifier, paradigm: Paradigm, seed: int) -> Trained:
-    """On every trial, for use on later recordings."""
+    """Trains on every trial, for use on later recordings."""
     same, odd = alike(recordings)
     if odd:
         raise InputError(f"{odd[0][0].dataset}: {odd[0][1]}")

@@ -16,7 +16,7 @@ class Paradigm:
     evoked: bool
     """Classes differ in a waveform locked to the marker, rather than in band power."""
     channels: tuple[str, ...] = ()
-    """Empty for all."""
+    """The channels that are used. If none is named, all are."""
 
     def class_of(self, marker: str) -> str | None:
         return next((name for key, name in self.classes.items() if _plain(key) == _plain(marker)), None)
@@ -49,6 +49,6 @@ PARADIGMS = {
 
 
 def guess(names: Iterable[str]) -> Paradigm:
-    """Imagery where markers or classes name a side, and otherwise P300."""
+    """The paradigm is imagery if markers or classes name a side, and otherwise P300."""
     imagery = PARADIGMS["left-right"]
     return imagery if any(map(imagery.class_of, names)) else PARADIGMS["p300"]

@@ -23,7 +23,7 @@ class Plan:
     seed: int = 0
     shuffle_labels: bool = False
     paradigm: str | None = None
-    """`p300` or `left-right`. None goes by the markers. The next four replace the paradigm's own."""
+    """It is `p300` or `left-right`, or None to go by the markers. The next four fields replace its parts."""
     window_s: tuple[float, float] | None = None
     band_hz: tuple[float, float] | None = None
     classes: Mapping[str, str] = field(default_factory=dict)
@@ -31,9 +31,9 @@ class Plan:
     read: ReadOptions = field(default_factory=ReadOptions)
     align: AlignChoice | None = None
     offset_s: float | Mapping[str, float] | None = None
-    """For algorithms, as in `evaluate`."""
+    """`align` and `offset_s` are for algorithms, and work as in `evaluate`."""
     workers: int = -1
-    """-1 for one on each core."""
+    """The number of processes, or -1 for one on each core."""
     scheduler: str | None = None
     out: Path | None = None
     save: Path | None = None

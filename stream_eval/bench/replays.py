@@ -1,143 +1,94 @@
-"""Algorithms on whole recordings: one row for each reference and quantity, pooled as a study's are."""
+"""An algorithm on whole recordings. That is a study, so `compare` does the work, and this gives its rows."""
 
-import time
-from collections.abc import Iterator, Mapping, Sequence
-from functools import cache, partial
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterator, Sequence
 
-from msgspec import Struct
-from msgspec.structs import asdict, replace
+from msgspec.structs import asdict
 
-from stream_eval.bench.jobs import Done, Job, Row
 from stream_eval.bench.plan import Plan
-from stream_eval.bench.report import REPLAY
-from stream_eval.errors import InputError
+from stream_eval.bench.report import REPLAY, Report, Row
 from stream_eval.events import BUILT_IN
 from stream_eval.study.catalog import Entry
-from stream_eval.study.outputs import Output
-from stream_eval.study.pooling import Pool, pools
-from stream_eval.study.runs import StudyRun, replay
-from stream_eval.study.screening import with_subjects
-from stream_eval.study.user_code import Pinned, digest_files
-from stream_eval.study.workers import Failure
+from stream_eval.study.comparing import NothingScored, compare
+from stream_eval.study.outputs import ScoreKind
+from stream_eval.study.pooling import Pool
+from stream_eval.study.runs import StudyRun
+from stream_eval.study.user_code import Pinned
+from stream_eval.study.workers import OnProgress
 
 MEANS = ("balanced_accuracy", "mae", "rmse", "arms", "f1", "coverage")
 
 
-class Timed(Struct, frozen=True):
-    run: StudyRun
-    time_s: float
-
-
-def replay_jobs(entries: Sequence[Entry], algorithms: Sequence[Pinned], plan: Plan) -> list[Job[Timed]]:
-    read = plan.read
-    options: dict[str, Any] = {"device": read.device, "timezone": read.timezone, "read": read.hints}
-    options |= {"align": plan.align, "offset_s": plan.offset_s}
-
-    @cache
-    def data(entry: Entry) -> str:
-        files = filter(Path.is_file, entry.path.rglob("*")) if entry.path.is_dir() else [entry.path]
-        return f"{entry.path} {digest_files(files)}"
-
-    def inputs(entry: Entry, algorithm: Pinned) -> object:
-        return data(entry), algorithm.code, options
-
-    return [
-        Job(
-            {"dataset": entry.name, "solver": algorithm.name, "evaluation": REPLAY, "repetition": repetition},
-            partial(score_replay, entry, algorithm, options),
-            None if algorithm.code is None else partial(inputs, entry, algorithm),
+def replay(entries: Sequence[Entry], algorithm: Pinned, plan: Plan, progress: OnProgress) -> Report:
+    """A dataset that names no subject counts as a person of its own."""
+    try:
+        study = compare(
+            entries,
+            algorithms={} if algorithm.spec is None else {algorithm.name: algorithm.spec},
+            same_procedure=True,
+            cache=plan.out,
+            workers=plan.workers,
+            scheduler=plan.scheduler,
+            progress=progress,
+            device=plan.read.device,
+            timezone=plan.read.timezone,
+            read=plan.read.hints,
+            align=plan.align,
+            offset_s=plan.offset_s,
         )
-        for entry in entries
-        for algorithm in algorithms
-        for repetition in range(plan.repetitions)
-    ]
+        runs, pools = study.runs, study.whole_run_pools
+    except NothingScored as error:
+        runs, pools = list(error.runs), []
+    about = {"solver": algorithm.name, "evaluation": REPLAY}
+    rows, reused = [], 0
+    for entry, run in zip(entries, runs, strict=True):
+        nothing = " ".join([f"{algorithm.name} gave nothing that a reference here can score.", *run.warnings])
+        own = list(_rows(run, algorithm)) or [{"error": run.left_out or nothing}]
+        rows += [{"dataset": entry.name} | about | {"repetition": 0} | row for row in own]
+        reused += len(own) * run.recalled
+    failed = sum("error" in row for row in rows)
+    items = [_item(pool, failed) for pool in pools if _is_of(algorithm, pool.kind, pool.headline)]
+    summary = [about | item | {"failed": failed} for item in items or [_item(None, failed)]]
+    return Report(rows=rows, summary=summary, settings={}, notices=[], reused=reused)
 
 
-def score_replay(entry: Entry, algorithm: Pinned, options: Mapping[str, Any]) -> Timed:
-    started = time.perf_counter()
-    run = replay(entry.name, entry.path, [] if algorithm.spec is None else [algorithm], options)
-    own = [
-        replace(output, packed_epochs=b"", parts={"": output.parts[""]})
-        for output in run.outputs
-        if _is_of(algorithm, output)
-    ]
-    if not any(output.score for output in own):
-        warnings = " ".join(run.warnings)
-        raise InputError(f"{algorithm.name} gave nothing that a reference here can score. {warnings}".strip())
-    return Timed(replace(run, outputs=own), time.perf_counter() - started)
-
-
-def _is_of(algorithm: Pinned, output: Output) -> bool:
-    """A run's headline is the device's wherever the algorithm gives nothing, and is not the algorithm's."""
+def _is_of(algorithm: Pinned, kind: ScoreKind, headline: bool) -> bool:
+    """Where an algorithm gives nothing, a run's headline is the device's, and must not count for it."""
     if algorithm.spec is None:
-        return output.headline
-    if algorithm.name == BUILT_IN:
-        return output.kind.scored.startswith(BUILT_IN)
-    return output.kind.scored == algorithm.name
+        return headline
+    return kind.scored.startswith(BUILT_IN) if algorithm.name == BUILT_IN else kind.scored == algorithm.name
 
 
-def replay_rows(done: Done[Timed]) -> Iterator[Row]:
-    if isinstance(done.outcome, Failure):
-        yield done.columns | {"error": done.outcome.message}
-        return
-    run = done.outcome.run
+def _rows(run: StudyRun, algorithm: Pinned) -> Iterator[Row]:
     for output in run.outputs:
-        if output.score:
-            whose = {
+        if output.score and _is_of(algorithm, output.kind, output.headline):
+            yield {
                 "device": output.kind.device,
                 "reference": output.reference,
                 "quantity": output.kind.quantity,
-            }
-            figures = {
-                k: v for k, v in asdict(output.score).items() if isinstance(v, str | int | float | None)
-            }
-            about = {
+                **{k: v for k, v in asdict(output.score).items() if isinstance(v, str | int | float | None)},
+                "not_pooled": run.not_pooled(output),
                 "subject": run.info.subject,
                 "session": run.info.session,
                 "simulated": run.info.simulated,
                 "alignment": run.references[output.reference].alignment.state,
                 "failures": run.failures,
-                "time_s": done.outcome.time_s,
                 "warnings": " ".join(run.warnings),
             }
-            yield done.columns | whose | figures | about
-
-
-def replay_summary(replays: Sequence[Done[Timed]]) -> list[Row]:
-    """Each solver's whole-run pools. A dataset that names no subject counts as a person of its own."""
-    summary = []
-    for solver in dict.fromkeys(done.columns["solver"] for done in replays):
-        own = [done for done in replays if done.columns["solver"] == solver]
-        runs = with_subjects(list(map(_run, own)), unnamed_differ=True)
-        failed = sum(isinstance(done.outcome, Failure) for done in own)
-        about = {"solver": solver, "evaluation": REPLAY}
-        summary += [about | _item(pool, failed) for pool in pools(runs)] or [about | _item(None, failed)]
-    return summary
-
-
-def _run(done: Done[Timed]) -> StudyRun:
-    if isinstance(done.outcome, Failure):
-        return StudyRun(name=done.columns["dataset"], left_out=done.outcome.message)
-    return done.outcome.run
 
 
 def _item(pool: Pool | None, failed: int) -> Row:
-    """With no pool, the item of a solver that always failed."""
+    """A solver that always failed has no pool."""
     if pool is None:
-        nothing = dict.fromkeys(("quantity", "convention", "scored", "mape", "bias", *MEANS))
-        return nothing | dict.fromkeys(("subjects", "rows", "withheld", "no_pass"), 0) | {"failed": failed}
+        nothing = dict.fromkeys(("quantity", "scored", "mape", "bias", *MEANS))
+        return nothing | dict.fromkeys(("subjects", "rows", "withheld", "no_pass"), 0)
     return {
         "quantity": pool.quantity,
-        "convention": pool.kind.convention or None,
         "scored": pool.kind.scored,
         "mape": pool.mape,
         "bias": pool.bias,
         **{name: pool.figures.get(name) for name in MEANS},
         "subjects": pool.subjects,
         "rows": pool.runs,
-        "withheld": pool.left_out - failed,
+        "withheld": max(0, pool.left_out - failed),
         "no_pass": pool.no_pass,
-        "failed": failed,
     }

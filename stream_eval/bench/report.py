@@ -1,22 +1,19 @@
-"""The outcome of a benchmark: its rows, their summary, and the files that they go to."""
+"""The outcome of a benchmark: its rows and their summary."""
 
-import itertools
 import math
 import statistics
 from collections import defaultdict
 from collections.abc import Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from msgspec import Struct
 
-from stream_eval.bench.jobs import Row
 from stream_eval.events import Notice
-from stream_eval.text import cell
 
 if TYPE_CHECKING:
     import polars as pl
 
+Row: TypeAlias = dict[str, Any]
 REPLAY = "replay"  # the evaluation of algorithms, which are run and not trained
 
 
@@ -28,21 +25,23 @@ class Report(Struct, frozen=True, kw_only=True):
     settings: Row
     notices: list[Notice]
     reused: int = 0
-    """Rows taken from an earlier run."""
+    """How many rows were taken from an earlier run."""
     files: list[str] = []
 
     def to_polars(self) -> "pl.DataFrame":
-        return _frame(self.rows)
+        import polars as pl
+
+        return pl.DataFrame(self.rows, infer_schema_length=None).with_columns(pl.col(pl.Null).cast(pl.String))
 
 
 def flat(rows: Sequence[Row]) -> list[Row]:
-    """The same columns in every row, `error` last."""
+    """Gives every row every column, with `error` last."""
     columns = [*dict.fromkeys(name for row in rows for name in row if name != "error"), "error"]
     return [{name: row.get(name) for name in columns} for row in rows]
 
 
 def fold_summary(rows: Sequence[Row]) -> list[Row]:
-    """Plain means over folds. Failed folds are counted, and are in no mean."""
+    """Takes plain means over folds. Failed folds are counted, and are in no mean."""
     groups = defaultdict(list)
     for row in rows:
         groups[row["solver"], row["evaluation"]].append(row)
@@ -63,13 +62,6 @@ def main_figure(item: Row) -> str | None:
     """The name of the figure that stands for an item of the summary. None if it has no score."""
     error = "arms" if item.get("quantity") == "spo2" else "mae"
     return next((name for name in ("balanced_accuracy", "f1", error) if item.get(name) is not None), None)
-
-
-def rows_of(item: Row, rows: Sequence[Row]) -> list[Row]:
-    """Those that are in the means of an item of the summary."""
-    shared = [name for name in ("solver", "evaluation", "quantity", "convention", "scored") if name in item]
-    counted = [row for row in rows if not row.get("error") and not row.get("withheld")]
-    return [row for row in counted if all(row.get(name) == item[name] for name in shared)]
 
 
 def _mean(rows: Sequence[Row], name: str) -> float | None:
@@ -93,33 +85,3 @@ def _with_chance(item: Row, folds: Sequence[Row]) -> Row:
         "chance_high": min(1.0, chance + half),
         "time_s": _mean(folds, "time_s"),
     }
-
-
-def _frame(rows: Sequence[Row]) -> "pl.DataFrame":
-    import polars as pl
-
-    return pl.DataFrame(rows, infer_schema_length=None).with_columns(pl.col(pl.Null).cast(pl.String))
-
-
-def write(report: Report, folder: Path) -> list[str]:
-    """Each run's files get the next free number, so none is overwritten."""
-    import msgspec
-
-    from stream_eval.bench.plot import plot
-
-    for number in itertools.count(1):
-        files = [
-            folder / name.format(number)
-            for name in ("rows-{}.parquet", "rows-{}.csv", "summary-{}.json", "plot-{}.png")
-        ]
-        if not any(file.exists() for file in files):
-            break
-    parquet, csv, summary, picture = files
-    report.to_polars().write_parquet(parquet)
-    _frame(
-        [{k: cell(v) if isinstance(v, str) else v for k, v in row.items()} for row in report.rows]
-    ).write_csv(csv)
-    about = {"summary": report.summary, "settings": report.settings, "notices": report.notices}
-    summary.write_bytes(msgspec.json.format(msgspec.json.encode(about)))
-    plot(report, picture)
-    return list(map(str, files))

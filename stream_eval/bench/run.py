@@ -10,12 +10,11 @@ from typing import Any
 import msgspec
 
 from stream_eval.bench import paradigms
-from stream_eval.bench.folds import fold_jobs, train
-from stream_eval.bench.jobs import Row, run_jobs
+from stream_eval.bench.folds import fold_rows, train
 from stream_eval.bench.paradigms import PARADIGMS, Paradigm
 from stream_eval.bench.plan import Plan
-from stream_eval.bench.replays import Timed, replay_jobs, replay_rows, replay_summary
-from stream_eval.bench.report import Report, flat, fold_summary, write
+from stream_eval.bench.replays import replay
+from stream_eval.bench.report import Report, Row, flat, fold_summary
 from stream_eval.bench.solvers import Classifier, choose
 from stream_eval.bench.trials import Trials, read_streams, read_trials
 from stream_eval.datasets.dataset import ReadOptions
@@ -51,9 +50,8 @@ def benchmark(
     classifiers = [each for each in chosen if isinstance(each, Classifier)]
     algorithms = [each for each in chosen if not isinstance(each, Classifier)]
     _check(plan, bool(entries), recordings, classifiers, algorithms)
-    kept = plan.out and plan.out / catalog.CACHE
-    if kept:
-        kept.mkdir(parents=True, exist_ok=True)
+    if plan.out:
+        plan.out.mkdir(parents=True, exist_ok=True)
 
     rows: list[Row] = []
     reused = 0
@@ -61,28 +59,17 @@ def benchmark(
     if classifiers:
         paradigm = _paradigm(plan, markers)
         settings |= {"paradigm": paradigm.name}
-        unread: list[tuple[Row, str]] = []
+        unread: list[Row] = []
         if entries:
             settings |= asdict(paradigm.recipe) | {"classes": paradigm.classes, "channels": paradigm.channels}
             recordings, unread = _read(entries, paradigm, plan.read, workers)
-        for evaluation in dict.fromkeys(plan.evaluations):
-            jobs, refused = fold_jobs(recordings, classifiers, evaluation, paradigm.evoked, plan)
-            for done in run_jobs(evaluation, jobs, Row, workers, kept):
-                figures = (
-                    {"error": done.outcome.message} if isinstance(done.outcome, Failure) else done.outcome
-                )
-                rows.append(done.columns | figures)
-                reused += done.reused
-            rows += [
-                whose | {"solver": solver.name, "evaluation": evaluation, "error": reason}
-                for whose, reason in unread + refused
-                for solver in classifiers
-            ]
-    users_code = any(each.spec is not None for each in algorithms)
-    replays = run_jobs("replay", replay_jobs(entries, algorithms, plan), Timed, workers, kept, users_code)
-    summary = fold_summary(rows) + replay_summary(replays)
-    rows += [row for done in replays for row in replay_rows(done)]
-    reused += sum(1 for done in replays if done.reused for _ in replay_rows(done))
+        rows, reused = fold_rows(recordings, unread, classifiers, paradigm.evoked, plan, workers)
+    summary = fold_summary(rows)
+    for algorithm in algorithms:
+        replayed = replay(entries, algorithm, plan, progress)
+        rows += replayed.rows
+        summary += replayed.summary
+        reused += replayed.reused
     settings["simulated"] = any(each.simulated for each in recordings) or any(
         row.get("simulated") for row in rows
     )
@@ -91,7 +78,11 @@ def benchmark(
     warned = dict.fromkeys(f"{row['dataset']}: {row['warnings']}" for row in rows if row.get("warnings"))
     notices += [Notice(text, "warning", code="dataset-warnings") for text in warned]
     report = Report(rows=rows, summary=summary, settings=settings, notices=notices, reused=reused)
-    files = write(report, plan.out) if plan.out else []
+    files = []
+    if plan.out:
+        from stream_eval.bench.files import write
+
+        files = write(report, plan.out)
     if plan.save:
         if all(row["error"] for row in rows):
             raise InputError(f"{plan.save} was not saved. {rows[0]['dataset']}: {rows[0]['error']}")
@@ -110,19 +101,12 @@ def _check(
     classifiers: Sequence[Classifier],
     algorithms: Sequence[Pinned],
 ) -> None:
-    """Before any work is done."""
+    """Refuses options that do not go together, before any work is done."""
     if not from_files:
         if not recordings:
             raise InputError("There are no trials. Give a folder, or what from_epochs returns.")
-        if (
-            algorithms
-            or plan.save
-            or plan.window_s
-            or plan.band_hz
-            or plan.classes
-            or plan.channels
-            or plan.datasets
-        ):
+        cutting = plan.window_s or plan.band_hz or plan.classes or plan.channels
+        if algorithms or plan.save or cutting or plan.datasets:
             raise InputError(
                 "Epochs are used as they are. Algorithms, save, window_s, band_hz, classes, channels and "
                 "datasets need a folder of recordings."
@@ -141,7 +125,7 @@ def _check(
 
 
 def _markers(entries: Sequence[Entry], recordings: Sequence[Trials], options: ReadOptions) -> set[str]:
-    """Those of the first dataset with EEG and markers, if one of the first few has both."""
+    """Gives the markers of the first dataset with EEG and markers, if one of the first few has both."""
     for entry in entries[:PROBED]:
         read = attempt(partial(read_streams, entry, options))
         streams = [] if isinstance(read, Failure) else read[1]
@@ -166,13 +150,10 @@ def _paradigm(plan: Plan, markers: Callable[[], set[str]]) -> Paradigm:
 
 def _read(
     entries: Sequence[Entry], paradigm: Paradigm, options: ReadOptions, workers: Workers
-) -> tuple[list[Trials], list[tuple[Row, str]]]:
-    work = [partial(read_trials, each, paradigm, options) for each in entries]
+) -> tuple[list[Trials], list[Row]]:
+    """Gives the trials of each dataset, and a row for each one that could not be read."""
+    work = [partial(read_trials, entry, paradigm, options) for entry in entries]
     outcomes = dict(workers.each("reading", work))
-    recordings, unread = [], []
-    for k, entry in enumerate(entries):
-        if isinstance(outcome := outcomes[k], Failure):
-            unread.append(({"dataset": entry.name}, outcome.message))
-        else:
-            recordings.append(outcome)
-    return recordings, unread
+    read = [(entry.name, outcomes[k]) for k, entry in enumerate(entries)]
+    unread = [{"dataset": name, "error": each.message} for name, each in read if isinstance(each, Failure)]
+    return [each for _, each in read if isinstance(each, Trials)], unread

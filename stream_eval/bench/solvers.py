@@ -16,7 +16,7 @@ from stream_eval.study.user_code import Pinned, pin
 
 @dataclass(frozen=True, slots=True)
 class Classifier(Pinned):
-    """Its `spec` may also be a built-in's name."""
+    """A solver that is trained on trials. Its `spec` may also be the name of a built-in one."""
 
     def build(self, evoked: bool, classes: int, seed: int) -> Any:
         if isinstance(self.spec, str) and self.spec in classifiers.CLASSIFIERS:
@@ -34,7 +34,7 @@ class Classifier(Pinned):
 
 
 def choose(wanted: Sequence[str] | Mapping[str, Any]) -> list[Pinned]:
-    """Those that are not classifiers are algorithms. `device` is none, and has no `spec`."""
+    """A solver that is no classifier is an algorithm. `device` stands for no algorithm, and has no `spec`."""
     with redirect_stdout(sys.stderr):  # a user's file may print as it loads
         if isinstance(wanted, Mapping):
             return [_solver(name, spec) for name, spec in wanted.items()]

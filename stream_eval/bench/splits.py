@@ -37,7 +37,7 @@ class JoinedTrials:
         self.clock = np.unique(clocks, return_inverse=True)[1][self.recording]
 
     def column(self, name: str) -> NDArray[np.str_]:
-        """`subject` or `session`, for each trial."""
+        """Gives the `subject` or the `session` of each trial."""
         return np.array([getattr(each, name) for each in self.recordings])[self.recording]
 
     def named(self, name: str, rows: Rows) -> str:
@@ -52,13 +52,13 @@ class Fold:
     train: Rows
     test: Rows
     purged: int
-    """Trials taken out of training for sharing data with the test."""
+    """How many trials were taken out of training for sharing data with the test."""
 
 
 def group(
     recordings: Sequence[Trials], evaluation: str
 ) -> tuple[list[list[Trials]], list[tuple[Trials, str]]]:
-    """The sets of recordings that are split among themselves; and those that cannot be placed, with why."""
+    """Gives the sets of recordings that are split among themselves, and why any other is in no set."""
     groups: defaultdict[Any, list[Trials]] = defaultdict(list)
     unplaced = []
     for each in recordings:

@@ -31,10 +31,10 @@ class Trials:
     subject: str
     session: str
     x: NDArray[np.float32]
-    """Shape (trials, channels, times)."""
+    """The samples, shaped (trials, channels, times)."""
     y: NDArray[np.str_]
     spans: Floats
-    """Start and end of all the data that each trial was computed from, shape (trials, 2)."""
+    """The start and end of all the data that each trial was computed from, shape (trials, 2)."""
     fingerprints: NDArray[np.int64]
     channels: tuple[str, ...]
     unix: bool = False
@@ -65,15 +65,10 @@ def read_streams(entry: Entry, options: ReadOptions) -> tuple[Dataset, list[Chun
         for stream, intake in intakes.items()
         if (parts := [piece for piece in (*pieces[stream], intake.flush()) if len(piece.t)])
     ]
-    notices += [
-        Notice(
-            f"{dropped} samples of {stream.name} are out of order or unusable, and are left out.",
-            "warning",
-            code="impossible-samples",
-        )
-        for stream, intake in intakes.items()
-        if (dropped := intake.late + intake.unusable)
-    ]
+    for stream, intake in intakes.items():
+        if dropped := intake.late + intake.unusable:
+            text = f"{dropped} samples of {stream.name} are out of order or unusable, and are left out."
+            notices.append(Notice(text, "warning", code="impossible-samples"))
     return dataset, whole, [notice for notice in notices if notice.level != "info"]
 
 
@@ -102,16 +97,11 @@ def read_trials(entry: Entry, paradigm: Paradigm, options: ReadOptions) -> Trial
         )
     onsets, y, x = map(np.array, zip(*kept, strict=True))
     if len(kept) < len(marked):
-        notices.append(
-            Notice(
-                f"{len(marked) - len(kept)} of {len(marked)} trials lack EEG and are left out.",
-                code="trials-left-out",
-            )
-        )
+        text = f"{len(marked) - len(kept)} of {len(marked)} trials lack EEG and are left out."
+        notices.append(Notice(text, code="trials-left-out"))
     if others := sorted(set(values) - classes.keys()):
-        notices.append(
-            Notice(f"These markers are no class: {', '.join(others[:MARKERS_SHOWN])}.", code="markers-unused")
-        )
+        text = f"These markers are no class: {', '.join(others[:MARKERS_SHOWN])}."
+        notices.append(Notice(text, code="markers-unused"))
     if np.mean(y == "target") > MAX_ODDBALL_SHARE:
         text = "Targets are not rare, as a P300 needs. For imagery, give --paradigm left-right and --classes."
         notices.append(Notice(text, "warning", code="targets-not-rare"))
@@ -201,7 +191,10 @@ def from_epochs(
 
 
 def alike(recordings: Sequence[Trials]) -> tuple[list[Trials], list[tuple[Trials, str]]]:
-    """Those with the commonest channels and trial length, in one channel order; and the others, with why."""
+    """Gives the recordings with the commonest channels and trial length, all in one order of channels.
+
+    The other recordings are given apart, each with the reason.
+    """
 
     def shape(each: Trials) -> tuple[tuple[str, ...], int]:
         return tuple(sorted(name.casefold() for name in each.channels)), each.x.shape[2]
@@ -213,12 +206,10 @@ def alike(recordings: Sequence[Trials]) -> tuple[list[Trials], list[tuple[Trials
         f"Its trials differ in shape from the others', which have {usual[1]} samples of {', '.join(order)}. "
         "Choose channels that all have with --channels."
     )
-    return (
-        [
-            each
-            if each.channels == order
-            else replace(each, x=each.x[:, _columns(each.channels, order)], channels=order)
-            for each in same
-        ],
-        [(each, reason) for each in recordings if shape(each) != usual],
-    )
+    ordered = [
+        each
+        if each.channels == order
+        else replace(each, x=each.x[:, _columns(each.channels, order)], channels=order)
+        for each in same
+    ]
+    return ordered, [(each, reason) for each in recordings if shape(each) != usual]

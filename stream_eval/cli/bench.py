@@ -41,10 +41,13 @@ def command(
         ),
     ] = None,
     repetitions: Annotated[
-        int, typer.Option("--n-repetitions", "-r", help="Runs, each with the next seed.")
+        int,
+        typer.Option(
+            "--n-repetitions", "-r", help="Evaluate classifiers this often, each time with the next seed."
+        ),
     ] = 1,
     folds: Annotated[int, typer.Option(help="Folds of intra-session.")] = 5,
-    seed: Annotated[int, typer.Option(help="Of splits, solvers and shuffling.")] = 0,
+    seed: Annotated[int, typer.Option(help="The seed of splits, solvers and shuffling.")] = 0,
     shuffle_labels: Annotated[
         bool, typer.Option("--shuffle-labels", help="A control: this should score at chance.")
     ] = False,

@@ -1,5 +1,6 @@
 """`stream-eval compare`: many runs, pooled by subject."""
 
+import shlex
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -8,6 +9,7 @@ import typer
 
 from stream_eval.cli import reading, running
 from stream_eval.cli.common import Json, print_json
+from stream_eval.errors import InputError
 
 if TYPE_CHECKING:
     from stream_eval.study.result import Study
@@ -26,12 +28,19 @@ Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on t
 
 def command(
     paths: Annotated[
-        list[Path], typer.Argument(metavar="PATH...", help="Datasets, stored results, or folders of them.")
+        list[Path],
+        typer.Argument(metavar="PATH...", help="A study file; or datasets, results and folders of them."),
     ],
     out: Annotated[
         Path | None,
-        typer.Option(metavar="DIR", help="Write the HTML report, its figures and its tables here."),
+        typer.Option(metavar="DIR", help="Write the report here, and keep what was read in DIR.cache."),
     ] = None,
+    init: Annotated[
+        bool, typer.Option("--init", help="Draft a study file for the folder, and score nothing.")
+    ] = False,
+    example: Annotated[
+        bool, typer.Option("--example", help="Write a simulated study into a new folder, and score nothing.")
+    ] = False,
     same_procedure: Annotated[
         bool,
         typer.Option(
@@ -72,8 +81,11 @@ def command(
     from_s: running.From = None,
     to_s: running.To = None,
     epoch: running.Epoch = None,
+    hrv_window: running.HrvWindow = None,
+    hrv_cleaning: running.HrvCleaning = None,
     notes: running.Notes = None,
     device: reading.DeviceOption = None,
+    reference: reading.ReferenceOption = None,
     timezone: reading.Timezone = None,
     read: reading.Read = None,
     workers: Jobs = -1,
@@ -82,8 +94,14 @@ def command(
 ) -> None:
     """Score many runs and pool them by subject: a study, or a gate for an algorithm.
 
-    Only runs of one procedure with one major version can be compared.
+    Start with --example or --init. Each procedure is pooled by itself.
     """
+    if init or example:
+        if len(paths) > 1 or (init and example):
+            raise InputError("Give one folder, and either --init or --example.")
+        _start(paths[0], example, as_json)
+        return
+
     from stream_eval.study.comparing import compare
     from stream_eval.study.workers import progress_bar
 
@@ -98,6 +116,7 @@ def command(
             require=require or (),
             baseline=baseline,
             margin_percent=margin,
+            cache=out,
             workers=workers,
             scheduler=scheduler,
             progress=progress,
@@ -107,8 +126,11 @@ def command(
             from_s=from_s,
             to_s=to_s,
             epoch_s=epoch,
+            hrv_window_s=hrv_window,
+            hrv_cleaning=hrv_cleaning,
             notes=notes,
             device=device,
+            reference=reference,
             timezone=timezone,
             read=reading.read_options(read=read).hints,
         )
@@ -123,6 +145,19 @@ def command(
         running.say(line)
     if study.unmet:
         raise typer.Exit(1)
+
+
+def _start(folder: Path, example: bool, as_json: bool) -> None:
+    from stream_eval.study.draft import write_draft
+    from stream_eval.study.example import write_example
+
+    file, questions = (write_example(folder), []) if example else write_draft(folder)
+    if as_json:
+        print_json({"file": str(file), "questions": questions})
+    running.say(f"Wrote {file}." + " It leaves this open:" * bool(questions))
+    for question in questions:
+        running.say(f"- {question}")
+    running.say(f"Next: stream-eval compare {shlex.quote(str(file))} --out results")
 
 
 def _show(study: "Study", as_json: bool) -> None:

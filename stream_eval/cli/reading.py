@@ -4,8 +4,6 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from stream_eval.errors import InputError
-
 if TYPE_CHECKING:
     from stream_eval.datasets.dataset import ReadOptions
 
@@ -43,12 +41,6 @@ def read_options(
     read: list[str] | None = None,
     reference: str | None = None,
 ) -> "ReadOptions":
-    from stream_eval.datasets.dataset import ReadOptions
+    from stream_eval.datasets.dataset import ReadOptions, answers
 
-    hints = {}
-    for answer in read or ():
-        key, _, value = map(str.strip, answer.rpartition("="))
-        if not key or not value:
-            raise InputError(f"--read {answer}: expected KEY=VALUE, such as --read pulse=hr.")
-        hints[key] = value
-    return ReadOptions(device=device, timezone=timezone, hints=hints, reference=reference)
+    return ReadOptions(device=device, timezone=timezone, hints=answers(read or ()), reference=reference)

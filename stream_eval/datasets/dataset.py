@@ -1,9 +1,10 @@
 """A dataset, opened: who recorded it, and its events, ready to stream."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
+from stream_eval.errors import InputError
 from stream_eval.events import Event, Notice, Settings
 from stream_eval.formats.base import Inference
 from stream_eval.results import RunInfo
@@ -35,6 +36,17 @@ class ReadOptions:
     def told(self, key: str) -> str | None:
         """The answer to a question that is about the whole dataset."""
         return next((value.lower() for name, value in self.hints.items() if name.lower() == key), None)
+
+
+def answers(read: Iterable[str]) -> dict[str, str]:
+    """Turn `--read` answers into the `hints` of `ReadOptions`."""
+    hints = {}
+    for answer in read:
+        key, _, value = map(str.strip, answer.rpartition("="))
+        if not key or not value:
+            raise InputError(f"--read {answer}: expected KEY=VALUE, such as --read pulse=hr.")
+        hints[key] = value
+    return hints
 
 
 @dataclass(frozen=True, slots=True)

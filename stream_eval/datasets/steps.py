@@ -5,7 +5,7 @@ reference's clock as that reference's labels. A file beside a device is on that 
 lies apart is on the clock that `--read steps_clock=NAME` gives, or else on the one that fits it.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,10 +14,10 @@ import numpy as np
 from stream_eval.align.model import ZONE_S
 from stream_eval.datasets import feeds
 from stream_eval.datasets.contents import Item, open_file
-from stream_eval.datasets.dataset import Dataset, ReadOptions
+from stream_eval.datasets.dataset import ReadOptions
 from stream_eval.datasets.devices import device_named, senses
 from stream_eval.errors import InputError
-from stream_eval.events import OPERATOR, Chunk, Event, Notice
+from stream_eval.events import OPERATOR, Chunk, Notice
 from stream_eval.formats import states
 from stream_eval.results import Result
 
@@ -100,28 +100,16 @@ def require_a_clear_clock(result: Result) -> None:
             )
 
 
-def read_steps(path: Path, dataset: Dataset, clock: str, options: ReadOptions) -> Chunk:
-    """The steps in one file, as labels on the stamps of the dataset's device named `clock`."""
-    contents = open_file(path, options, dataset)
+def read_steps(path: Path, start: feeds.Start | None, options: ReadOptions) -> Chunk:
+    """The steps in one file, as labels on the stamps of the device whose recording began at `start`."""
+    contents = open_file(path, options, None)
     if not (item := next(filter(_has_labels, contents.items), None)):
         raise InputError(
             f"{path} lists no steps. It needs a column of labels, and a start and an end in two columns or "
             "in two rows."
         )
-    placed = feeds.place(item, feeds.start_in(dataset, clock), contents.zone)
+    placed = feeds.place(item, start, contents.zone)
     parts = [e for e in item.reading.events() if isinstance(e, Chunk) and e.stream.signal == "labels"]
     stream = replace(parts[0].stream, clock=placed.clock or parts[0].stream.clock)
     t, labels = np.concatenate([each.t for each in parts]), np.concatenate([each.v for each in parts])
     return Chunk(stream, t + placed.shift_s, labels)
-
-
-def with_steps(dataset: Dataset, steps: Chunk, clock: str, shift_s: float = 0.0) -> Dataset:
-    """The dataset with these steps, which are on the clock of its device `clock` once `shift_s` is added."""
-    stream = replace(steps.stream, device=clock, part="steps")
-    if clock == dataset.device:
-        stream = replace(steps.stream, device=OPERATOR, clock="shared")
-
-    def feed() -> Iterator[Event]:
-        yield Chunk(stream, steps.t + shift_s, steps.v)
-
-    return replace(dataset, feeds=(*dataset.feeds, feed))

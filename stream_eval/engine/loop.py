@@ -73,7 +73,7 @@ class Engine:
         self._live, self._duration_s, self._info = live, duration_s, info or RunInfo()
         self.settings = ranked(settings, names(algorithms))
         watched = live or any(sink.shows_scores for sink in sinks)
-        self._evaluator = Evaluator(self.settings, tempfile.TemporaryFile, timelines, updates=watched)
+        self.evaluator = Evaluator(self.settings, tempfile.TemporaryFile, timelines, updates=watched)
         self._timelines = timelines
         self._scoring_error: Notice | None = None
         self.status.unheard = list(dict.fromkeys(expected))
@@ -88,7 +88,7 @@ class Engine:
         self._chain = Chain(self._hosts, settings.device) if self._hosts and not live else None
 
     def snapshot(self) -> Snapshot:
-        snapshot = self._evaluator.snapshot()
+        snapshot = self.evaluator.snapshot()
         if self._scoring_error:
             return replace(snapshot, pairings=[], notices=[*snapshot.notices, self._scoring_error])
         return replace(snapshot, notices=[*self.reminders, *snapshot.notices])
@@ -154,7 +154,7 @@ class Engine:
 
     def _stamp_typed(self, anyway: bool = False) -> None:
         """What the operator typed goes on the device's clock, so it waits for the device's first data."""
-        while self._typed and ((t := self._evaluator.device_time(self._typed[0][0])) is not None or anyway):
+        while self._typed and ((t := self.evaluator.device_time(self._typed[0][0])) is not None or anyway):
             wall, signal, text = self._typed.pop(0)
             # The device's time is known only to a tick, and what seemed to come out of order would be lost.
             self._stamped[signal] = max(wall if t is None else t, self._stamped.get(signal, -math.inf))
@@ -199,7 +199,7 @@ class Engine:
         if workers:
             await asyncio.wait(workers, timeout=GOODBYE_S)
             await _cancel(workers)
-        self._score(self._evaluator.drain)
+        self._score(self.evaluator.drain)
 
     async def _finish_chain(self, chain: Chain) -> None:
         """It is waited for however slow it is, unless the user stops the run."""
@@ -222,7 +222,7 @@ class Engine:
             self.status.unheard = [name for name in self.status.unheard if name not in heard]
         for worker in self._workers:
             worker.offer(events)
-        self._score(lambda: [out for event in events for out in self._evaluator.push(event)])
+        self._score(lambda: [out for event in events for out in self.evaluator.push(event)])
 
     def _score(self, work: Callable[[], list[Output]]) -> None:
         if self._scoring_error:
@@ -265,7 +265,7 @@ class Engine:
         info = self.recorder.info if self.recorder else self._info
         if not (failure := self._scoring_error):
             try:
-                return self._with_timelines(replace(self._evaluator.finish(), run=info))
+                return self._with_timelines(replace(self.evaluator.finish(), run=info))
             except Exception as error:
                 failure = self._scoring_failed(error)
         return Result(pairings=[], streams=[], notices=[failure], run=info)
@@ -274,7 +274,7 @@ class Engine:
         """They are only for looking at, so the scores stand if they fail, as on a full disk."""
         if self._timelines:
             try:
-                result.timelines.extend(self._evaluator.timelines())
+                result.timelines.extend(self.evaluator.timelines())
             except Exception as error:
                 text = f"The report has no timeline ({type(error).__name__}: {error})."
                 return replace(result, notices=[*result.notices, Notice(text, "warning", code="no-timeline")])

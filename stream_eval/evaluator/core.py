@@ -82,6 +82,17 @@ class Evaluator:
             self._advance(out)
         return self._logged(out)
 
+    def adopt(self, finished: "Evaluator", reference: str) -> None:
+        """Take a reference's streams, and all that was derived from them, from an evaluator that read them.
+
+        The result is the same as if their events were pushed again, since interleaving changes nothing.
+        """
+        device = self._devices[reference] = finished._devices[reference]
+        self._channels.update({channel.stream.name: channel for channel in device.channels})
+        self._absent.update(channel.stream.name for channel in device.channels if not channel.has_data)
+        self._stages.adopt(finished._stages, reference)
+        self._stale = True
+
     def device_time(self, wall: float) -> float | None:
         """In a live run, what the device's clock reads at this wall time."""
         return None if self._device.skew_s is None else wall + self._device.skew_s

@@ -101,6 +101,10 @@ class Stages:
             self._start(node)
         self._awake.update(self._planned)
 
+    def adopt(self, finished: "Stages", device: str) -> None:
+        """Take over the stages that have been run to their end on one device's streams."""
+        self._known |= finished._planned.get(device, {})
+
     def _start(self, node: Node) -> None:
         use, planned = node.stage, self._planned.setdefault(node.stream.device, {})
         if use is None or use in planned:

@@ -1,5 +1,7 @@
 """Finding the runs under a folder."""
 
+import os
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -10,8 +12,12 @@ from stream_eval.recording.names import parse_release_name
 
 WHOLE_SUFFIXES = (".xdf", ".hea")  # one such file can hold both the device and its reference
 PART_SUFFIXES = (".csv", ".tsv", ".txt", ".edf", ".bdf", ".fit", ".tcx", ".hrm", ".acq", ".xlsx", ".gz")
-CACHE = "bench-cache"
+CACHE_TAG = "CACHEDIR.TAG"
 STUDY_FILE = "study.json"
+STUDY_TOML = "study.toml"
+NOT_PEOPLE = re.compile(
+    r"(?i)analysis|code|derivatives|doc(umentation)?s?|fig(ure)?s|notebooks|plots|results|scripts|src|stimuli"
+)
 SNIFFED_BYTES = 1 << 20  # a result names its pairings first, or after its notices if its keys were sorted
 
 
@@ -56,32 +62,76 @@ def _matches(entry: Entry, pattern: str) -> bool:
     return fnmatchcase(entry.name.casefold(), f"*{pattern.casefold()}*")
 
 
+def files_read_with(path: Path) -> list[Path]:
+    """Gives every file that reading this path could open, with those that a format looks for beside it."""
+    if path.is_dir():
+        return sorted(file for file in path.rglob("*") if file.is_file())
+    stem, notes = Path(path.name.removesuffix(".gz")).stem, f"Annotations-{path.name.partition('-')[2]}"
+    names = [path.name, f"{stem}.json", f"{stem}.atr", f"{stem}.hea", "meta/time.csv", notes, f"../{notes}"]
+    found: list[Path] = []
+    for name in names:
+        if (file := path.parent / name) not in found and file.is_file():
+            found.append(file)
+            if file.suffix == ".hea":  # each line of a WFDB header starts with a file or a segment
+                named = re.findall(r"(?m)^[^#\s]+", file.read_text(errors="replace"))
+                names += [*named, *(f"{each}.hea" for each in named)]
+    return found
+
+
+def children(folder: Path) -> list[Path]:
+    """What a folder holds, without hidden files. A file, or a folder that cannot be opened, holds nothing."""
+    try:
+        return sorted(child for child in folder.iterdir() if not child.name.startswith((".", "__", "~$")))
+    except OSError:
+        return []
+
+
+def is_output(folder: Path) -> bool:
+    """Whether `compare` or `bench` wrote its results or its cache here."""
+    return any(os.path.lexists(folder / name) for name in (CACHE_TAG, STUDY_FILE, "summary-1.json"))
+
+
+def like_runs(names: Sequence[str], with_runs: Sequence[str]) -> list[str]:
+    """The names of folders that should hold runs too, going by the folders beside them that do.
+
+    Beside P01 and P02 only a name like P03 is a person's. Beside `ann` and `bo`, almost any name is.
+    """
+    shapes = {_shape(name) for name in with_runs}
+    if all("#" in shape for shape in shapes):
+        return [name for name in names if _shape(name) in shapes or name.startswith("sub-")]
+    return [name for name in names if not NOT_PEOPLE.fullmatch(name)]
+
+
+def _shape(name: str) -> str:
+    return re.sub(r"\d+", "#", name.casefold())
+
+
 def _runs(path: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
-    """Zips, results, unpacked releases, and folders of loose recordings that have none of those below."""
-    if not path.is_dir():
+    """Zips, results, unpacked releases, and folders of loose recordings that have none of those below.
+
+    A person's folder with none of these counts as a run too, so that it fails in a row of its own.
+    """
+    if not path.is_dir() or not os.access(path, os.R_OK):
         yield path
         return
-    holds_output = (path / CACHE).is_dir() or (path / STUDY_FILE).is_file()
-    if path.resolve() in above or (holds_output and above):
-        return
-    try:
-        children = sorted(child for child in path.iterdir() if not child.name.startswith((".", "__")))
-    except OSError:
-        yield path  # so that it fails in a row of its own
-        return
-    folders = [child for child in children if child.is_dir()]
-    files = [child for child in children if not child.is_dir()]
+    inside = children(path)
+    files = [child for child in inside if not child.is_dir()]
     zips = _with_suffix(files, ".zip")
+    skipped = {archive.stem for archive in zips}  # such a folder is the zip, unpacked
+    above |= {path.resolve()}
+    folders = [
+        each
+        for each in inside
+        if each.is_dir() and not (each.name in skipped or each.resolve() in above or is_output(each))
+    ]
     if not zips and any(folder.name.endswith("-data") for folder in folders):
         yield path
         return
-    unpacked = {archive.stem for archive in zips}
-    below = [
-        found
-        for folder in folders
-        if folder.name not in unpacked
-        for found in _runs(folder, above | {path.resolve()})
-    ]
+    held = {folder.name: list(_runs(folder, above)) for folder in folders}
+    with_runs = [name for name, runs in held.items() if runs]
+    expected = like_runs(list(held), with_runs)
+    below = [run for runs in held.values() for run in runs]
+    below += [path / name for name in expected if not held[name]]
     results = list(filter(_is_result, _with_suffix(files, ".json")))
     whole, parts = _with_suffix(files, *WHOLE_SUFFIXES), _with_suffix(files, *PART_SUFFIXES)
     release = parse_release_name(path.name)
@@ -91,7 +141,7 @@ def _runs(path: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
         yield from sorted(zips + results + below + whole)
     elif zips or results or below:
         yield from sorted(zips + results + below)
-    elif (whole or parts) and not holds_output:
+    elif (whole or parts) and not is_output(path):
         yield path
 
 

@@ -12,6 +12,7 @@ from msgspec.structs import asdict
 
 from stream_eval.errors import InputError, import_extra
 from stream_eval.reports import wording as w
+from stream_eval.study.design import Design
 from stream_eval.study.differences import PairedDifference
 from stream_eval.study.pooling import Pool
 from stream_eval.study.report import words
@@ -34,6 +35,7 @@ class Study:
     """The options that were given."""
     unmet: list[str] = field(default_factory=list)
     """Why a requirement or the baseline was not met."""
+    design: Design = field(default_factory=Design)
 
     @cached_property
     def summary(self) -> list[str]:

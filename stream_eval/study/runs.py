@@ -1,9 +1,7 @@
 """One run, cut down to what a study needs of it. Workers send this back in place of the whole result."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
-from pathlib import Path
-from typing import Any
+from collections.abc import Sequence
 
 import msgspec
 import numpy as np
@@ -20,7 +18,6 @@ from stream_eval.results import (
     Step,
 )
 from stream_eval.study.outputs import Output, outputs_of
-from stream_eval.study.user_code import Pinned
 
 FINGERPRINTS = 64  # kept for each run: enough to know it by a fifth of its epochs
 
@@ -39,6 +36,8 @@ class StudyRun(Struct, frozen=True, kw_only=True):
     info: RunInfo = RunInfo()
     subject: str = ""
     """Who it is counted as."""
+    device: str = ""
+    """The device under test, where a study file names it. A run with no result counts against that one."""
     left_out: str | None = None
     """Why it is in no pool at all."""
     outputs: list[Output] = []
@@ -53,19 +52,11 @@ class StudyRun(Struct, frozen=True, kw_only=True):
     fingerprints: list[int] = []
     digest: str = ""
     replayed: bool = False
+    recalled: bool = False
+    """Whether it was taken whole from the cache."""
 
     def not_pooled(self, output: Output) -> str | None:
         return self.left_out or output.parts[""].left_out or output.same_as or None
-
-
-def replay(name: str, path: Path, algorithms: Sequence[Pinned], options: Mapping[str, Any]) -> StudyRun:
-    """`options` are those of `evaluate`, with any predictions by name."""
-    from stream_eval.api import evaluate
-
-    loaded = {each.name: each.algorithm() for each in algorithms}
-    result = evaluate(path, algorithms=loaded, timeline=False, **options)
-    run = run_of(name, result, [*loaded, *options.get("predictions", ())])
-    return msgspec.structs.replace(run, replayed=True)
 
 
 def run_of(name: str, result: Result, algorithms: Sequence[str] = ()) -> StudyRun:

@@ -1,4 +1,9 @@
-"""Users' code in long-lived workers: found from any folder, and never in a stale version."""
+"""Users' code in long-lived workers.
+
+A worker may start in another folder, and may have imported an earlier version of a user's file. So what the
+user names is pinned when the work begins: its path is made absolute, and a digest of its code tells both the
+workers and the cache when it has changed.
+"""
 
 import functools
 import hashlib
@@ -20,9 +25,9 @@ class Pinned:
 
     name: str
     spec: Any
-    """What the loader takes, with any path made absolute; or the object itself."""
+    """This is what the loader takes, with any path made absolute, or else the object itself."""
     code: str | None
-    """A digest of its code; None where that cannot be told."""
+    """This is a digest of its code, or None where that cannot be told."""
 
     def target(self) -> Any:
         """The function, class or model."""
@@ -68,7 +73,7 @@ def pin(name: str, spec: Any) -> Pinned:
 
 
 def digest(parts: Iterable[Any]) -> str:
-    """Of bytes or contiguous arrays."""
+    """The parts are bytes or contiguous arrays."""
     return hashlib.sha256(b"".join(hashlib.sha256(part).digest() for part in parts)).hexdigest()
 
 
@@ -88,7 +93,7 @@ def _file_of(spec: str) -> Path | None:
 
 @functools.cache
 def _loaded(spec: str, code: str | None) -> Any:
-    """Once for each version of the code. A long-lived worker must not keep an old version of its helpers."""
+    """Loads each version of the code once. A worker must not keep an old version of the modules beside it."""
     if file := _file_of(spec):
         for module in _own_modules(file):
             sys.modules.pop(module.__name__, None)
@@ -114,7 +119,7 @@ def _beside(file: Path) -> Iterator[Path]:
 
 
 def _installed_code(spec: str, target: Any) -> str | None:
-    """Of the package that `module:name` names, or that an entry point leads to."""
+    """Gives a digest of the package that `module:name` names, or that an entry point leads to."""
     module = spec.rpartition(":")[0] or getattr(target, "__module__", "")
     file = getattr(sys.modules.get(module.partition(".")[0]), "__file__", None)
     if file is None:

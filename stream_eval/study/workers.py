@@ -18,7 +18,7 @@ from stream_eval.errors import InputError, import_extra
 
 T = TypeVar("T")
 OnProgress: TypeAlias = Callable[[str, int, int], None]
-"""Told the stage, how many of its jobs are done, and how many it has."""
+"""A function that is told the stage, how many of its jobs are done, and how many it has."""
 
 CONNECT_TIMEOUT_S = 10
 WORKERS_TIMEOUT_S = 120  # a cluster may still be starting them
@@ -57,7 +57,7 @@ def no_progress(stage: str, done: int, total: int) -> None:
 
 @contextmanager
 def progress_bar() -> Iterator[OnProgress]:
-    """On stderr, if that is a terminal."""
+    """Shows progress on stderr, if that is a terminal."""
     from rich.console import Console
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
 
@@ -77,7 +77,7 @@ class Workers:
     """Processes that stay alive from job to job, so that each pays for its imports once."""
 
     count: int = -1
-    """-1 for one on each core."""
+    """The number of processes, or -1 for one on each core."""
     scheduler: str | None = None
     """The address of a Dask cluster to use instead."""
     progress: OnProgress = no_progress
@@ -89,7 +89,7 @@ class Workers:
     def each(
         self, stage: str, work: Sequence["partial[T]"], *, isolate: bool = False
     ) -> Iterator[tuple[int, T | Failure]]:
-        """Outcomes as they finish, each with its place in `work`.
+        """Gives the outcomes as they finish, each with its place in `work`.
 
         A single worker is this process, unless `isolate` says that the work could end its process.
         """
@@ -153,7 +153,7 @@ def _dispatch(
 
 
 def _on_cluster(work: Sequence["partial[T]"], address: str) -> Iterator[tuple[int, T | Failure]]:
-    """Not through joblib, which keeps the jobs in this process if the cluster has one core so far."""
+    """This does not use joblib, which keeps the jobs in this process if the cluster has one core so far."""
     distributed = import_extra("distributed", "dask")
     with _connect(address) as client:
         try:

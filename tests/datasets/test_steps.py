@@ -2,9 +2,6 @@ import numpy as np
 import pytest
 
 from stream_eval import InputError, evaluate
-from stream_eval.datasets.dataset import ReadOptions
-from stream_eval.datasets.open import open_dataset
-from stream_eval.datasets.steps import read_steps, with_steps
 from tests.formats.reading import T0, lines, read, saved
 
 SPANS = [("sit", 5, 60), ("walk", 70, 130)]
@@ -80,14 +77,6 @@ def test_beside_true_labels_the_spans_of_the_device_are_its_predictions(tmp_path
     for name in ("watch", "chest"):
         saved(devices(tmp_path), FORMS["dated"], f"{name}-data/stages.csv")
     assert {"watch/labels", "chest/labels"} <= read(tmp_path, device="watch").streams.keys()
-
-
-@pytest.mark.parametrize(("clock", "shift_s"), [("watch", 0), ("chest", 2)])
-def test_a_file_of_steps_is_added_to_a_dataset_on_a_named_clock(tmp_path, clock, shift_s):
-    dataset = open_dataset(devices(tmp_path / "run", chest=22), ReadOptions(device="watch"))
-    steps = read_steps(saved(tmp_path, FORMS["relative"]), dataset, clock, ReadOptions())
-    result = evaluate(with_steps(dataset, steps, clock), offset_s=22 - shift_s)
-    assert steps_of(result) == [(label, start + shift_s, end + shift_s) for label, start, end in SPANS]
 
 
 def test_with_one_reference_the_other_devices_are_none(tmp_path):

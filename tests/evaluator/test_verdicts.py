@@ -110,11 +110,6 @@ def test_an_all_day_log_is_cut_to_the_other_side():
     assert pairing(*rates(T <= 100, T <= 200, all_day=True)).scores["hr"].no_pass
 
 
-def test_a_study_files_run_is_its_steps_from_first_to_last():
-    labels = operator("labels", [100, 200, 250, 300], ["sit", "", "run", ""])
-    assert pairing(*rates(), labels, steps_only=True).span == (100, 300)
-
-
 def test_the_user_may_choose_the_span():
     wholes = rates(reference_when=T < 200, error=30 * (T < 50))
     result = score(wholes, align="none", from_s=50.0, to_s=199.0)

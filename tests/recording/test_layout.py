@@ -30,7 +30,6 @@ MAPS = {
         "epoch_s: float | None = None",
         "hrv_window_s: float | None = None",
         "hrv_cleaning: bool = True",
-        "steps_only: bool = False",
     ],
     RunInfo: [
         "dataset: str = ''",

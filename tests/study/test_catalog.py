@@ -21,7 +21,8 @@ def test_each_dataset_is_found_once(tmp_path):
         "loose/sub-c_ses-3.ZIP",
         "__MACOSX/x.zip",
         "bench/rows-1.csv",
-        f"bench/{catalog.CACHE}/0.json",
+        "bench/summary-1.json",
+        f"bench.cache/{catalog.CACHE_TAG}",
         "results/pools.csv",
         f"results/{catalog.STUDY_FILE}",
         "report/result.json",
@@ -40,3 +41,25 @@ def test_each_dataset_is_found_once(tmp_path):
 def test_results_are_told_from_other_json(tmp_path):
     files = ("dataset_description.json", "stored.json", "report/result.json", "report/epochs.csv", "a.zip")
     assert names(tmp_path, files, results=True) == ["a.zip", "report/result.json", "stored.json"]
+
+
+def test_a_persons_folder_with_nothing_readable_is_a_run(tmp_path):
+    files = (
+        "P01/a.zip",
+        "P02/notes.docx",
+        "photos/a.png",
+        "named/ann/a.zip",
+        "named/bo/a.pdf",
+        "named/docs/a",
+    )
+    (tmp_path / "P03").mkdir()
+    assert names(tmp_path / "named", [f"../{name}" for name in files]) == ["ann/a.zip", "bo"]
+    (tmp_path / "named").rename(tmp_path / ".named")
+    assert names(tmp_path, ()) == ["P01/a.zip", "P02", "P03"]
+
+
+def test_a_record_is_read_with_the_files_that_its_header_names(tmp_path):
+    files = {"r.hea": "r/1 1 360\npart 10\n", "part.hea": "part 1 360\nx.dat 16\n", "x.dat": "", "r.atr": ""}
+    for name, text in (files | {"other.dat": ""}).items():
+        (tmp_path / name).write_text(text)
+    assert {file.name for file in catalog.files_read_with(tmp_path / "r.hea")} == files.keys()

@@ -173,9 +173,7 @@ def _run(done: Finished, clock: Hindsight, device: Interval, reference: Interval
     if done.interrupted:  # one side has been read further than the other
         limits = limits.until(min(device[1], reference[1]))
     recorded = [device, reference]
-    if done.settings.steps_only and steps:
-        recorded = []
-    elif done.device.all_day != done.reference.all_day:
+    if done.device.all_day != done.reference.all_day:
         recorded = [reference if done.device.all_day else device]
     return define_run(recorded, steps, limits, clock.segments)
 

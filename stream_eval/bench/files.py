@@ -1,23 +1,48 @@
-"""Every row as a dot beside its solver's mean, one panel for each evaluation or quantity."""
+"""The files of a benchmark: its rows, its summary and a plot."""
 
+import itertools
 from collections import defaultdict
 from pathlib import Path
 
+import msgspec
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from stream_eval.bench.report import Report, main_figure, rows_of
+from stream_eval.bench.report import Report, Row, main_figure
+from stream_eval.reports.tables import to_csv
 from stream_eval.reports.wording import FIGURES, SIMULATED, joined, title
 from stream_eval.text import printable
 
+NAMES = ("rows-{}.parquet", "rows-{}.csv", "summary-{}.json", "plot-{}.png")
 
-def plot(report: Report, path: Path) -> None:
+
+def write(report: Report, folder: Path) -> list[str]:
+    """Each run's files get the next free number, so none is overwritten."""
+    sets = ([folder / name.format(number) for name in NAMES] for number in itertools.count(1))
+    parquet, csv, summary, picture = files = next(each for each in sets if not any(map(Path.exists, each)))
+    report.to_polars().write_parquet(parquet)
+    csv.write_bytes(to_csv(report.rows[0], map(dict.values, report.rows)))
+    about = {"summary": report.summary, "settings": report.settings, "notices": report.notices}
+    summary.write_bytes(msgspec.json.format(msgspec.json.encode(about)))
+    _plot(report, picture)
+    return list(map(str, files))
+
+
+def _rows_in(item: Row, report: Report) -> list[Row]:
+    """Gives the rows that an item of the summary is the mean of."""
+    shared = [name for name in ("solver", "evaluation", "quantity", "scored") if name in item]
+    counted = [row for row in report.rows if not row["error"] and not row.get("not_pooled")]
+    return [row for row in counted if all(row.get(name) == item[name] for name in shared)]
+
+
+def _plot(report: Report, path: Path) -> None:
+    """Every row is a dot beside its solver's mean, in a panel for each evaluation or quantity."""
     panels = defaultdict(list)
     for item in report.summary:
         if name := main_figure(item):
-            heading = joined(item["evaluation"], title(item.get("quantity") or ""), item.get("convention"))
-            panels[heading, name].append((item, rows_of(item, report.rows)))
+            heading = joined(item["evaluation"], title(item.get("quantity") or ""))
+            panels[heading, name].append((item, _rows_in(item, report)))
     heights = [len(solvers) + 2 for solvers in panels.values()] or [1]
     figure = Figure(figsize=(7, 0.45 * sum(heights) + 0.5), layout="constrained")
     if report.settings["simulated"]:
