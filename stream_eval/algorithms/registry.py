@@ -7,6 +7,7 @@ from functools import partial
 from stream_eval.algorithms import colours, envelopes, rhythm
 from stream_eval.algorithms.beats import ECG, PPG
 from stream_eval.algorithms.eda import SkinResponses
+from stream_eval.algorithms.filled import FilledBeats
 from stream_eval.algorithms.hrv import CleanIntervals
 from stream_eval.algorithms.pulse_rate import PulseRate
 from stream_eval.algorithms.reported_responses import ReportedResponses
@@ -42,6 +43,7 @@ BEATS_FROM = {
     ),
     **{listed: StageSpec(rhythm.ListedBeats, (listed,), ("beats",)) for listed in ("beats", "ibi", "hr")},
 }
+FILLED_BEATS = StageSpec(FilledBeats, ("beats",), ("beats",), optional=("listed",))
 BEAT_RATE = StageSpec(rhythm.BeatRate, ("beats",), ("hr",))
 JUDGED_RATE = StageSpec(rhythm.JudgedRate, ("beats",), ("hr",))
 JUDGED_ECG_RATE = StageSpec(partial(rhythm.JudgedRate, from_ecg=True), ("beats",), ("hr",))

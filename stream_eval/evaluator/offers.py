@@ -94,7 +94,9 @@ class Offer:
         for signal in order:
             source = self.stream(signal)
             if source and (signal != "hr" or source.stream.per_beat):
-                return derive(registry.BEATS_FROM[signal], "beats", **{signal: source})
+                beats = derive(registry.BEATS_FROM[signal], "beats", **{signal: source})
+                listed = self.beats(("ibi",)) if signal == "ecg" and self._is_reference else None
+                return derive(registry.FILLED_BEATS, "beats", beats=beats, listed=listed) if listed else beats
         return None
 
     def find(self, signal: str) -> Node | None:

@@ -47,6 +47,9 @@ class LivePairing:
             single = (series(node) if node else None for node in (nodes.beats, nodes.pulse, nodes.skin))
             return Side(tuple(map(series, nodes.motion)), *single)
 
+        if self.plan.reference_witnesses.beats not in (None, plan.reference_witnesses.beats):
+            # A lock on a strap's intervals does not hold for the ECG that comes later, on other times.
+            self.aligner, self._clock, self._ever_aligned = Aligner(self._settings.max_lag_s), None, False
         self.plan = plan
         self.evidence = Evidence(side(plan.device_witnesses), side(plan.reference_witnesses))
         self.live.replan([bound(each, series) for each in plan.comparisons])
