@@ -11,7 +11,7 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_eval.algorithms.grid import NO_SAMPLES, joined
+from stream_eval.algorithms.grid import NO_SAMPLES, joined, since
 from stream_eval.events import Floats
 from stream_eval.streams.series import Samples, nearest
 
@@ -55,8 +55,7 @@ class MixedColours:
         weights = _weights(t, light, blocks[0], blocks[-1])[blocks - blocks[0]]
         changes = sum((np.diff(light[-len(blocks) - 1 :], axis=0) * weights).T)
         mixed = np.cumsum(np.concatenate([[self._level], np.nan_to_num(changes)]))[1:]
-        kept = max(0, int(t.searchsorted((blocks[-1] - MEMORY) * _BLOCK_S)) - 2)
-        self._recent, self._level = Samples(t[kept:], light[kept:]), mixed[-1]
+        self._recent, self._level = since(Samples(t, light), (blocks[-1] - MEMORY) * _BLOCK_S, 2), mixed[-1]
         return {"ppg": Samples(new.t, mixed)}
 
     def flush(self) -> Mapping[str, Samples]:
@@ -75,13 +74,16 @@ class MixedColours:
                 rows = nearest(t, at)
                 rows -= t[rows] > at + SAME_SAMPLE_S
                 column[:] = np.where(rows >= 0, v[rows], 0)
-            kept = ready if name == "ppg" else max(0, int(t.searchsorted(self.frontier)) - 1)
-            self._unmixed[name] = Samples(t[kept:], v[kept:])
+            # The first colour's samples are used once, but another's last one may yet be the nearest.
+            self._unmixed[name] = since(known[name], math.nextafter(self.frontier, math.inf), name != "ppg")
         return Samples(at, light)
 
 
 def _weights(t: Floats, light: Floats, first: int, last: int) -> Floats:
-    """Shape (blocks, colours), from block `first` to `last`. Each row sums to 1, or to 0 in flicker."""
+    """Shape (blocks, colours), from block `first` to `last`.
+
+    They make the pulse as high as it is in its strongest colour, or they are 0 if only flicker shows.
+    """
     at = np.arange((first - MEMORY) * BLOCK - 1, last * BLOCK) / RATE_HZ
     slopes = np.nan_to_num(np.diff([np.interp(at, t, colour) for colour in light.T]))
     spectra = np.fft.rfft(slopes.reshape(len(slopes), -1, BLOCK) * _TAPER)[..., _BINS].transpose(1, 2, 0)
@@ -94,9 +96,11 @@ def _weights(t: Floats, light: Floats, first: int, last: int) -> Floats:
     rows, contrast = np.arange(len(power)), power / noise[:, None]
     peak = contrast.sum(axis=2).argmax(axis=1)
     cross, best = cross[rows, peak], contrast[rows, peak].argmax(axis=1)
-    weights = np.maximum(cross[rows, best], 0) / noise
-    weights[:, 0] += _TINY  # with nothing to go by, the first colour stands alone
-    return np.where(_is_flicker(cross)[:, None], 0.0, weights / weights.sum(axis=1, keepdims=True))
+    pulse = np.maximum(cross[rows, best], 0)  # this is in proportion to the pulse's height in each colour
+    pulse[:, 0] += _TINY  # with nothing to go by, the first colour stands alone
+    weights = pulse / noise
+    weights *= (pulse.max(axis=1) / (weights * pulse).sum(axis=1))[:, None]
+    return np.where(_is_flicker(cross)[:, None], 0.0, weights)
 
 
 def _is_flicker(cross: Floats) -> NDArray[np.bool_]:

@@ -15,13 +15,21 @@ from stream_eval.events import Floats
 from stream_eval.streams.series import Samples
 
 MAX_GAP_S = 0.5  # a shorter hole is bridged by a straight line; a longer one ends the segment
+ROUNDING = 1e-9  # of a signal's level: filtering a flat line leaves nothing greater
 NO_SAMPLES = Samples(np.empty(0), np.empty(0))
 
 
 def joined(parts: Sequence[Samples]) -> Samples:
+    parts = [part for part in parts if len(part.t)]
     if len(parts) < 2:
         return parts[0] if parts else NO_SAMPLES
     return Samples(np.concatenate([part.t for part in parts]), np.concatenate([part.v for part in parts]))
+
+
+def since(samples: Samples, start: float, before: int = 0) -> Samples:
+    """The samples from `start` on, with `before` earlier ones."""
+    first = max(0, int(samples.t.searchsorted(start)) - before)
+    return Samples(samples.t[first:], samples.v[first:])
 
 
 @dataclass(frozen=True, slots=True)

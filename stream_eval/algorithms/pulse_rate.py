@@ -1,39 +1,34 @@
-"""Heart rate from a PPG: beat by beat while its pulses are clean, and otherwise from its spectrum."""
+"""Heart rate from a PPG: beat by beat while its pulses are clean, and otherwise from its spectrum.
+
+Steps make clean pulses too. So while the accelerometer shows a rhythm, the spectrum decides. Without an
+accelerometer, there is no value after signs of a second rhythm.
+"""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_eval.algorithms.grid import NO_SAMPLES, AveragingGrid, Piece, joined
-from stream_eval.algorithms.pulse_spectrum import (
-    PEAK_BPM,
-    RATE_HZ,
-    REACH,
-    RateTracker,
-    is_rhythmic,
-    pulse_spectra,
-)
+from stream_eval.algorithms import humps
+from stream_eval.algorithms.grid import NO_SAMPLES, ROUNDING, AveragingGrid, Piece, joined, since
+from stream_eval.algorithms.pulse_spectrum import RATE_HZ, REACH, evidence, is_rhythmic, motion_spectra
+from stream_eval.algorithms.rate_tracker import Doubt, RateTracker, has_rival
+from stream_eval.algorithms.rhythm import CLEAR
 from stream_eval.events import Floats
 from stream_eval.signals import BEAT_INTERVAL_S
 from stream_eval.streams.series import Samples
 
-# Beats are judged by whether each pulse looks like the one before, not by rhythm: a heart may be irregular.
-PULSE_S = (-0.24, 0.32)  # the stretch around a beat that is compared
-ALIKE = 0.8  # 1 for equal pulses, and lower for a change of shape or of height
 JUDGED_REACH_S = 3.5  # the beats this near a second decide on it
-MIN_JUDGED_S = 4.0  # where there are fewer beats than fill this time, the rest counts as unlike
-CLEAN_SHARE = 0.8  # of the time between alike pulses: with this much, the spectrum is not needed
+MIN_JUDGED_S = 4.0  # where there are fewer beats than fill this time, the rest counts as unclear
+CLEAN_SHARE = 0.8  # of the time in intervals that end in a clear beat: with this much, no spectrum is needed
 FAIR_SHARE = 0.5  # with this much, the beats are used unless they stray too far from the spectrum's rate
-FAIR_RATIO = (0.6, 1.7)  # premature beats and their pauses stay inside; missed and false beats do not
-IN_MOTION_RATIO = (0.92, 1.08)  # steps make alike pulses too, so then even clean beats must agree closely
+NEAR_RATIO = (0.6, 1.7)  # premature beats and their pauses stay inside; missed and false beats do not
+IN_STEP_BPM = 12  # clean beats this near the track bear it out
 FORGET_S = 10  # after a longer gap the rate may be anything
 
 _PAD = REACH + 1  # the slope takes one more sample
-_PULSE = np.arange(round(PULSE_S[0] * RATE_HZ), round(PULSE_S[1] * RATE_HZ) + 1)
-_BATCH = 128  # windows at a time, which keeps them in the processor's cache
-_ROUNDING = 1e-9  # of the signal's level: a flat line has no greater slope
+_BATCH = 64  # windows at a time, which keeps them in the processor's cache
 
 
 class PulseRate:
@@ -47,24 +42,20 @@ class PulseRate:
 
     def __init__(self) -> None:
         self._grid = AveragingGrid(RATE_HZ, _PAD)
-        self._beats: Floats = np.empty(0)
-        self._motion = NO_SAMPLES
-        self._tracker = RateTracker()
-        self._clean_bpm: float | None = None  # the rate of the last second, if the tracker was not needed
-        self._last_second = -math.inf
+        self._beats = self._motion = NO_SAMPLES
+        self._tracker: RateTracker | None = None  # there is none while clean beats give the rate
+        self._last_second, self._last_bpm, self._doubt = -math.inf, math.nan, Doubt()
 
     @property
     def frontier(self) -> float:
         return self._grid.frontier
 
     def push(self, inputs: Mapping[str, Samples], until: float) -> Mapping[str, Samples]:
-        self._beats = np.concatenate([self._beats, inputs.get("beats", NO_SAMPLES).t])
-        self._motion = joined([part for part in (self._motion, inputs.get("motion")) if part and len(part.t)])
+        self._beats = joined([self._beats, inputs.get("beats", NO_SAMPLES)])
+        self._motion = joined([self._motion, inputs.get("motion", NO_SAMPLES)])
         rates = [self._rates(piece) for piece in self._grid.push(*inputs.get("ppg", NO_SAMPLES), until)]
         needed_from = self.frontier - _PAD / RATE_HZ
-        self._beats = self._beats[self._beats.searchsorted(needed_from) :]
-        kept = self._motion.t.searchsorted(needed_from)
-        self._motion = Samples(self._motion.t[kept:], self._motion.v[kept:])
+        self._beats, self._motion = since(self._beats, needed_from), since(self._motion, needed_from)
         return {"hr": joined(rates)}
 
     def flush(self) -> Mapping[str, Samples]:
@@ -77,45 +68,48 @@ class PulseRate:
             return NO_SAMPLES
         slope = np.zeros(len(light))
         slope[1:-1] = light[2:] - light[:-2]
-        slope[np.abs(slope) < _ROUNDING * np.abs(light)] = 0
-        motion = self._motion_beside(piece)
-        seconds = (start + centres) / RATE_HZ
-        beats = _Beats(self._beats, piece, slope, seconds)
+        slope[np.abs(slope) < ROUNDING * np.abs(light)] = 0
+        motion, seconds = self._motion_beside(piece), (start + centres) / RATE_HZ
+        beats = _Beats(self._beats, piece, seconds)
         if seconds[0] - self._last_second > FORGET_S:
-            self._tracker, self._clean_bpm = RateTracker(), None
+            self._tracker, self._last_bpm, self._doubt = None, math.nan, Doubt()
         self._last_second = float(seconds[-1])
 
-        bpm, by_beats = beats.mean_bpm.copy(), np.ones(len(centres), dtype=bool)
+        decided: list[tuple[float, bool]] = []
         for first in range(0, len(centres), _BATCH):
-            batch = np.arange(first, min(first + _BATCH, len(centres)))
-            rhythmic = is_rhythmic(motion, centres[batch])
-            clean = (beats.alike_share[batch] >= CLEAN_SHARE) & ~rhythmic
-            if not clean.all():
-                spectra = pulse_spectra(slope, motion, centres[batch[~clean]])
-                for k, power in zip(batch[~clean].tolist(), spectra, strict=True):
-                    if k > first and clean[k - first - 1]:
-                        self._clean_bpm = float(beats.mean_bpm[k - 1])
-                    bpm[k], by_beats[k] = self._track(power, beats, k, bool(rhythmic[k - first]))
-            if clean[-1]:
-                self._clean_bpm = float(beats.mean_bpm[batch[-1]])
-        return beats.rates(bpm, by_beats)
+            batch = centres[first : first + _BATCH]
+            near = slice(batch[0] - REACH, batch[-1] + REACH + 1)
+            decided += self._decide(slope[near], motion[:, near], batch - near.start, beats, first)
+        bpm, by_beats = zip(*decided, strict=True)
+        return beats.rates(np.array(bpm), np.array(by_beats))
 
-    def _track(self, power: Floats, beats: "_Beats", k: int, rhythmic: bool) -> tuple[float, bool]:
-        """The spectrum's rate at second `k`, and whether the beats there bear it out."""
-        if self._clean_bpm is not None:
-            self._tracker, self._clean_bpm = RateTracker(self._clean_bpm), None
-        tracker, share, mean_bpm = self._tracker, beats.alike_share[k], float(beats.mean_bpm[k])
-        if not rhythmic:
-            bpm = tracker.update(power, beats.intervals_around(k), None)
-            by_beats = share >= FAIR_SHARE and beats.are_within(k, bpm, FAIR_RATIO)
-        elif share < CLEAN_SHARE:
-            bpm, by_beats = tracker.update(power, np.empty(0), None), False
-        else:
-            bpm = tracker.update(power, np.empty(0), mean_bpm)
-            # With motion in step with the heart, the spectrum has no pulse left to do better with.
-            in_step = not tracker.shows_pulse and abs(mean_bpm - bpm) < PEAK_BPM
-            by_beats = in_step or beats.are_within(k, bpm, IN_MOTION_RATIO)
-        return bpm if by_beats or tracker.shows_pulse else math.nan, bool(by_beats)
+    def _decide(
+        self, slope: Floats, motion: Floats, centres: NDArray[np.intp], beats: "_Beats", first: int
+    ) -> Iterator[tuple[float, bool]]:
+        """For each second from the piece's `first` on: its rate, and whether the beats give it."""
+        moves = motion_spectra(motion, centres)
+        rhythmic, felt = is_rhythmic(moves).tolist(), (moves[:, 0] > 0).tolist()
+        spectra = None  # these cost the most, so they are made only once a second needs them
+        for row, k in enumerate(range(first, first + len(centres))):
+            share, rival = beats.clear_share[k], False
+            # Every other beat alone makes clean pulses too, so the beats must carry on from the last rate.
+            if not rhythmic[row] and share >= CLEAN_SHARE and beats.are_near(k, self._last_bpm):
+                bpm, trusted, by_beats, self._tracker = beats.mean_bpm[k], True, True, None
+            else:
+                spectra = spectra or evidence(slope, motion, centres, moves)
+                self._tracker = self._tracker or RateTracker(self._last_bpm)
+                bpm, trusted = self._tracker.update(spectra.fit[row], spectra.power[row], rhythmic[row])
+                # Motion in time with the heart takes the pulse out of the spectrum, but leaves clean beats.
+                if not trusted and share >= CLEAN_SHARE and abs(beats.mean_bpm[k] - bpm) < IN_STEP_BPM:
+                    bpm, trusted = beats.mean_bpm[k], True
+                by_beats = not rhythmic[row] and share >= FAIR_SHARE and beats.are_near(k, bpm)
+                rival = not felt[row] and share < FAIR_SHARE and has_rival(spectra.power[row], bpm)
+            self._last_bpm = bpm
+            if felt[row]:
+                self._doubt.seconds = 0
+            elif self._doubt.is_too_great(bpm if trusted else None, rival):
+                trusted = False
+            yield bpm if trusted else math.nan, trusted and by_beats
 
     def _motion_beside(self, piece: Piece) -> Floats:
         """Shape (axes, n), column for column with the piece, and zero where either has no data."""
@@ -136,34 +130,30 @@ class _Beats:
     Only the beats near a second count for it, so it does not matter how far the piece reaches beyond them.
     """
 
-    def __init__(self, t: Floats, piece: Piece, slope: Floats, seconds: Floats) -> None:
-        columns = t * RATE_HZ - (piece.first - _PAD)
-        first = max(piece.measured.start, -_PULSE[0])
-        last = min(piece.measured.stop, len(slope) - _PULSE[-1] - 1)
-        rows = slice(*columns.searchsorted([first, last]))
-        t, columns = t[rows], columns[rows]
+    def __init__(self, beats: Samples, piece: Piece, seconds: Floats) -> None:
+        measured = (np.array([piece.measured.start, piece.measured.stop]) + piece.first - _PAD) / RATE_HZ
+        rows = slice(*beats.t.searchsorted(measured))
+        t, trust = beats.t[rows], beats.v[rows, CLEAR] if len(beats.t) else beats.t
         self._seconds, self._ends, self._intervals_s = seconds, t[1:], t[1:] - t[:-1]
         self._from = t[:-1].searchsorted(seconds - JUDGED_REACH_S)
         self._to = np.maximum(self._from, self._ends.searchsorted(seconds + JUDGED_REACH_S))
 
-        alike = _are_alike(slope, columns) & (self._intervals_s <= BEAT_INTERVAL_S[1])
+        clear = (trust[1:] == humps.CLEAR) & (self._intervals_s <= BEAT_INTERVAL_S[1])
         # Sums of whole microseconds are exact, wherever they start.
         micros = np.rint(self._intervals_s * 1e6).astype(np.int64)
         sums = np.zeros((3, len(micros) + 1), dtype=np.int64)
-        np.cumsum([micros, micros * alike, alike], axis=1, out=sums[:, 1:])
-        all_us, alike_us, alike_count = sums[:, self._to] - sums[:, self._from]
-        self.alike_share: Floats = alike_us / np.maximum(all_us, MIN_JUDGED_S * 1e6)
-        self.mean_bpm: Floats = 60e6 * alike_count / np.maximum(alike_us, 1)
+        np.cumsum([micros, micros * clear, clear], axis=1, out=sums[:, 1:])
+        all_us, clear_us, clear_count = sums[:, self._to] - sums[:, self._from]
+        self.clear_share: list[float] = (clear_us / np.maximum(all_us, MIN_JUDGED_S * 1e6)).tolist()
+        self.mean_bpm: list[float] = (60e6 * clear_count / np.maximum(clear_us, 1)).tolist()
 
-    def intervals_around(self, k: int) -> Floats:
-        return self._intervals_s[self._from[k] : self._to[k]]
+        held, following = (self._ends.searchsorted(seconds + later_s, "right") for later_s in (0, 1))
+        standing = np.maximum(held - 1, self._from).tolist(), np.minimum(following + 1, self._to).tolist()
+        self._standing, self._bpm = list(map(slice, *standing)), (60 / self._intervals_s).tolist()
 
-    def are_within(self, k: int, bpm: float, ratio: tuple[float, float]) -> bool:
+    def are_near(self, k: int, bpm: float) -> bool:
         """Whether the intervals that would stand in second `k`, and the next, have rates near `bpm`."""
-        rows = slice(self._from[k], self._to[k])
-        held, following = self._ends[rows].searchsorted([self._seconds[k], self._seconds[k] + 1], "right")
-        intervals_s = self._intervals_s[rows][max(0, held - 1) : following + 1].tolist()
-        return all(ratio[0] <= 60 / interval_s / bpm <= ratio[1] for interval_s in intervals_s)
+        return all(NEAR_RATIO[0] <= each / bpm <= NEAR_RATIO[1] for each in self._bpm[self._standing[k]])
 
     def rates(self, bpm: Floats, by_beats: NDArray[np.bool_]) -> Samples:
         """`bpm` at each second. Where `by_beats`, the last interval's rate instead, then each new one's."""
@@ -178,13 +168,3 @@ class _Beats:
         t = np.concatenate([seconds, ends[rows]])
         order = t.argsort()
         return Samples(t[order], np.concatenate([bpm, beat_bpm[rows]])[order])
-
-
-def _are_alike(slope: Floats, columns: Floats) -> NDArray[np.bool_]:
-    """For each beat but the first, whether its pulse looks like the one before. Beats lie between columns."""
-    whole = columns.astype(np.intp)
-    at, part = whole[:, None] + _PULSE, (columns - whole)[:, None]
-    smooth = np.convolve(slope, [1, 1, 1], "same")
-    pulses = smooth[at] * (1 - part) + smooth[at + 1] * part
-    energy = (pulses * pulses).sum(axis=1)
-    return np.asarray(2 * (pulses[1:] * pulses[:-1]).sum(axis=1) > ALIKE * (energy[1:] + energy[:-1]))

@@ -11,6 +11,9 @@ from stream_eval.sources.simulated.waves import bump, one_pole, place, ramp, sam
 
 PPG_HZ, MOTION_HZ, EDA_HZ = 24.94, 24.85, 15.002  # true rates: each sensor has its own oscillator
 PERFUSION = 0.007  # the infrared pulse's share of the light
+COLOUR_PHASE = (
+    1.8  # in radians: the colours are sampled in turn, so interference reaches each this much later
+)
 SPO2_AT_ZERO, SPO2_PER_RATIO = 110.0, 25.0  # the textbook line from the ratio of ratios to SpO2
 PREMATURE_PULSE, PULSE_AFTER_PAUSE = 0.35, 1.25  # the heart has had less time to fill, and then more
 RUNNING_SHORTENS = 0.5  # a pulse, as it does the interval
@@ -38,12 +41,18 @@ def ppg(scenario: Scenario, person: Person, rng: np.random.Generator) -> Series:
     volume += 0.4 * person.jolts(t) / person.gait(t)  # even a sensor that sits well feels a little
     volume += scenario.ppg_motion * ARTEFACT * _artefact(t, person, rng.spawn(1)[0])
     ratio = (SPO2_AT_ZERO - person.at(t, person.spo2)) / SPO2_PER_RATIO
+    line_hz, line_counts = scenario.interference or (0.0, 0.0)
 
-    def counts(level: float, gain: float | Floats, noise: float) -> tuple[Floats, Floats]:
-        light: Floats = level * (1 - PERFUSION * gain * volume)
+    def counts(level: float, gain: float | Floats, noise: float, turn: int) -> tuple[Floats, Floats]:
+        light: Floats = level * (1 - PERFUSION * scenario.pulse_strength * gain * volume)
+        light += line_counts * np.sin(2 * np.pi * line_hz * t + turn * COLOUR_PHASE)
         return t, (light + rng.normal(0, noise * scenario.noise, len(t))).round()
 
-    return {"PI": counts(150_000, 1.0, 8), "PR": counts(125_000, ratio, 8), "PG": counts(8_000, 2.5, 3)}
+    return {
+        "PI": counts(150_000, 1, 8, 0),
+        "PR": counts(125_000, ratio, 8, -1),
+        "PG": counts(8_000, 2.5, 3, 1),
+    }
 
 
 def _artefact(t: Floats, person: Person, rng: np.random.Generator) -> Floats:

@@ -41,6 +41,8 @@ class Scenario:
     """Cadence, in steps a minute."""
     ppg_motion: float = 0.0
     """How much walking and running disturb the PPG. 1 is a typical wrist, and 3 a bad one."""
+    pulse_strength: float = 1.0
+    """1 is a warm fingertip, 0.02 is as faint as real EmotiBits often record, and 0 is no pulse."""
     premature: float = 0.0
     """The share of beats that are ventricular: early, wide, with a weak pulse and a pause after."""
     premature_height: float = 1.2
@@ -59,6 +61,8 @@ class Scenario:
     motion: bool = True
     pulse: bool = True
     """Raw PPG."""
+    interference: tuple[float, float] | None = None
+    """A steady line in every colour of the PPG, in Hz and counts. Real ones have some 10 counts."""
     beats: bool = True
     """HR and BI, as its firmware computes them."""
     other_sensors: bool = True
@@ -116,6 +120,7 @@ class Scenario:
             "walking_spm": (40, 240),
             "running_spm": (40, 240),
             "ppg_motion": (0, 20),
+            "pulse_strength": (0, 10),
             "premature": (0, 0.5),
             "premature_height": (-5, 5),
             "responses_per_min": (0, 60),
