@@ -240,7 +240,7 @@ def test_real_taps_and_real_wearables(data):
 def test_the_pulse_locks_where_running_has_spoilt_the_beats(seed):
     knobs = {"walking": (0, 40), "running": (40, 240), "ppg_motion": 1.5, "beats": False, "posture_s": None}
     result, found, truth = aligned(seed=seed, duration_s=240, **HEART_ONLY | knobs)
-    assert found.basis == "pulse" and not found.clock_steps and result.pairings[0].scores["hr"].coverage > 0.9
+    assert found.basis == "pulse" and not found.clock_steps and result.pairings[0].scores["hr"].mae < 10
     assert found.offset_s == pytest.approx(3.2 - truth.pulse_delay_s, abs=0.1) and worst(found, truth) < 0.12
 
 
