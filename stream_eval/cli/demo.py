@@ -115,8 +115,7 @@ async def _live(
     from stream_eval.recording.recorder import Recorder
     from stream_eval.sinks.base import Status
     from stream_eval.sinks.dashboard import display
-    from stream_eval.sources.address import open_source
-    from stream_eval.sources.link_log import keep_logs
+    from stream_eval.sources.address import keep_logs, open_source
 
     settings = Settings(next(iter(addresses)))
     sources = [open_source(address, name) for name, address in addresses.items()]

@@ -158,8 +158,7 @@ def _engine(setup: "Setup", procedure: "Procedure | None", allow_network: bool, 
     from stream_eval.sinks.base import Sink, Status
     from stream_eval.sinks.dashboard import display, is_attended
     from stream_eval.sinks.procedure import Guide
-    from stream_eval.sources.address import open_sources
-    from stream_eval.sources.link_log import keep_logs
+    from stream_eval.sources.address import keep_logs, open_sources
 
     if setup.duration is not None and not setup.duration > 0:
         raise InputError("--duration is a positive number of seconds.")

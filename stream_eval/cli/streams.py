@@ -10,7 +10,7 @@ from stream_eval.text import printable
 if TYPE_CHECKING:
     from stream_eval.sources.lsl.survey import Found
 
-MAX_RATE_ERROR = 0.2  # a few seconds measure a rate far better than this
+MAX_RATE_ERROR = 0.2  # A few seconds measure a rate far better than this.
 
 
 def command(
@@ -37,15 +37,8 @@ def command(
     advice, commands = advise(found, devices, searched=bool(search))
     streams = _rows(found)
     if json:
-        print_json(
-            {
-                "streams": streams,
-                "devices": devices,
-                "problems": problems,
-                "advice": advice,
-                "commands": commands,
-            }
-        )
+        seen = {"streams": streams, "devices": devices, "problems": problems}
+        print_json(seen | {"advice": advice, "commands": commands})
         return
     if streams:
         _print_table(streams)

@@ -12,10 +12,10 @@ from stream_eval.datasets.setup import default_name
 from stream_eval.errors import InputError
 
 PASSWORD_VARIABLE = "STREAM_EVAL_MQTT_PASSWORD"
-MAX_ADDRESS_CHARS = 4096  # far beyond any field mapping
+MAX_ADDRESS_CHARS = 4096  # This is far beyond any field mapping.
 LAST_PORT = 65_535
-UDP_PORT = 12346  # the Oscilloscope's default
-# Greedy, because people paste passwords with unescaped `@`, `/` and `&` in them.
+UDP_PORT = 12346  # This is the Oscilloscope's default.
+# The patterns are greedy, because people paste passwords with unescaped `@`, `/` and `&` in them.
 _USER_PASSWORD = re.compile(r"^((?:[^:]*://)?+[^:]*:).*@", re.DOTALL)
 _QUERY_PASSWORD = re.compile(r"([?&](?:pass\w*|pwd|pw|secret|token)=).*", re.DOTALL | re.IGNORECASE)
 _BARE_WORD = re.compile(r"[\w=:/.-]+", re.ASCII)
@@ -27,14 +27,14 @@ class Address:
     text: str
     scheme: str
     location: str
-    """All between `://` and `?`, still percent-encoded."""
+    """It is all between `://` and `?`, still percent-encoded."""
     query: Mapping[str, str]
 
     def error(self, cause: str) -> InputError:
         return InputError(f"{self.text}: {cause}")
 
     def endpoint(self, default_port: int) -> tuple[str, int]:
-        """Host and port. With no host it is this machine."""
+        """Gives the host and the port. With no host it is this machine."""
         try:
             parts = urlsplit("//" + self.location.partition("/")[0])
             host, port = parts.hostname or "127.0.0.1", parts.port
@@ -100,7 +100,7 @@ def parse(address: str, schemes: Collection[str]) -> Address:
     scheme, separator, rest = text.partition("://")
     if not separator or scheme.lower() not in schemes:
         raise InputError(f"'{text}' is no address. Start it with {', '.join(f'{s}://' for s in schemes)}")
-    # Not urlsplit and parse_qs: `#` and `+` are MQTT wildcards, and LSL names hold anything.
+    # urlsplit and parse_qs will not do: `#` and `+` are MQTT wildcards, and LSL names hold anything.
     location, _, options = rest.partition("?")
     query: dict[str, str] = {}
     for option in filter(None, options.split("&")):

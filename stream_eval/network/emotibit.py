@@ -4,8 +4,8 @@ import itertools
 import time
 from dataclasses import dataclass
 
-PORT = 3131  # on which every EmotiBit listens for hosts
-NOBODY = "-1"  # the data port of a device that no host holds
+PORT = 3131  # Every EmotiBit listens for hosts here.
+NOBODY = "-1"  # A device that no host holds gives this as its data port.
 HEADER_FIELDS = 6
 NUMBERS = 1 << 16
 
@@ -41,12 +41,5 @@ class PacketWriter:
 
     def line(self, tag: str, *payload: object, ago_s: float = 0.0, count: int | None = None) -> bytes:
         millis = round(1000 * (time.monotonic() - ago_s - self._started))
-        header = (
-            millis,
-            next(self._numbers) % NUMBERS,
-            len(payload) if count is None else count,
-            tag,
-            1,
-            100,
-        )
-        return ",".join(map(str, (*header, *payload))).encode() + b"\n"
+        number, count = next(self._numbers) % NUMBERS, len(payload) if count is None else count
+        return ",".join(map(str, (millis, number, count, tag, 1, 100, *payload))).encode() + b"\n"

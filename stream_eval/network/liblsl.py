@@ -17,11 +17,11 @@ from stream_eval.errors import InputError
 LOOPBACK_CONFIG = Path(__file__).with_name("loopback.cfg")
 # Private sessions spread over these blocks of ports: above LSL's own, below the system's ephemeral ones.
 PRIVATE_PORTS = range(17000, 32000, 128)
-CLOCK_READINGS = 5  # one of so many is not interrupted by the scheduler
+CLOCK_READINGS = 5  # One of so many is not interrupted by the scheduler.
 
 
 def load() -> Any:
-    """The pylsl module. Whatever configuration the lab has is left for liblsl to find."""
+    """Gives pylsl. Whatever configuration the lab has is left for liblsl to find."""
     config = os.environ.get("LSLAPICFG")
     if config and not Path(config).is_file():
         raise InputError(
@@ -39,7 +39,7 @@ def load() -> Any:
 
 
 def require_consent(allow_network: bool) -> None:
-    """Before any outlet is opened."""
+    """It must be called before any outlet is opened."""
     if not allow_network:
         raise InputError(
             "Anyone on the local network can read an LSL outlet, whatever its configuration. "
@@ -53,7 +53,7 @@ def use_loopback(private: bool = False) -> None:
     With `private`, the streams of other programs and of parallel runs are out of sight too.
     """
     text = LOOPBACK_CONFIG.read_text(encoding="utf-8")
-    if "pylsl" in sys.modules:  # liblsl reads its configuration once
+    if "pylsl" in sys.modules:  # liblsl reads its configuration once.
         current = os.environ.get("LSLAPICFG")
         if current and Path(current).read_text(encoding="utf-8").startswith(text):
             return
@@ -72,7 +72,7 @@ def use_loopback(private: bool = False) -> None:
 
 @functools.cache
 def unix_minus_lsl_s() -> float:
-    """One constant for the process, so that a step of the system clock cannot bend a recording."""
+    """It is one constant for the process, so that a jump of the system clock bends no recording."""
     clock = load().local_clock
     readings = [(clock(), time.time(), clock()) for _ in range(CLOCK_READINGS)]
     before, unix, after = min(readings, key=lambda each: each[2] - each[0])

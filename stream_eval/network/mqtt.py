@@ -9,8 +9,7 @@ import re
 import socket
 import ssl
 import uuid
-from collections.abc import AsyncIterator, Callable
-from dataclasses import dataclass
+from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any
 
 import aiomqtt
@@ -19,7 +18,7 @@ from stream_eval.errors import import_extra
 from stream_eval.network.address import PASSWORD_VARIABLE, Address
 
 OPTIONS = ("ca", "cert", "key", "websocket")
-KEEPALIVE_S = 5  # a dead link shows within twice this; the default takes minutes
+KEEPALIVE_S = 5  # A dead link shows within twice this, where the default takes minutes.
 TIMEOUT_S = 5.0
 SUBSCRIBERS_EVERY_S = 0.1
 
@@ -45,14 +44,11 @@ class Broker:
             raise address.error("certificates are used only with TLS. Start the address with mqtts://")
         self._tls = _tls_context(address) if secure else None
 
-    def __str__(self) -> str:
-        return "the MQTT broker"  # its host must stay out of recordings
-
     @contextlib.asynccontextmanager
     async def client(
         self, receive: Callable[[aiomqtt.Message], None] = lambda _: None
     ) -> AsyncIterator[aiomqtt.Client]:
-        """A new client for each connection: one that lost its link still believes itself connected."""
+        """Each connection needs a new client: one that lost its link still believes itself connected."""
 
         class Direct(asyncio.Queue[aiomqtt.Message]):
             """Hands messages over as they arrive; aiomqtt's iterator would start a task for each."""
@@ -69,7 +65,7 @@ class Broker:
             self.port,
             username=self._address.user or None,
             password=os.environ.get(PASSWORD_VARIABLE),
-            identifier=f"streameval{uuid.uuid4().hex[:12]}",  # clients of one name evict each other
+            identifier=f"streameval{uuid.uuid4().hex[:12]}",  # Clients of one name evict each other.
             keepalive=KEEPALIVE_S,
             timeout=TIMEOUT_S,
             tls_context=self._tls,
@@ -113,20 +109,14 @@ def free_port() -> int:
         return int(probe.getsockname()[1])
 
 
-@dataclass(frozen=True, slots=True)
-class Embedded:
-    port: int
-    _broker: Any
+@contextlib.asynccontextmanager
+async def embedded_broker(port: int, **listener: Any) -> AsyncIterator[Callable[[int], Awaitable[None]]]:
+    """Runs an amqtt broker on loopback, and gives a function that awaits subscribers to so many topics."""
 
-    async def subscribed(self, topics: int) -> None:
-        """Returns once so many topics have a subscriber."""
-        while sum(map(bool, self._broker.subscriptions.values())) < topics:  # noqa: ASYNC110 (no event for it)
+    async def subscribed(topics: int) -> None:
+        while sum(map(bool, broker.subscriptions.values())) < topics:  # noqa: ASYNC110 (no event for it)
             await asyncio.sleep(SUBSCRIBERS_EVERY_S)
 
-
-@contextlib.asynccontextmanager
-async def embedded_broker(port: int, **listener: Any) -> AsyncIterator[Embedded]:
-    """An amqtt broker that only this machine can reach."""
     broker = import_extra("amqtt.broker", "demo").Broker(
         {
             "listeners": {"default": {"type": "tcp", "bind": f"127.0.0.1:{port}", **listener}},
@@ -135,6 +125,6 @@ async def embedded_broker(port: int, **listener: Any) -> AsyncIterator[Embedded]
     )
     await broker.start()
     try:
-        yield Embedded(port, broker)
+        yield subscribed
     finally:
         await broker.shutdown()

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 FIRST_RETRY_S = 0.1
-LAST_RETRY_S = 2.0  # data is being lost meanwhile, so the back-off stays short
+LAST_RETRY_S = 2.0  # Data is being lost meanwhile, so the back-off stays short.
 
 
 def retry_delays_s() -> Iterator[float]:

@@ -2,9 +2,8 @@
 
 import asyncio
 import contextlib
-import time
 import uuid
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
@@ -18,13 +17,12 @@ from stream_eval.formats.emotibit.tags import tags_of
 from stream_eval.formats.messages.writer import LSL_ELEMENT, Outlet, describe
 from stream_eval.network import liblsl
 from stream_eval.network.address import Address
-from stream_eval.publish.play import Programme
+from stream_eval.publish.transport import Programme
 
-BURST_S = 0.103  # an EmotiBit sends a little over every 100 ms, and the Oscilloscope stamps on receipt
-SQUEEZE = 5e-4  # it pushes a sample at a time, so those of one burst are stamped microseconds apart
-CONNECT_S = 5.0  # several rounds of a receiver's search
-WAIT_S = 0.1  # Ctrl-C cannot interrupt liblsl
-LINGER_S = 0.5  # an inlet loses what it has not pulled when its outlet closes
+BURST_S = 0.103  # An EmotiBit sends a little over every 100 ms, and the Oscilloscope stamps on receipt.
+SQUEEZE = 5e-4  # It pushes a sample at a time, so those of one burst are stamped microseconds apart.
+WAIT_S = 0.1  # Waits are short, since Ctrl-C cannot interrupt liblsl.
+LINGER_S = 0.5  # An inlet loses what it has not pulled when its outlet closes.
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,7 +36,7 @@ class LslTransport:
     def __init__(self, prefix: str, programme: Programme) -> None:
         self._lsl, self._programme = liblsl.load(), programme
         self._ids = {device: f"{prefix}-{name}" for device, name in programme.names.items()}
-        self.addresses = {
+        self.addresses: Mapping[str, str] = {
             name: f"lsl://?source_id={quote(self._ids[device], safe='')}"
             for device, name in programme.names.items()
         }
@@ -71,9 +69,8 @@ class LslTransport:
         return [_Out(lsl.StreamOutlet(info), slice(None), bursts=False)]
 
     async def heard(self) -> None:
-        deadline = time.monotonic() + CONNECT_S
         for out in (out for outs in self._outs.values() for out in outs):
-            while not out.outlet.have_consumers() and time.monotonic() < deadline:
+            while not out.outlet.have_consumers():
                 await asyncio.to_thread(out.outlet.wait_for_consumers, WAIT_S)
 
     async def send(self, chunks: Sequence[Chunk], now: float) -> None:
@@ -81,7 +78,7 @@ class LslTransport:
             for out in self._outs[each.stream.name]:
                 stamps = (_in_bursts(each.t) if out.bursts else each.t) - liblsl.unix_minus_lsl_s()
                 block = each.v[:, out.columns]
-                # As a list: an array of one stamp would be taken for a single number.
+                # The stamps go as a list, since an array of one would be taken for a single number.
                 out.outlet.push_chunk(block.tolist() if block.dtype == object else block, stamps.tolist())
 
     async def finish(self) -> None:

@@ -20,11 +20,11 @@ from stream_eval.formats.messages.writer import Writer
 from stream_eval.network.address import LAST_PORT, UDP_PORT, Address
 from stream_eval.network.mqtt import OPTIONS, Broker
 from stream_eval.network.retry import LAST_RETRY_S, retry_delays_s
-from stream_eval.publish.play import Programme
+from stream_eval.publish.transport import Programme
 
-BROKER_AWAY_S = 300.0  # far longer than a restart; a script must not wait for ever
-RESUBSCRIBE_S = LAST_RETRY_S + 0.5  # a broker keeps nothing for receivers that are not back yet
-BATCHES_PER_MESSAGE = 50  # five seconds of packets: far below the size that a receiver refuses
+BROKER_AWAY_S = 300.0  # This is far longer than a restart, and a script must not wait for ever.
+RESUBSCRIBE_S = LAST_RETRY_S + 0.5  # A broker keeps nothing for receivers that are not back yet.
+BATCHES_PER_MESSAGE = 50  # Five seconds of packets are far below the size that a receiver refuses.
 
 Send = Callable[[str, list[bytes]], Awaitable[None]]
 """Sends payloads for the device of that name."""
@@ -114,7 +114,7 @@ async def _over_mqtt(address: Address, programme: Programme) -> AsyncIterator[Me
             await publisher.connect()
             yield MessageTransport(programme, addresses, publisher.send, lines=False)
     except aiomqtt.MqttError as error:
-        raise address.error(f"cannot publish through {broker} ({broker.explain(error)}).") from error
+        raise address.error(f"cannot publish through the MQTT broker ({broker.explain(error)}).") from error
 
 
 class _Publisher:
@@ -128,20 +128,14 @@ class _Publisher:
 
     async def send(self, name: str, payloads: list[bytes]) -> None:
         topic = f"{self._broker.topic.rstrip('/')}/{name}"
-        while payloads := await self._unconfirmed(topic, payloads):
-            print("Lost the MQTT broker. Waiting for its return.", file=sys.stderr)
-            await self._reconnect()
-
-    async def _unconfirmed(self, topic: str, payloads: list[bytes]) -> list[bytes]:
-        async def is_confirmed(payload: bytes) -> bool:
-            try:
-                await self._client.publish(topic, payload, qos=1)
-            except aiomqtt.MqttError:
-                return False
-            return True
-
-        confirmed = await asyncio.gather(*map(is_confirmed, payloads))
-        return [payload for payload, done in zip(payloads, confirmed, strict=True) if not done]
+        while payloads:
+            sending = (self._client.publish(topic, payload, qos=1) for payload in payloads)
+            outcomes = await asyncio.gather(*sending, return_exceptions=True)
+            if fault := next((e for e in outcomes if e and not isinstance(e, aiomqtt.MqttError)), None):
+                raise fault
+            if payloads := [payload for payload, error in zip(payloads, outcomes, strict=True) if error]:
+                print("Lost the MQTT broker. Waiting for its return.", file=sys.stderr)
+                await self._reconnect()
 
     async def _reconnect(self) -> None:
         with contextlib.suppress(aiomqtt.MqttError):

@@ -85,5 +85,5 @@ class MqttOutput(Sink):
                 if delays_s is None or self._ending:
                     cause = self._broker.explain(error)
                     # This ends up in the recording, so it names neither the host nor the topic.
-                    raise InputError(f"cannot send scores to {self._broker} ({cause}).") from error
+                    raise InputError(f"cannot send scores to the MQTT broker ({cause}).") from error
                 await asyncio.sleep(next(delays_s))

@@ -3,10 +3,11 @@
 import importlib
 from collections.abc import Mapping, Sequence
 from datetime import tzinfo
+from pathlib import Path
 
 from stream_eval.network.address import parse
-from stream_eval.sources.base import Source
-from stream_eval.sources.joined import JoinedSource
+from stream_eval.sources.joined import Share
+from stream_eval.sources.link import Link
 
 SOURCES = {
     "lsl": "stream_eval.sources.lsl.source",
@@ -19,24 +20,28 @@ SOURCES = {
 }
 
 
-def open_source(address: str, device: str, zone: tzinfo | None = None) -> Source:
+def open_source(address: str, device: str, zone: tzinfo | None = None) -> Link:
     """The source of the device so named. `zone` is that of an EmotiBit's host; None is this machine's.
 
     What can be known to be wrong is refused here, before a run starts.
     """
     parsed = parse(address, SOURCES)
-    source: Source = importlib.import_module(SOURCES[parsed.scheme]).open_address(parsed, device, zone)
+    source: Link = importlib.import_module(SOURCES[parsed.scheme]).open_address(parsed, device, zone)
     return source
 
 
-def open_sources(addresses: Mapping[str, Sequence[str]], zone: tzinfo | None = None) -> list[Source]:
+def open_sources(addresses: Mapping[str, Sequence[str]], zone: tzinfo | None = None) -> list[Link]:
     """A source for each address of each device."""
-    sources: list[Source] = []
+    sources = []
     for device, its_addresses in addresses.items():
-        opened = [open_source(address, device, zone) for address in its_addresses]
-        if len(opened) == 1:
-            sources += opened
-        else:
-            owners: dict[str, int] = {}
-            sources += [JoinedSource(source, number, owners) for number, source in enumerate(opened, 1)]
+        owners: dict[str, int] = {}
+        for number, address in enumerate(its_addresses, 1):
+            sources.append(open_source(address, device, zone))
+            sources[-1].share = Share(number, owners) if len(its_addresses) > 1 else None
     return sources
+
+
+def keep_logs(sources: Sequence[Link], folder: Path) -> None:
+    """Gives the log of each link a file in the run's folder."""
+    for number, source in enumerate(sources, 1):
+        source.log.keep_at(folder / f"link-{number}-{source.device}.log")

@@ -1,34 +1,18 @@
 """One device that is reached through several addresses."""
 
-import contextlib
-from collections.abc import AsyncGenerator, Sequence
 from dataclasses import replace
-from typing import Any
 
 from stream_eval.events import Chunk, End, Event, Gap, Mark, Notice, Progress, Stream
-from stream_eval.sources.base import Source
 
 
-class JoinedSource:
-    """One of a device's sources. A stream belongs to the first that sends it, so samples are never mixed."""
+class Share:
+    """A stream belongs to the first link that sends it, and another's is renamed, so they never mix."""
 
-    def __init__(self, source: Source, number: int, owners: dict[str, int]) -> None:
-        self._source, self._number, self._owners = source, number, owners
+    def __init__(self, number: int, owners: dict[str, int]) -> None:
+        self._number, self._owners = number, owners
         self._renamed: dict[Stream, Stream] = {}
 
-    def __getattr__(self, name: str) -> Any:
-        """It has whatever else its source has, such as `note`."""
-        return getattr(self._source, name)
-
-    async def events(self) -> AsyncGenerator[Sequence[Event], None]:
-        async with contextlib.aclosing(self._source.events()) as batches:
-            async for events in batches:
-                yield self._kept_apart(events)
-
-    def flush(self) -> list[Event]:
-        return self._kept_apart(getattr(self._source, "flush", list)())
-
-    def _kept_apart(self, events: Sequence[Event]) -> list[Event]:
+    def kept_apart(self, events: list[Event]) -> list[Event]:
         kept: list[Event] = []
         for event in events:
             if isinstance(event, Chunk | Gap | Progress | End | Mark) and not self._owns(event.stream):

@@ -11,6 +11,7 @@ from typing import Literal
 
 from stream_eval.events import Event, Notice
 from stream_eval.network.retry import retry_delays_s
+from stream_eval.sources.joined import Share
 from stream_eval.sources.link_log import LinkLog
 
 BATCH_S = 0.02  # What arrives within this time is decoded together, and nobody notices the wait.
@@ -38,6 +39,7 @@ class Link(ABC):
     """A source that keeps one connection up. Messages name the device, never where it is."""
 
     simulated = False
+    share: Share | None = None
     gather_s = BATCH_S
     """A link that polls has gathered its batches already, and sets this to 0."""
 
@@ -119,7 +121,7 @@ class Link(ABC):
     def _with_posted(self, decoded: list[Event]) -> list[Event]:
         events = [*(self.posted.popleft() for _ in range(len(self.posted))), *decoded]
         self.log.add_events(events)
-        return events
+        return self.share.kept_apart(events) if self.share else events
 
     async def _keep_up(self) -> None:
         while True:

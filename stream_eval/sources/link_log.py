@@ -8,7 +8,7 @@ import platform
 import sys
 import time
 from collections import Counter, deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from importlib.metadata import version
 from pathlib import Path
@@ -88,10 +88,3 @@ class LinkLog:
             self._saving.cancel()
             whole = "\n".join([*self._first, *cut, *self._last, ""])
             self._saving = self._writer.submit(self._path.write_text, whole, "utf-8")
-
-
-def keep_logs(sources: Sequence[object], folder: Path) -> None:
-    """Gives the log of each link a file in the run's folder."""
-    for number, source in enumerate(sources, 1):
-        if log := getattr(source, "log", None):
-            log.keep_at(folder / f"link-{number}-{getattr(source, 'device', '')}.log")

@@ -30,7 +30,7 @@ READY = "To score and record them:"
 
 
 async def search_all(kinds: Sequence[str]) -> tuple[list[Sighting], list[str]]:
-    """What was found, and why a search found nothing. A kind is a scheme, or an address to look at."""
+    """Gives what was found, and why a search found nothing. A kind is a scheme, or an address to look at."""
     if any(kind.partition("://")[0].lower() not in NONE_FOUND for kind in kinds):
         raise InputError(f"--search takes one of {', '.join(NONE_FOUND)}. Repeat it for several.")
     addresses = [parse(kind if "://" in kind else f"{kind}://", NONE_FOUND) for kind in dict.fromkeys(kinds)]
@@ -49,7 +49,7 @@ async def _search(address: Address) -> tuple[list[Sighting], str]:
 
 
 def advise(found: Sequence[Found], sightings: Sequence[Sighting], searched: bool) -> tuple[str, list[str]]:
-    """A sentence, and the commands that it leads to."""
+    """Gives a sentence, and the commands that it leads to."""
     usable = [each for each in sightings if not each.problem]
     emotibits = [each.address for each in usable if each.name == "emotibit"]
     others = [each for each in usable if each.name != "emotibit"]
@@ -62,15 +62,14 @@ def advise(found: Sequence[Found], sightings: Sequence[Sighting], searched: bool
         advice = str(error)
     if not found and not emotibits:
         advice = "Nothing is on LSL." if searched else f"{advice} {SEARCH_TOO}"
-    if others:  # a scan also sees other people's straps, so each gets a command of its own
+    if others:  # A scan also sees other people's straps, so each gets a command of its own.
         if not choices:
             advice, choices = "With an EmotiBit's address in place of IP:", [Choice("emotibit://IP")]
-        choices = [_with_reference(choice, each) for choice in choices for each in others]
+        choices = [
+            replace(one, references={**one.references, free_name(each.name, one.references): [each.address]})
+            for one in choices
+            for each in others
+        ]
     if advice == READY and len(choices) > 1:
         advice = "There are several ways to set up. Choose yours:"
     return advice, [each.command for each in choices[:MAX_CHOICES]]
-
-
-def _with_reference(choice: Choice, sighting: Sighting) -> Choice:
-    name = free_name(sighting.name, list(choice.references))
-    return replace(choice, references={**choice.references, name: [sighting.address]})

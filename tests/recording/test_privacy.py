@@ -21,13 +21,13 @@ HOST, TOPIC = "127.0.0.1", "ward-seven"
 async def test_a_zip_names_no_broker_and_no_topic(tmp_path):
     """One link works and gets bad messages too. The reference's broker and the scores' are away."""
     rate = json.dumps({"signal": "hr", "seq": 0, "t": [T0], "v": [60]})
-    async with asyncio.timeout(PATIENCE_S), embedded_broker(port := free_port()) as broker:
+    async with asyncio.timeout(PATIENCE_S), embedded_broker(port := free_port()) as subscribed:
         away = f"mqtt://{HOST}:{free_port()}/{TOPIC}"
         sources = [open_source(f"mqtt://{HOST}:{port}/{TOPIC}/#", "emotibit"), open_source(away, "cyton")]
         recorder = Recorder(tmp_path, SETTINGS, INFO)
         engine = Engine(SETTINGS, sources, [open_output(away, False)], recorder, live=True)
         running = asyncio.create_task(engine.run())
-        await broker.subscribed(1)
+        await subscribed(1)
         async with aiomqtt.Client(HOST, port) as client:
             for leaf, payload in (("a", rate), ("a", LINES), ("a", "{oops"), ("b", LINES)):
                 await client.publish(f"{TOPIC}/{leaf}", payload, qos=1)

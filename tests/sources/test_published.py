@@ -22,9 +22,7 @@ from stream_eval.recording.recorder import Recorder
 from stream_eval.reports.html.run import write_report
 from stream_eval.results import RunInfo
 from stream_eval.sources import link_log
-from stream_eval.sources.address import open_sources
-from stream_eval.sources.joined import JoinedSource
-from stream_eval.sources.link_log import keep_logs
+from stream_eval.sources.address import keep_logs, open_sources
 from tests.emulated import eventually, wearer
 from tests.transports import free_udp_port
 
@@ -38,7 +36,7 @@ async def test_no_address_reaches_a_zip_or_a_report(tmp_path, monkeypatch):
     monkeypatch.setattr(bluetooth, "SLOW_START_S", 0)
     monkeypatch.setenv("STREAM_EVAL_MQTT_PASSWORD", "opensesame")
     port, dead = mqtt.free_port(), mqtt.free_port()
-    async with mqtt.embedded_broker(port) as broker, emulate(wearer(), ["h10"]) as lab:
+    async with mqtt.embedded_broker(port) as subscribed, emulate(wearer(), ["h10"]) as lab:
         addresses = {
             "emotibit": [lab.addresses["emotibit"]],
             "h10": [lab.addresses["h10"].replace("H10", "F0:00:00:00:00:10")],
@@ -50,7 +48,7 @@ async def test_no_address_reaches_a_zip_or_a_report(tmp_path, monkeypatch):
         keep_logs(sources, recorder.directory)
         engine = Engine(settings, sources, recorder=recorder, live=True)
         running = asyncio.create_task(engine.run())
-        await broker.subscribed(1)
+        await subscribed(1)
         async with aiomqtt.Client("127.0.0.1", port) as client:
             for topic, payload in (
                 ("a", '{"signal": "hr", "v": 60}'),
@@ -129,16 +127,10 @@ def test_a_log_that_cannot_be_written_costs_nothing_else(tmp_path):
 
 
 async def test_two_addresses_of_one_device_never_mix_a_signal():
-    class Sender:
-        async def events(self):
-            for second in (1, 2):
-                yield [chunk(Stream("d", "hr"), [second], [60])]
-
-    owners, events = {}, []
-    for number in (1, 2):
-        events += [
-            event async for batch in JoinedSource(Sender(), number, owners).events() for event in batch
-        ]
+    sources, events = open_sources({"d": [f"udp://127.0.0.1:{free_udp_port()}" for _ in range(2)]}), []
+    for source in sources:
+        source.post([chunk(Stream("d", "hr"), [second], [60]) for second in (1, 2)])
+        events += source.flush()
     assert [each.stream.name for each in events if isinstance(each, Chunk)] == 2 * ["d/hr"] + 2 * [
         "d/hr/link2"
     ]

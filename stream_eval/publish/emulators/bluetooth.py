@@ -18,7 +18,6 @@ from bumble.profiles.device_information_service import DeviceInformationService
 from bumble.profiles.heart_rate_service import HeartRateService
 from bumble.transport.common import AsyncPipeSink, PacketParser
 
-from stream_eval.errors import InputError
 from stream_eval.publish.emulators.wearer import Wearer
 from stream_eval.sources.ble import polar
 from stream_eval.sources.link import is_stopping
@@ -88,7 +87,7 @@ class H10(Peripheral):
         services = [self._heart, gatt.Service(polar.SERVICE, [self.control, self._data]), about]
         super().__init__(link, name, address, services)
         self.streams: dict[int, tuple[float, float]] = {}
-        """The rate and next sample time of each. As on the real sensor, they outlast a connection."""
+        """It has each stream's rate and next sample time. As on the sensor, they outlast a connection."""
         self._replies: list[bytes] = []
         self._rate_sent_at = self._ready_at = 0.0
         self.device.on("connection", self._start_slowly)
@@ -153,10 +152,7 @@ class VirtualLink:
     @contextlib.asynccontextmanager
     async def serving(self, port: int) -> AsyncIterator[int]:
         """Gives the port."""
-        try:
-            server = await asyncio.start_server(self._attend, "127.0.0.1", port)
-        except OSError as error:
-            raise InputError(f"TCP port {port} is in use, perhaps by another emulator. Stop that.") from error
+        server = await asyncio.start_server(self._attend, "127.0.0.1", port)
         running = [asyncio.create_task(each.run()) for each in self.peripherals]
         try:
             yield server.sockets[0].getsockname()[1]

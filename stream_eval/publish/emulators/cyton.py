@@ -15,7 +15,7 @@ BURST_S = 0.04
 MICROVOLTS_PER_COUNT = 4.5e6 / 24 / (2**23 - 1)
 G_PER_COUNT = 0.002 / 16
 ACC_EVERY = 10
-RAILED = (2**23 - 1).to_bytes(3, "big")  # what a channel with no electrode reads
+RAILED = (2**23 - 1).to_bytes(3, "big")  # A channel with no electrode reads this.
 REPLIES = {ord("v"): b"OpenBCI V3 8-16 channel, emulated\n$$$", ord("d"): b"updating channel settings$$$"}
 
 
@@ -70,7 +70,7 @@ class Cyton:
 
     def _write(self, data: bytes) -> None:
         if self.in_range:
-            with contextlib.suppress(BlockingIOError):  # nobody is reading
+            with contextlib.suppress(BlockingIOError):  # Nobody is reading.
                 os.write(self._board, data)
 
 

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 from collections.abc import AsyncIterator
 
-from stream_eval.errors import InputError
 from stream_eval.formats.emotibit.tags import TEXT_TAGS, tags_of
 from stream_eval.network.datagrams import Endpoint, datagrams
 from stream_eval.network.emotibit import NOBODY, PORT, Packet, PacketWriter, packets
@@ -46,14 +45,7 @@ class EmotiBit:
     async def serving(self, port: int = PORT, host: str = "127.0.0.1") -> AsyncIterator[str]:
         """Gives its address."""
         async with contextlib.AsyncExitStack() as stack:
-            try:
-                self._hello = await stack.enter_async_context(
-                    datagrams(self._on_hello, local_addr=(host, port))
-                )
-            except OSError as error:
-                raise InputError(
-                    f"UDP port {port} is in use, perhaps by another emulator. Stop that."
-                ) from error
+            self._hello = await stack.enter_async_context(datagrams(self._on_hello, local_addr=(host, port)))
             # A real device sends from its host's port number, which on one machine is taken.
             self._data = await stack.enter_async_context(datagrams(self._on_data, local_addr=(host, 0)))
             stack.callback(self._drop_host)

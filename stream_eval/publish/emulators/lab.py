@@ -4,16 +4,17 @@ import asyncio
 import contextlib
 import itertools
 from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from stream_eval.errors import import_extra
+from stream_eval.errors import InputError, import_extra
 from stream_eval.publish.emulators.amplifier import Amplifier
 from stream_eval.publish.emulators.cyton import Cyton
 from stream_eval.publish.emulators.emotibit import EmotiBit
 from stream_eval.publish.emulators.wearer import Wearer
 
-DROPOUT_S = 12.0  # longer than any of the links waits before it connects anew
+DROPOUT_S = 12.0  # No link waits this long before it connects anew.
 
 
 class Emulated(Protocol):
@@ -25,7 +26,7 @@ class Lab:
     wearer: Wearer
     devices: dict[str, Emulated] = field(default_factory=dict)
     addresses: dict[str, str] = field(default_factory=dict)
-    """By device, the EmotiBit first."""
+    """It has the address of each device, the EmotiBit's first."""
 
     async def play(self) -> None:
         """Returns when the simulation is over."""
@@ -46,24 +47,26 @@ class Lab:
 async def emulate(
     wearer: Wearer, references: Sequence[str], emotibit_port: int = 0, ble_port: int = 0
 ) -> AsyncIterator[Lab]:
-    """An EmotiBit, with any of `h10`, `cyton` and `amplifier`. Port 0 is any free one."""
+    """Runs an EmotiBit, with any of `h10`, `cyton` and `amplifier`. Port 0 is any free one."""
     lab = Lab(wearer)
     async with contextlib.AsyncExitStack() as stack:
-        lab.devices["emotibit"] = emotibit = EmotiBit(wearer)
-        lab.addresses["emotibit"] = await stack.enter_async_context(emotibit.serving(emotibit_port))
+
+        async def start(name: str, device: Emulated, serving: AbstractAsyncContextManager[object]) -> None:
+            try:
+                lab.devices[name], lab.addresses[name] = device, str(await stack.enter_async_context(serving))
+            except OSError as error:
+                raise InputError(f"The port of {name} is in use, perhaps by another emulator.") from error
+
+        await start("emotibit", emotibit := EmotiBit(wearer), emotibit.serving(emotibit_port))
         if "h10" in references:
             import_extra("bumble", "demo")
             from stream_eval.publish.emulators.bluetooth import H10, VirtualLink
 
             virtual = VirtualLink()
-            lab.devices["h10"] = h10 = H10(virtual.link, wearer)
-            virtual.peripherals.append(h10)
-            port = await stack.enter_async_context(virtual.serving(ble_port))
-            lab.addresses["h10"] = f"ble://H10?virtual={port}"
-        if "cyton" in references:
-            lab.devices["cyton"] = cyton = Cyton(wearer)
-            lab.addresses["cyton"] = await stack.enter_async_context(cyton.serving())
-        if "amplifier" in references:
-            lab.devices["amplifier"] = amplifier = Amplifier(wearer)
-            lab.addresses["amplifier"] = await stack.enter_async_context(amplifier.serving())
+            virtual.peripherals.append(h10 := H10(virtual.link, wearer))
+            await start("h10", h10, virtual.serving(ble_port))
+            lab.addresses["h10"] = f"ble://H10?virtual={lab.addresses['h10']}"
+        for name, kind in (("cyton", Cyton), ("amplifier", Amplifier)):
+            if name in references:
+                await start(name, device := kind(wearer), device.serving())
         yield lab

@@ -9,7 +9,7 @@ import numpy as np
 from stream_eval.events import Chunk, Event, Floats, Gap, Stream
 from stream_eval.sources.brainflow.counter import CounterClock, PacketCounter
 
-MAIN, MOTION, OPTICAL = 0, 1, 2  # BrainFlow's presets: a table for each sample rate
+MAIN, MOTION, OPTICAL = 0, 1, 2  # BrainFlow has a preset, or table, for each sample rate.
 AXES = ("x", "y", "z")
 MUSE_PPG_PACKET = 6  # The Muse sends this many samples of one light at a time.
 

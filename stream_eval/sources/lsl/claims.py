@@ -9,21 +9,17 @@ from stream_eval.formats.messages.lsl_roles import Info, Role
 from stream_eval.formats.messages.writer import slug
 
 RETRY_S = 1.0
-OVERLAP_S = 1.0  # a program that recreates its outlet does not go on sending through the old one
+OVERLAP_S = 1.0  # A program that recreates its outlet does not go on sending through the old one.
 
 
 class Claims:
     def __init__(self) -> None:
-        self._owners: dict[tuple[str, str], Info] = {}
+        self.owners: dict[tuple[str, str], Info] = {}
         self._streams: dict[str, tuple[tuple[str, str], Stream]] = {}
         self._read: set[str] = set()
         self._rivals: set[str] = set()
         self._seen_at: dict[str, float] = {}
         self._retry_at: dict[str, float] = {}
-
-    @property
-    def any(self) -> bool:
-        return bool(self._owners)
 
     def was_read(self, info: Info) -> bool:
         return info.uid in self._read
@@ -34,7 +30,7 @@ class Claims:
         `held` says that an outlet of this name is open, and `heard_at` when it last sent.
         """
         seen_at = self._seen_at.setdefault(info.uid, time.monotonic())
-        owner = self._owners.get(info.key)
+        owner = self.owners.get(info.key)
         if owner and not self.was_read(info):
             beside = held and (owner.source_id != info.source_id or (heard_at or 0) > seen_at + OVERLAP_S)
             if beside or owner.hostname != info.hostname:
@@ -49,11 +45,11 @@ class Claims:
 
     def has_new_source_id(self, info: Info) -> bool:
         """Whether the stream's last sender had another. pylsl invents a new one in each process."""
-        return self._owners.get(info.key, info).source_id != info.source_id
+        return self.owners.get(info.key, info).source_id != info.source_id
 
     def claim(self, info: Info, roles: list[Role]) -> list[Role]:
-        """The roles, under names that no other stream of the device has."""
-        self._owners[info.key] = info
+        """Gives the roles, under names that no other stream of the device has."""
+        self.owners[info.key] = info
         self._read.add(info.uid)
         return [Role(self._unique(info, role.stream), role.columns) for role in roles]
 

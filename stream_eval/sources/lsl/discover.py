@@ -3,7 +3,7 @@
 import itertools
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from urllib.parse import quote
 
@@ -14,8 +14,8 @@ from stream_eval.network.address import UDP_PORT, live_command
 from stream_eval.signals import PPG_SIGNALS, SIGNALS
 from stream_eval.sources.lsl.survey import Found, is_board
 
-MAX_NAME_CHARS = 36  # `live` takes 40, and a number may follow
-MAX_CHOICES = 8  # more commands than this help nobody
+MAX_NAME_CHARS = 36  # `live` takes 40, and a number may follow.
+MAX_CHOICES = 8  # More commands than this help nobody.
 REFERENCE_SIGNALS = frozenset(
     {"ecg", *PPG_SIGNALS, *(name for name, signal in SIGNALS.items() if signal.scored)}
 )
@@ -33,12 +33,11 @@ NO_EMOTIBIT = (
 
 @dataclass(frozen=True, slots=True)
 class Choice:
+    """It has the addresses of the device and of each reference, and the names of the streams left out."""
+
     device: str
-    """The address of the device under test."""
     references: Mapping[str, list[str]] = field(default_factory=dict)
-    """Addresses by name."""
     unused: tuple[str, ...] = ()
-    """Names of the streams that are left out."""
 
     @property
     def command(self) -> str:
@@ -54,7 +53,7 @@ class Ambiguous(InputError):
 
 
 def choose(found: Sequence[Found]) -> Choice:
-    """The one sensible set-up. Raises `Ambiguous` if there are several, and `InputError` if there is none."""
+    """Gives the one sensible set-up. Several raise `Ambiguous`, and none raises `InputError`."""
     if not found:
         raise InputError(NOTHING)
     groups = _by_sender(found)
@@ -134,13 +133,13 @@ def _choice(
             addresses.append(_address(group, found))
             used += group
         if addresses:
-            references[free_name(sender(info) or info.name, list(references))] = addresses
+            references[free_name(sender(info) or info.name, references)] = addresses
     unused = tuple(each.info.name for each in found if each not in used)
     return Choice(_address(device, found) if device else "", references, unused)
 
 
 def _openbci_outlets(group: list[Found], ecg: tuple[Found, int] | None) -> list[tuple[Found, str]]:
-    """One for the ECG and one for the accelerometer, each with its mapping. The GUI may send either twice."""
+    """Picks an outlet and a mapping for the ECG and for the accelerometer. The GUI may send each twice."""
     by_signal = {each.signals[0]: (each, each.mapping) for each in reversed(group) if each.mapping}
     if ecg and ecg[0] in group:
         by_signal["ecg"] = (ecg[0], f"ecg={ecg[1]}")
@@ -149,7 +148,7 @@ def _openbci_outlets(group: list[Found], ecg: tuple[Found, int] | None) -> list[
     return [by_signal[signal] for signal in ("ecg", "acc") if signal in by_signal]
 
 
-def free_name(title: str, taken: Sequence[str]) -> str:
+def free_name(title: str, taken: Iterable[str]) -> str:
     """A name for a reference that `live` accepts."""
     words = re.findall("[a-z0-9]+", without_addresses(title).lower())
     base = "-".join(words)[:MAX_NAME_CHARS] or "reference"

@@ -58,7 +58,7 @@ class LslSource(Link):
         if self._mapping and len(self._names) != 1:
             self._refuse_doubtful_mapping()
         self._mapped: set[tuple[str, str]] = set()
-        """The streams that the mapping fits."""
+        """The mapping fits these streams."""
         self._mapping_went_to: tuple[str, str] | None = None
         # Only the looking thread adds, and only the pulling one removes.
         self._inlets: dict[tuple[str, str], Inlet] = {}
@@ -128,7 +128,7 @@ class LslSource(Link):
             outlets = sorted(resolver.results(), key=lambda outlet: -outlet.created_at())
             offered = [(info, outlet) for outlet in outlets if self._selects(info := read_info(outlet))]
             self._open_new(offered)
-            if not offered and not self._claims.any and time.monotonic() > started + WAITING_S:
+            if not offered and not self._claims.owners and time.monotonic() > started + WAITING_S:
                 hint = "`stream-eval streams` lists what is there."
                 self.tell("no-answer", f"Waiting for {self.device} to appear on LSL. {hint}")
             uids = {info.uid for info, _ in offered}
@@ -167,7 +167,7 @@ class LslSource(Link):
         try:
             inlet = Inlet(outlet)
         except RuntimeError:
-            if not self._claims.was_read(info):  # a closed outlet stays on offer for some seconds
+            if not self._claims.was_read(info):  # A closed outlet stays on offer for some seconds.
                 hint = "Does a firewall on its computer block TCP?"
                 self.tell(
                     "firewall", f"LSL stream {info.public_name} is on offer but cannot be opened. {hint}"
@@ -191,7 +191,7 @@ class LslSource(Link):
             cause = f"{error}."
         else:
             if self._mapping:
-                self._mapped.add(info.key)  # channel labels are known only now
+                self._mapped.add(info.key)  # Channel labels are known only now.
             if len(self._mapped) <= 1 or info.key == self._mapping_went_to:
                 self._mapping_went_to = info.key
                 return found

@@ -15,26 +15,27 @@ from stream_eval.network import liblsl
 from stream_eval.sources.lsl.inlet import Inlet
 from stream_eval.sources.lsl.source import SEARCH_S
 
-LISTEN_S = 1.5  # more than two bursts of a Bluetooth bridge
-HEARTBEAT_S = 8.5  # four of the windows in which an ECG is recognised
+LISTEN_S = 1.5  # This holds more than two bursts of a Bluetooth bridge.
+HEARTBEAT_S = 8.5  # This holds four of the windows in which an ECG is recognised.
 MAX_LISTENERS = 64
-BOARD_CHANNELS = (4, 8, 16)  # Ganglion, Cyton, and Cyton with Daisy
-GRAVITY_G = (0.7, 1.3)  # what an accelerometer that is being worn usually feels
+BOARD_CHANNELS = (4, 8, 16)  # These are a Ganglion, a Cyton, and a Cyton with a Daisy.
+GRAVITY_G = (0.7, 1.3)  # An accelerometer that is being worn usually feels this much.
 
 
 @dataclass(frozen=True, slots=True)
 class Found:
+    """`signals` are guessed. The jitter is the standard deviation of the stamps about the measured rate.
+
+    `mapping` is what the samples show the stream to be, as an address would say it: `ecg=2`.
+    """
+
     info: Info
     signals: tuple[str, ...]
-    """Its guessed role."""
     samples: int = 0
     rate_hz: float | None = None
-    """Measured."""
     jitter_ms: float | None = None
-    """Standard deviation of the stamps about a steady rate."""
     problem: str = ""
     mapping: str = ""
-    """What its samples show it to be, as an address would say it: `ecg=2`."""
 
 
 def survey(listen_s: float = LISTEN_S) -> list[Found]:
@@ -55,7 +56,7 @@ def _listen(outlet: Any, listen_s: float) -> Found:
     try:
         inlet = Inlet(outlet)
         info, inlet.roles = inlet.info, roles(inlet.info, "", {})[:1]
-        inlet.pull()  # starts the clock probes
+        inlet.pull()  # This starts the clock probes.
         time.sleep(max(listen_s, HEARTBEAT_S) if is_board(info) else listen_s)
         events = inlet.pull(hurry=True)
     except RuntimeError:
@@ -76,8 +77,8 @@ def _pace(t: Floats, info: Info) -> tuple[float | None, float | None]:
     if len(t) < 3 or t[-1] <= t[0]:
         return None, None
     # Bursts are measured from end to end: a line through all of their stamps has the wrong slope.
-    steps = np.diff(t)
-    ends = np.append(np.flatnonzero(steps > steps.mean() / 2), len(t) - 1)
+    waits_s = np.diff(t)
+    ends = np.append(np.flatnonzero(waits_s > waits_s.mean() / 2), len(t) - 1)
     period_s = (t[-1] - t[ends[0]]) / (len(t) - 1 - ends[0])
     jitter_ms = 1000 * float(np.std(t - period_s * np.arange(len(t)))) if info.rate_hz else None
     return float(1 / period_s) if period_s > 0 else None, jitter_ms
@@ -88,7 +89,7 @@ def _openbci_mapping(info: Info, values: Floats) -> str:
     if is_board(info):
         channel, _ = find_ecg([values], info.channel_count, info.rate_hz, Context(), info.name)
         return "" if channel is None else f"ecg={channel}"
-    felt_g = np.linalg.norm(values[values.any(axis=1)], axis=1)  # rows between two readings may be zeros
+    felt_g = np.linalg.norm(values[values.any(axis=1)], axis=1)  # Rows between two readings may be zeros.
     if info.channel_count == 3 and len(felt_g) and GRAVITY_G[0] < np.median(felt_g) < GRAVITY_G[1]:
         return "acc=0,1,2"
     return ""
