@@ -1,3 +1,4 @@
+import asyncio
 import os
 import subprocess
 import sys
@@ -9,6 +10,9 @@ from hypothesis import settings
 ROOT = Path(__file__).parent.parent
 # Set before pylsl can load, here and in every process that a test starts.
 os.environ["LSLAPICFG"] = str(ROOT / "stream_eval" / "network" / "loopback.cfg")
+
+if sys.platform == "win32":  # the product runs on this loop too, since MQTT needs it
+    asyncio.set_event_loop_policy(asyncio.WindowsSelectorEventLoopPolicy())
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")

@@ -58,8 +58,9 @@ def main() -> None:
     # The arrays here are small: a BLAS thread pool costs more to start and to wake than it saves.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(GC_AFTER_OBJECTS)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # Windows would write files and pipes in a code page
+            stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="replace")
     atexit.register(gc.freeze)  # or Python walks every object once more on its way out
     try:
         build([name for name in sys.argv[1:2] if name in COMMANDS] or COMMANDS)()  # one loads sooner than all

@@ -66,21 +66,12 @@ def _replayed(dataset: "Dataset", speed: float, out: Path | None) -> "Result":
     from stream_eval.api import replay_engine
     from stream_eval.datasets.dataset import ReadOptions
     from stream_eval.engine import run_loop
-    from stream_eval.sinks.dashboard import display
+    from stream_eval.sinks.dashboard import Display
 
     engine = replay_engine(
-        dataset,
-        ReadOptions(),
-        {},
-        speed=speed,
-        sinks=[display(keys=False)],
-        record_to=out,
-        timelines=bool(out),
+        dataset, ReadOptions(), {}, speed=speed, sinks=[Display()], record_to=out, timelines=bool(out)
     )
-    with running.stopping(engine):
-        result = run_loop(engine.run())
-        running.pack(engine, result)
-    return result
+    return run_loop(running.run_and_pack(engine))
 
 
 async def _over_transport(dataset: "Dataset", via: str, speed: float, out: Path | None) -> "Result":
@@ -114,7 +105,8 @@ async def _live(
     from stream_eval.events import Settings
     from stream_eval.recording.recorder import Recorder
     from stream_eval.sinks.base import Status
-    from stream_eval.sinks.dashboard import display
+    from stream_eval.sinks.dashboard import Display
+    from stream_eval.sinks.dashboard.controls import Controls
     from stream_eval.sources.address import keep_logs, open_source
 
     settings = Settings(next(iter(addresses)))
@@ -126,7 +118,7 @@ async def _live(
     engine = Engine(
         settings,
         sources,
-        [display(keys=True)],
+        [Display(Controls())],
         recorder,
         live=True,
         info=info,
@@ -142,9 +134,8 @@ async def _live(
         finally:
             engine.stop()
 
-    with running.stopping(engine):
-        playing = asyncio.create_task(play_then_stop())
-        result = await engine.run()
+    playing = asyncio.create_task(play_then_stop())
+    try:
+        return await running.run_and_pack(engine)
+    finally:
         playing.cancel()
-        running.pack(engine, result)
-    return result

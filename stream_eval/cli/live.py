@@ -1,6 +1,5 @@
 """`stream-eval live`."""
 
-import contextlib
 import signal
 import sys
 from pathlib import Path
@@ -94,12 +93,9 @@ def command(
     )
     requirements = [parse_requirement(text, names(setup.algorithms)) for text in setup.require]
     loaded = load_procedure(setup.procedure) if setup.procedure else None
-    with contextlib.ExitStack() as stack:
-        stack.enter_context(liblsl.quiet())
+    with liblsl.quiet():
         engine = _engine(setup if setup.device else _discover(setup), loaded, allow_network, json)
-        stack.enter_context(running.stopping(engine))
-        result = run_loop(engine.run())
-        running.pack(engine, result)
+        result = run_loop(running.run_and_pack(engine))
     report_to = engine.recorder.directory if engine.recorder else None
     running.conclude(scored(result), json, report_to, requirements, quiet="-" in setup.scores_to)
 
@@ -156,7 +152,8 @@ def _engine(setup: "Setup", procedure: "Procedure | None", allow_network: bool, 
     from stream_eval.reports.wording import joined
     from stream_eval.results import RunInfo
     from stream_eval.sinks.base import Sink, Status
-    from stream_eval.sinks.dashboard import display, is_attended
+    from stream_eval.sinks.dashboard import Display
+    from stream_eval.sinks.dashboard.controls import Controls
     from stream_eval.sinks.procedure import Guide
     from stream_eval.sources.address import keep_logs, open_sources
 
@@ -173,9 +170,9 @@ def _engine(setup: "Setup", procedure: "Procedure | None", allow_network: bool, 
     device, *references = addresses
     settings = chosen(Settings(device), choices, references)
     sources = open_sources(addresses, zone)
-    guide = Guide(procedure, is_attended()) if procedure else None
-    sinks: list[Sink] = [guide] if guide else []  # first, so that the first frame is the check screen
-    sinks.append(display(keys=True, guide=guide, ask_about_readings=settings.notes == "auto"))
+    guide = Guide(procedure) if procedure else None
+    # The display comes first, since it finds out whether the guide can wait for a key.
+    sinks: list[Sink] = [Display(Controls(guide, settings.notes == "auto")), *([guide] if guide else [])]
     sinks += running.score_sinks(setup.scores_to, allow_network, json)
     info = RunInfo(
         procedure=procedure.name if procedure else "",

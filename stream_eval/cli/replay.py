@@ -66,7 +66,8 @@ def command(
     from stream_eval.api import replay_engine, scored
     from stream_eval.reports.painter import painter
     from stream_eval.requirements import parse_requirement
-    from stream_eval.sinks.dashboard import ProgressBar, display
+    from stream_eval.sinks.dashboard import Display
+    from stream_eval.sinks.status_lines import ProgressBar
 
     running.check_speed(speed)
     requirements = [parse_requirement(text, under_test) for text in require or ()]
@@ -93,7 +94,7 @@ def command(
             hosts=hosts,
             speed=speed,
             sinks=[
-                display(keys=False) if speed else ProgressBar(),
+                Display() if speed else ProgressBar(),
                 *running.score_sinks(scores_to or (), allow_network, json),
             ],
             record_to=(out or running.RECORDINGS) if record else None,
@@ -101,9 +102,7 @@ def command(
         )
         from stream_eval.engine import run_loop
 
-        with running.stopping(engine):
-            result = run_loop(engine.run())
-            running.pack(engine, result)
+        result = run_loop(running.run_and_pack(engine))
         if engine.stopped and not speed:
             raise typer.Abort
         quiet = "-" in (scores_to or ())

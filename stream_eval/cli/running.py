@@ -150,7 +150,8 @@ def stopping(engine: "Engine") -> Iterator[None]:
     """Ctrl-C and its kin end the run in good order, and cannot cut short the packing that follows.
 
     They do end a wait for room on a full disk.
-    A closed terminal ends the run too, unless that is ignored, as under nohup. It never ends what follows.
+    A closed terminal ends the run too, unless that is ignored, as under nohup. It never ends what follows,
+    except on Windows, which gives a program only 5 s more.
     """
 
     def stop(*_: object) -> None:
@@ -160,7 +161,11 @@ def stopping(engine: "Engine") -> Iterator[None]:
 
     numbers = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGBREAK") if hasattr(signal, name)]
     before = [signal.signal(number, stop) for number in numbers]
-    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+    if sys.platform == "win32":
+        from stream_eval.sinks.dashboard.windows import on_close
+
+        on_close(engine.stop)
+    elif signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
         signal.signal(signal.SIGHUP, lambda *_: engine.stop())
     try:
         yield
@@ -188,15 +193,17 @@ def say(text: str) -> None:
         print(printable(text), file=sys.stderr)
 
 
-def pack(engine: "Engine", result: "Result") -> None:
-    if recorder := engine.recorder:
+async def run_and_pack(engine: "Engine") -> "Result":
+    with stopping(engine):
+        result = await engine.run()
         try:
-            paths = recorder.pack(result, say)
+            paths = engine.recorder.pack(result, say) if engine.recorder else []
         except InputError:
             _print_scorecard(result, sys.stderr, in_detail=False)  # the run itself went well
             raise
-        for path in paths:
-            say(f"Recorded {path}")
+    for path in paths:
+        say(f"Recorded {path}")
+    return result
 
 
 def conclude(

@@ -12,7 +12,7 @@ class Phase(Enum):
     """Where a run stands in its procedure."""
 
     FREEFORM = auto()
-    """It has none."""
+    """The run has no procedure."""
     CHECKING = auto()
     RUNNING = auto()
     PAUSED = auto()
@@ -26,14 +26,16 @@ class Status:
     title: str = ""
     live: bool = False
     elapsed_s: float = 0.0
-    """Wall time of a live run; time in the data of a replay."""
+    """It is wall time in a live run, and the data's own time in a replay."""
     progress: float | None = None
-    """Share done, where the end is known."""
+    """The share of the run that is done, where its end is known."""
     recording: str = ""
     """The folder being recorded to, if any."""
     recording_error: str = ""
     unheard: list[str] = field(default_factory=list)
     """The devices that are expected, and have sent nothing so far."""
+    attended: bool = False
+    """Whether someone can see the dashboard and press its keys."""
     phase: Phase = Phase.FREEFORM
     step_changes: int = 0
     label: str = ""
@@ -73,7 +75,7 @@ class Sink:
     """A replay works out running scores only if one of its sinks wants them."""
 
     def update(self, update: Update) -> None:
-        """Called at the end of each epoch. It must not block."""
+        """This is called at the end of each epoch. It must not block."""
 
     async def run(self, run: RunHandle) -> None:
         """Runs beside the engine and is cancelled after the last update."""

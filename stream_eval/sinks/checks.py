@@ -5,13 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stream_eval.evaluator.channel import SILENCE_S
 from stream_eval.events import OPERATOR, Notice
+from stream_eval.reports import wording as w
 from stream_eval.results import Snapshot, StreamView
 from stream_eval.signals import PPG_SIGNALS, signal_named
 from stream_eval.sinks.base import Status
 
 FIRST_DATA_S = 8.0  # an EmotiBit's first time sync can take over 5 s
-LOSS_WARNING = 0.01  # loses a beat every minute or two
+LOSS_WARNING = 0.01  # this much loss costs a beat every minute or two
 QUALITY_WARNING = 0.8  # below it, look at the sensor's contact
 DETACHED_EDA_US = 0.05  # skin conducts more than this, however dry it is
 MIN_FLAT_S = 2.0  # a heart beats at least once in this time
@@ -25,7 +27,7 @@ _CONTACT = {
 
 class Fault(NamedTuple):
     brief: str
-    """A word or two, for a table."""
+    """The fault in a word or two, for a table."""
     advice: str
 
 
@@ -47,8 +49,29 @@ def family_title(name: str) -> str:
     return "PPG" if name == "ppg" else signal_named(name).title
 
 
-def silent_devices(snapshot: Snapshot) -> set[str]:
-    return {view.summary.device for view in sensors(snapshot) if view.stalled}
+def silences(snapshot: Snapshot) -> dict[str, str]:
+    """For each device with a silent stream, its name and, if the others still flow, the silent sensors."""
+    found, views = {}, sensors(snapshot)
+    for device in sorted({view.summary.device for view in views if view.stalled}):
+        own = [view for view in views if view.summary.device == device]
+        silent = sorted({family_title(family(view)) for view in own if view.stalled})
+        flows = any(not view.stalled and view.age_s is not None and view.age_s < SILENCE_S for view in own)
+        found[device] = f"{device}'s {w.listed(silent)}" if flows else device
+    return found
+
+
+class Bell:
+    """It is due at each change of step, and when a device or one more of its streams goes silent."""
+
+    def __init__(self) -> None:
+        self._step_changes = 0
+        self._silent: set[tuple[str, str]] = set()
+
+    def is_due(self, status: Status, snapshot: Snapshot) -> bool:
+        silent = {(view.summary.device, family(view)) for view in sensors(snapshot) if view.stalled}
+        due = status.step_changes > self._step_changes or bool(silent - self._silent)
+        self._step_changes, self._silent = status.step_changes, silent
+        return due
 
 
 def overdue(status: Status) -> list[str]:
@@ -92,24 +115,22 @@ def signal_fault(view: StreamView) -> Fault | None:
     return None
 
 
-def to_fix(status: Status, snapshot: Snapshot) -> list[str]:
-    """The gravest first, and one line for each sensor."""
-    return list(_problems(status, snapshot))
-
-
 def standing_warning(log: list[Notice]) -> Notice | None:
-    """The latest that no later news of the same device has overtaken, such as why a link is down."""
+    """The latest warning that no later news of the same device has overtaken, such as why a link is down."""
     latest = {notice.device: notice for notice in log}
     return next((n for n in reversed(log) if n.level != "info" and latest[n.device] is n), None)
 
 
-def _problems(status: Status, snapshot: Snapshot) -> Iterator[str]:
+def to_fix(status: Status, snapshot: Snapshot) -> Iterator[str]:
+    """The gravest fault comes first, and each sensor gets at most one line."""
     for device in overdue(status):
         yield f"Nothing has come from {device}. Check that it is on and sending, and its address."
-    silent = silent_devices(snapshot)
-    for device in sorted(silent):
-        yield f"{device} has gone silent. Check its battery and its link."
-    flowing = [view for view in sensors(snapshot) if view.summary.device not in silent]
+    silent = silences(snapshot)
+    for device, what in silent.items():
+        yield f"{what} has gone silent. Check its {'battery and its link' if what == device else 'sensor'}."
+    flowing = [
+        view for view in sensors(snapshot) if view.summary.device not in silent.values() and not view.stalled
+    ]
     faults = {(v.summary.device, family(v)): fault for v in flowing if (fault := signal_fault(v))}
     yield from (fault.advice for fault in faults.values())
     for device in dict.fromkeys(view.summary.device for view in flowing):

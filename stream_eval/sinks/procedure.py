@@ -11,18 +11,16 @@ from stream_eval.sinks import checks
 from stream_eval.sinks.base import Phase, RunHandle, Sink
 
 COUNTDOWN_S = 0.1
-NOTICE_S = 10.0  # time to get ready for the next step
+NOTICE_S = 10.0  # the wearer has this long to get ready for the next step
 SETTLE_S = 2.0  # a device's streams start one after another
 ACCELEROMETER_WAIT_S = 10.0  # it may be the last: a strap is given 5 s to start each of two streams
 
 
 class Guide(Sink):
-    """If the run is `attended`, the steps wait for `start`. Otherwise they start once every device flows."""
+    """If the run is attended, the steps wait for `start`. Otherwise they start once every device flows."""
 
-    def __init__(
-        self, procedure: Procedure, attended: bool = False, clock: Callable[[], float] = time.monotonic
-    ) -> None:
-        self._procedure, self._attended, self._clock = procedure, attended, clock
+    def __init__(self, procedure: Procedure, clock: Callable[[], float] = time.monotonic) -> None:
+        self._procedure, self._clock = procedure, clock
         self._steps, self._steps_without_taps = procedure.steps, without_taps(procedure).steps
         self._index = 0
         self._end = 0.0
@@ -44,7 +42,9 @@ class Guide(Sink):
         self._check(run)
 
     def advance(self, run: RunHandle) -> None:
-        """Catch up with the clock."""
+        """Catches up with the clock."""
+        if run.status.phase is Phase.PAUSED and not run.status.attended:  # nobody can end the pause now
+            self.toggle_pause(run)
         if run.status.phase is Phase.CHECKING:
             self._check(run)
         while run.status.phase is Phase.RUNNING and self._clock() >= self._end:
@@ -91,13 +91,13 @@ class Guide(Sink):
 
     def _check(self, run: RunHandle) -> None:
         self._plan(run)
-        if self._attended:
+        if run.status.attended:
             what = f"{w.clock(sum(step.duration_s for step in self._steps))} in all"
             run.status.prompt = f"Check the signals, then press Enter to start the steps ({what})."
             return
         run.status.prompt = "The steps start once every device is sending."
         settle_s = SETTLE_S if self._steps == self._procedure.steps else ACCELEROMETER_WAIT_S
-        if checks.silent_devices(run.snapshot()) or run.status.unheard:
+        if run.status.unheard or any(name == what for name, what in checks.silences(run.snapshot()).items()):
             self._flowing_since = None
         elif self._flowing_since is None:
             self._flowing_since = self._clock()

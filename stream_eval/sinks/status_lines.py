@@ -13,7 +13,7 @@ from stream_eval.sinks.base import Phase, RunHandle, Sink, Status
 from stream_eval.sinks.figures import clock_state, figures, in_order
 from stream_eval.text import printable
 
-LINE_S = 5.0  # one epoch: no score changes sooner
+LINE_S = 5.0  # no score changes sooner than one epoch
 WATCH_S = 0.25  # a prompt or an error must not wait for the next line
 BAR_S = 0.1
 BAR_CHARS = 30
@@ -24,30 +24,29 @@ def _show(text: str) -> None:
         print(text, end="", file=sys.stderr, flush=True)
 
 
-class StatusLines(Sink):
-    """A line on stderr every few seconds; prompts, notices and recording errors as they come."""
-
-    async def run(self, run: RunHandle) -> None:
-        time = asyncio.get_running_loop().time
-        due = time() + LINE_S
-        standing: list[str] = []
-        seen: set[Notice] = set()
-        while True:
-            status, snapshot = run.status, run.snapshot()
-            before, standing = standing, _standing(status, snapshot)
-            lines = [line for line in standing if line not in before]
-            lines += [f"{notice.level}: {notice.text}" for notice in snapshot.notices if notice not in seen]
-            seen = set(snapshot.notices)
-            if time() >= due:
-                due = time() + LINE_S
-                lines.append(status_line(status, snapshot))
-            if text := "".join(f"[{w.clock(status.elapsed_s)}] {printable(line)}\n" for line in lines):
-                await asyncio.to_thread(_show, text)  # a pipe that nobody reads blocks
-            await asyncio.sleep(WATCH_S)
+async def print_status_lines(run: RunHandle, first: list[str]) -> None:
+    """Prints a line on stderr every few seconds, and prompts, notices and errors as they come."""
+    time, bell = asyncio.get_running_loop().time, checks.Bell()
+    due = time() + LINE_S
+    standing: list[str] = []
+    seen: set[Notice] = set()
+    while True:
+        status, snapshot = run.status, run.snapshot()
+        before, standing = standing, [*first, *_standing(status, snapshot)]
+        lines = [line for line in standing if line not in before]
+        lines += [f"{notice.level}: {notice.text}" for notice in snapshot.notices if notice not in seen]
+        seen = set(snapshot.notices)
+        if time() >= due:
+            due = time() + LINE_S
+            lines.append(status_line(status, snapshot))
+        text = "".join(f"[{w.clock(status.elapsed_s)}] {printable(line)}\n" for line in lines)
+        if text := text + "\a" * (bell.is_due(status, snapshot) and sys.stderr.isatty()):
+            await asyncio.to_thread(_show, text)  # a pipe that nobody reads blocks
+        await asyncio.sleep(WATCH_S)
 
 
 def _standing(status: Status, snapshot: Snapshot) -> list[str]:
-    """What is printed once, when it comes to hold."""
+    """Each of these lines is printed once, when it becomes true."""
     lines = [
         ("", status.title),
         ("recording to ", status.recording),
@@ -68,12 +67,12 @@ def _standing(status: Status, snapshot: Snapshot) -> list[str]:
 
 
 def status_line(status: Status, snapshot: Snapshot) -> str:
-    silent = sorted(checks.silent_devices(snapshot).union(status.unheard))
+    silent = [*status.unheard, *checks.silences(snapshot).values()]
     parts = [
         "RECORDING ERROR" if status.recording_error else "",
         status.label and f"label {status.label}",
         "" if status.remaining_s is None else f"{w.clock(status.remaining_s)} left",
-        f"silent: {', '.join(silent)}" if silent else "",
+        f"silent: {'; '.join(silent)}" if silent else "",
         "every device is sending" if status.live and not silent else "",
         *(_pairing(snapshot, pairing) for pairing in snapshot.pairings),
     ]
@@ -92,7 +91,7 @@ def _pairing(snapshot: Snapshot, pairing: PairingView) -> str:
 
 
 class ProgressBar(Sink):
-    """For a replay at full speed. It shows only on a terminal, and leaves nothing behind."""
+    """The display of a replay at full speed. It shows only on a terminal, and leaves nothing behind."""
 
     shows_scores = False
 

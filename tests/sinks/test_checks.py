@@ -39,4 +39,4 @@ def test_a_warning_stands_until_there_is_later_news_of_its_device():
 
 
 def test_good_signals_and_a_steady_skin_need_no_fixing():
-    assert to_fix(Status(), shown.changed(shown.snapshot(), "eda", trace=(T, 0 * T + 2))) == []
+    assert not list(to_fix(Status(), shown.changed(shown.snapshot(), "eda", trace=(T, 0 * T + 2))))

@@ -17,12 +17,15 @@ from stream_eval.events import Notice
 from stream_eval.results import Epochs, Snapshot, StreamSummary
 from stream_eval.signals import SIGNALS
 from stream_eval.sinks.base import Phase, Status
-from stream_eval.sinks.dashboard import ProgressBar, display
+from stream_eval.sinks.checks import Bell
+from stream_eval.sinks.dashboard import Display
 from stream_eval.sinks.dashboard.controls import Controls
-from stream_eval.sinks.dashboard.screen import Bell
 from stream_eval.sinks.dashboard.traces import braille
 from stream_eval.sinks.dashboard.view import frame
+from stream_eval.sinks.procedure import Guide
+from stream_eval.sinks.status_lines import ProgressBar
 from tests.sinks import shown
+from tests.sinks.test_procedure import SHORT
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")
 BUSY = Status(
@@ -221,7 +224,7 @@ async def test_on_a_real_terminal(monkeypatch):
     logger = logging.getLogger("chatty")
     monkeypatch.setattr(logger, "handlers", [logging.StreamHandler()])
     before = termios.tcgetattr(terminal.slave)
-    task = asyncio.create_task(display(keys=True).run(run))
+    task = asyncio.create_task(Display(Controls()).run(run))
     await terminal.shows("LOCKED")
     logger.error("logged\x1b[2J")
     os.write(terminal.master, "n\x1b[Aé\r".encode())
@@ -233,6 +236,36 @@ async def test_on_a_real_terminal(monkeypatch):
     assert termios.tcgetattr(terminal.slave) == before
     assert b"\n" not in during and b"logged" in after and b"\x1b[?25h" in after
     assert not re.search(rb"\x1b\[(\d+;)*[349]\d[;m]", during)
+
+
+@posix
+async def test_ctrl_c_stops_the_run_even_in_the_middle_of_a_note(monkeypatch):
+    terminal, run = Terminal(monkeypatch), shown.Run()
+    task = asyncio.create_task(Display(Controls()).run(run))
+    await terminal.shows("LOCKED")
+    os.write(terminal.master, b"nab\x03c")
+    await terminal.shows("abc")
+    task.cancel()
+    assert run.asked == [("stop", "")]
+
+
+@posix
+@pytest.mark.parametrize("part", ["screen.frame", "screen.Dashboard._paint", "controls.Controls.press"])
+async def test_a_dashboard_that_fails_says_so_and_the_steps_start_unattended(monkeypatch, part):
+    def fail(*_):
+        raise OSError("no good")
+
+    terminal, run, guide = Terminal(monkeypatch), shown.Run(), Guide(SHORT)
+    monkeypatch.setattr("stream_eval.sinks.procedure.SETTLE_S", 0)
+    tasks = [asyncio.create_task(sink.run(run)) for sink in (Display(Controls(guide)), guide)]
+    await terminal.shows("press Enter")
+    monkeypatch.setattr(f"stream_eval.sinks.dashboard.{part}", fail)
+    os.write(terminal.master, b"t")
+    await terminal.shows("NOW: Step 1 of 2")
+    await terminal.shows("\a")
+    for task in tasks:
+        task.cancel()
+    assert b"The dashboard failed (OSError: no good)" in terminal.seen.split(b"\x1b[?1049l")[1]
 
 
 @posix
@@ -249,7 +282,7 @@ async def test_without_a_terminal_there_are_plain_lines_on_stderr(capsys, monkey
     monkeypatch.setattr("stream_eval.sinks.status_lines.LINE_S", 0)
     run = shown.Run(prompt="Sit.", recording_error="full\x1b[2J", elapsed_s=65)
     await ProgressBar().run(run)
-    task = asyncio.create_task(display(keys=True).run(run))
+    task = asyncio.create_task(Display(Controls()).run(run))
     await asyncio.sleep(0)
     await asyncio.get_running_loop().shutdown_default_executor()
     task.cancel()

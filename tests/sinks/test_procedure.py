@@ -24,8 +24,8 @@ class Lab:
     """A guide on a clock that the test moves."""
 
     def __init__(self, procedure=SHORT, attended=True, **status):
-        self.now, self.run = 0.0, shown.Run(**status)
-        self.status, self.guide = self.run.status, Guide(procedure, attended, lambda: self.now)
+        self.now, self.run = 0.0, shown.Run(attended=attended, **status)
+        self.status, self.guide = self.run.status, Guide(procedure, lambda: self.now)
         self.controls = Controls(self.guide)
         self.guide.open(self.run)
 
@@ -102,6 +102,13 @@ def test_prompt_countdown_warning_and_the_next_step():
     assert (lab.status.prompt, lab.status.warning) == ("Step 1 of 2: Sit. Next: Stand.", "Mind.")
     lab.does("p", 100)
     assert lab.status.remaining_s == 8 and "PAUSED" in lab.status.prompt
+
+
+def test_a_pause_ends_when_nobody_can_end_it():
+    lab = Lab()
+    lab.does("\r", 5, "p", 60)
+    lab.status.attended = False
+    assert lab.does(1, 25) == "RESUMED stand"
 
 
 def test_with_no_terminal_the_steps_wait_until_every_device_flows():

@@ -6,7 +6,7 @@ import pytest
 from stream_eval import Evaluator, Settings, Stream, chunk
 from stream_eval.events import Mark, Tick
 from stream_eval.sinks.base import Status
-from stream_eval.sinks.dashboard.screen import Bell
+from stream_eval.sinks.checks import Bell
 from stream_eval.sinks.status_lines import status_line
 from tests.sinks.test_dashboard import screen, words
 
@@ -52,3 +52,10 @@ def test_a_dead_watch_is_red_rings_the_bell_and_is_named_in_the_status_line():
     assert "NO DATA from watch \n" in words(screen(dead, status)) and Bell().is_due(status, dead)
     assert "heart rate silent" in words(screen(dead, status))
     assert status_line(status, dead) == "silent: watch"
+
+
+def test_one_silent_sensor_of_a_device_that_still_sends_is_named():
+    streams = {Stream("watch", "hr"): EVERY_SECOND[:20], Stream("watch", "temperature"): EVERY_SECOND}
+    snapshot, status = heard(streams, 40)[0].snapshot(), Status(live=True)
+    assert "NO DATA from watch's heart rate" in screen(snapshot, status)
+    assert status_line(status, snapshot) == "silent: watch's heart rate"

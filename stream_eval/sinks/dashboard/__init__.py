@@ -1,36 +1,61 @@
 """Watching a run. Rich and the plots load only where there is a terminal to draw on."""
 
+import asyncio
 import os
 import sys
 from typing import TYPE_CHECKING
 
-from stream_eval.sinks.base import Sink
-from stream_eval.sinks.dashboard.keys import has_keyboard
-from stream_eval.sinks.status_lines import ProgressBar, StatusLines
+from stream_eval.sinks.base import RunHandle, Sink
+from stream_eval.sinks.status_lines import print_status_lines
 
 if TYPE_CHECKING:
-    from stream_eval.sinks.procedure import Guide
+    from stream_eval.sinks.dashboard.controls import Controls
 
-__all__ = ["ProgressBar", "display", "is_attended"]
+if sys.platform == "win32":
+    from stream_eval.sinks.dashboard import windows
 
 
 def _has_screen() -> bool:
+    if sys.platform == "win32":
+        return windows.mode(windows.ERRORS) is not None
     return sys.stderr.isatty() and os.environ.get("TERM") not in ("dumb", "unknown")
 
 
-def is_attended() -> bool:
-    """Whether someone can see the dashboard and press its keys."""
-    return _has_screen() and has_keyboard()
+def _has_keyboard() -> bool:
+    """A job in the background has none: touching the terminal would suspend it."""
+    if sys.platform == "win32":
+        return windows.mode(windows.INPUT) is not None
+    if sys.stdin is None or not sys.stdin.isatty():
+        return False
+    try:
+        return os.tcgetpgrp(sys.stdin.fileno()) in (0, os.getpgrp())
+    except OSError:  # it is not the controlling terminal, so there is no job control
+        return True
 
 
-def display(keys: bool, guide: "Guide | None" = None, ask_about_readings: bool = True) -> Sink:
-    """The dashboard on a terminal, plain status lines elsewhere; both on stderr.
+class Display(Sink):
+    """The dashboard on a terminal, and status lines elsewhere or once it has failed. Both go to stderr.
 
-    With `keys`, the operator can type notes, lead the `guide` and stop the run.
+    With `controls`, the operator can type notes, lead a procedure and stop the run.
     """
-    if not _has_screen():
-        return StatusLines()
-    from stream_eval.sinks.dashboard.controls import Controls
-    from stream_eval.sinks.dashboard.screen import Dashboard
 
-    return Dashboard(Controls(guide, ask_about_readings) if keys and has_keyboard() else None)
+    def __init__(self, controls: "Controls | None" = None) -> None:
+        self._controls = controls
+
+    async def run(self, run: RunHandle) -> None:
+        news = []
+        try:
+            if _has_screen():
+                from stream_eval.sinks.dashboard.screen import Dashboard
+
+                run.status.attended = self._controls is not None and _has_keyboard()
+                await Dashboard(run, self._controls if run.status.attended else None).show()
+        except Exception as error:
+            if (task := asyncio.current_task()) and task.cancelling():
+                return  # the run is over, and its terminal may have been closed
+            news.append(
+                f"WARNING: The dashboard failed ({type(error).__name__}: {error}). "
+                "The run goes on with status lines and no keys. Ctrl-C stops it."
+            )
+        run.status.attended = False
+        await print_status_lines(run, news)

@@ -50,8 +50,8 @@ def top(console: Console, status: Status, snapshot: Snapshot, width: int) -> Lin
     if status.recording_error:
         text = f"RECORDING ERROR: {status.recording_error}"
         lines += bar(console, ((text, ""),), (), width, "bold reverse red", 3)
-    if silent := sorted(checks.silent_devices(snapshot).union(checks.overdue(status))):
-        lines += bar(console, ((f" NO DATA from {', '.join(silent)}", ""),), (), width, "bold reverse red")
+    if silent := [*checks.overdue(status), *checks.silences(snapshot).values()]:
+        lines += bar(console, ((f" NO DATA from {'; '.join(silent)}", ""),), (), width, "bold reverse red")
     if status.prompt:
         left_s = "" if status.remaining_s is None else f"{w.clock(math.ceil(status.remaining_s))} left "
         style = "bold reverse yellow" if status.phase is Phase.PAUSED else "bold reverse cyan"

@@ -9,9 +9,9 @@ from stream_eval.signals import SIGNALS
 from stream_eval.sinks.base import Phase, RunHandle, Status
 from stream_eval.sinks.procedure import Guide
 
-ENTER, ESCAPE, BACKSPACE = ("\r", "\n"), "\x1b", ("\x7f", "\b")
+ENTER, ESCAPE, BACKSPACE, CTRL_C = ("\r", "\n"), "\x1b", ("\x7f", "\b"), "\x03"
 MAX_ENTRY_CHARS = 500
-SAVED_SHOWN_S = 1.5  # gone before the next reading is due
+SAVED_SHOWN_S = 1.5  # the mark is gone before the next reading is due
 _BARE_NUMBER = re.compile(r"\d+([.,]\d+)?")
 _READING_UNITS = {"o": SIGNALS["spo2"].unit, "h": SIGNALS["hr"].unit, "n": ""}
 
@@ -31,7 +31,7 @@ class Controls:
         self._guide = guide
         self.mode, self.text, self.last_note = Mode.IDLE, "", ""
         self.other_screen = False
-        """Scores during the check, and traces after it."""
+        """Whether the operator has switched to the scores during the check, or to the traces after it."""
         self._unit: str | None = None if ask_about_readings else ""
         """What is added to a bare number; None until the operator has been asked."""
         self._typed_at, self._saved_at = 0.0, -math.inf
@@ -55,6 +55,8 @@ class Controls:
 
     def press(self, key: str, run: RunHandle) -> None:
         match self.mode:
+            case _ if key == CTRL_C:  # while keys are being read, it comes as a key and not as a signal
+                run.stop()
             case Mode.IDLE:
                 self._command(key.lower(), run)
             case Mode.NOTE | Mode.LABEL:
@@ -120,7 +122,7 @@ class Controls:
             self.mode, self.text = Mode.IDLE, ""
 
     def _note(self, text: str, run: RunHandle, ago_s: float = 0.0) -> None:
-        """The evaluator knows a reading by its unit."""
+        """A bare number gets its unit here, since that is how the evaluator knows a reading."""
         self.last_note = f"{text} {self._unit}" if self._unit and _BARE_NUMBER.fullmatch(text) else text
         self._saved_at = time.monotonic()
         run.note(self.last_note, ago_s)

@@ -34,7 +34,7 @@ def streams(status: Status, snapshot: Snapshot, room: int, detailed: bool) -> tu
     for view in checks.sensors(snapshot):
         if view.summary.samples and view.summary.signal not in TEXT_SIGNALS:
             devices.setdefault(view.summary.device, []).append(view)
-    silent = checks.silent_devices(snapshot)
+    silent = checks.silences(snapshot)
     order = sorted(devices, key=lambda name: (name not in silent, name != snapshot.device))
     head = [_header("", "rate", " lost", " quality")] if detailed else []
     waiting: Cell = ("no data", ALARM) if checks.overdue(status) else ("waiting", "yellow")

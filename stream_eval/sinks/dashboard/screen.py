@@ -10,15 +10,15 @@ from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
+from prompt_toolkit.input import create_input
+from prompt_toolkit.keys import Keys
 from rich.console import Console
 
 from stream_eval.events import Notice
-from stream_eval.results import Snapshot
-from stream_eval.sinks.base import RunHandle, Sink, Status
-from stream_eval.sinks.checks import silent_devices
+from stream_eval.sinks.base import RunHandle
+from stream_eval.sinks.checks import Bell
 from stream_eval.sinks.dashboard.controls import Controls
 from stream_eval.sinks.dashboard.draw import Lines
-from stream_eval.sinks.dashboard.keys import listening
 from stream_eval.sinks.dashboard.view import frame, shows_traces
 from stream_eval.text import printable
 
@@ -65,56 +65,60 @@ def diverted(stray: Stray) -> Iterator[None]:
             print(line, file=sys.stderr)
 
 
-class Bell:
-    """Rings for each change of step, and when a device goes silent."""
+def _console() -> Console:
+    """rich would judge a Windows console by stdout, which may be a file, while the dashboard is on stderr."""
+    kind = Console
+    if sys.platform == "win32":
+        from stream_eval.sinks.dashboard import windows
 
-    def __init__(self) -> None:
-        self._step_changes = 0
-        self._silent: set[str] = set()
-
-    def is_due(self, status: Status, snapshot: Snapshot) -> bool:
-        silent = silent_devices(snapshot)
-        due = status.step_changes > self._step_changes or bool(silent - self._silent)
-        self._step_changes, self._silent = status.step_changes, silent
-        return due
+        if not (windows.mode(windows.ERRORS) or 0) & windows.ESCAPE_CODES:
+            kind = windows.ClassicConsole
+    return kind(file=sys.stderr, force_terminal=True, legacy_windows=False)
 
 
-class Dashboard(Sink):
+class Dashboard:
     """With no `controls`, it takes no keys."""
 
-    def __init__(self, controls: Controls | None) -> None:
-        self._console, self._controls, self._bell = Console(file=sys.stderr), controls, Bell()
+    def __init__(self, run: RunHandle, controls: Controls | None) -> None:
+        self._run, self._controls = run, controls
+        self._console, self._bell, self._pressed = _console(), Bell(), asyncio.Event()
 
-    async def run(self, run: RunHandle) -> None:
-        pressed = asyncio.Event()
-
-        def typed(text: str) -> None:
-            if self._controls:
-                for key in text:
-                    self._controls.press(key, run)
-            pressed.set()
-
-        keys = listening(typed) if self._controls else contextlib.nullcontext()
-        # A closed terminal is no fault of the run.
-        with contextlib.suppress(OSError), diverted(stray := Stray()), keys, self._console.screen():
+    async def show(self) -> None:
+        """Goes on until it is cancelled, or drawing or reading keys fails. The terminal is then put back."""
+        with diverted(stray := Stray()), self._console.screen():
+            tasks = [asyncio.create_task(self._listen(self._controls))] if self._controls else []
+            tasks.append(asyncio.create_task(self._draw(stray)))
             try:
-                await self._draw(run, stray, pressed)
+                await asyncio.gather(*tasks)
             finally:
-                if self._bell.is_due(run.status, run.snapshot()):  # the end of the last step
+                await asyncio.gather(*(task for task in tasks if task.cancel()), return_exceptions=True)
+                if self._bell.is_due(self._run.status, self._run.snapshot()):  # the last step has ended
                     self._console.bell()
 
-    async def _draw(self, run: RunHandle, stray: Stray, pressed: asyncio.Event) -> None:
+    async def _listen(self, controls: Controls) -> None:
+        keyboard, ready = create_input(), asyncio.Event()
+        with keyboard.raw_mode(), keyboard.attach(ready.set):
+            while not keyboard.closed:
+                await ready.wait()
+                ready.clear()
+                for press in keyboard.read_keys() + keyboard.flush_keys():
+                    # Arrow and function keys come as several characters, none of which was typed.
+                    if len(press.data) == 1 or press.key is Keys.BracketedPaste:
+                        for key in press.data:
+                            controls.press(key, self._run)
+                        self._pressed.set()
+        raise EOFError("the terminal was closed")
+
+    async def _draw(self, stray: Stray) -> None:
         shown: Lines = []
-        # A terminal can block, on Ctrl-S or a slow link. That costs frames, and must not hold up the run.
+        # A terminal can block, as on a slow link. That costs frames, and must not hold up the run.
         with ThreadPoolExecutor(1) as painter:
             for count in itertools.count():
-                pressed.clear()
-                snapshot, printed = (
-                    run.snapshot(),
-                    [Notice(line, code="printed") for line in list(stray.lines)[-1:]],
-                )
-                lines = frame(self._console, run.status, snapshot, self._controls, printed)
-                if self._bell.is_due(run.status, snapshot):
+                self._pressed.clear()
+                status, snapshot = self._run.status, self._run.snapshot()
+                printed = [Notice(line, code="printed") for line in list(stray.lines)[-1:]]
+                lines = frame(self._console, status, snapshot, self._controls, printed)
+                if self._bell.is_due(status, snapshot):
                     painter.submit(self._console.bell)
                 await asyncio.wrap_future(
                     painter.submit(self._paint, lines, shown if count % REPAINT_FRAMES else [])
@@ -122,12 +126,12 @@ class Dashboard(Sink):
                 shown = lines
                 with contextlib.suppress(TimeoutError):
                     async with asyncio.timeout(
-                        TRACE_FRAME_S if shows_traces(run.status, self._controls) else FRAME_S
+                        TRACE_FRAME_S if shows_traces(status, self._controls) else FRAME_S
                     ):
-                        await pressed.wait()
+                        await self._pressed.wait()
 
     def _paint(self, lines: Lines, shown: Lines) -> None:
-        with self._console:  # one write, of the rows that changed
+        with self._console:  # the rows that changed go out in one write
             for y, line in enumerate(lines):
                 if len(shown) != len(lines) or line != shown[y]:
                     self._console.update_screen_lines([line], 0, y)

@@ -1,0 +1,37 @@
+"""A live run in a real Windows console, with `--json > file`. `.ci/wine` runs this under Wine."""
+
+import asyncio
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from stream_eval.publish.emulators.lab import emulate
+from tests.emulated import wearer
+
+pytestmark = pytest.mark.skipif(sys.platform != "win32", reason="needs a Windows console")
+
+
+@pytest.mark.parametrize("ending", ["keys", "ctrl-c", "close"])
+async def test_the_dashboard_takes_keys_and_every_ending_is_orderly(tmp_path, ending):
+    async with emulate(wearer(), ["h10"]) as lab:
+        playing = asyncio.create_task(lab.play())
+        (_, device), (_, reference) = lab.addresses.items()
+        command = [sys.executable, Path(__file__).with_name("console.py"), ending, "--json"]
+        command += ["--device", device, "--reference", f"h10={reference}", "--procedure", "sit-stand-sit"]
+        done = await asyncio.to_thread(
+            subprocess.run, command, cwd=tmp_path, capture_output=True, text=True, timeout=300,
+            creationflags=subprocess.CREATE_NO_WINDOW,  # it gets a console of its own, which is not shown
+        )  # fmt: skip
+        playing.cancel()
+    assert done.returncode == 0, done.stderr
+    seen = json.loads(done.stdout)
+    assert "● REC" in seen["check"] and "█" in seen["check"] and "\x1b" not in seen["check"]
+    assert "repeat “voilà”" in seen["step"] and "PAUSED" not in seen["step"]
+    assert "Recorded" in seen["after"] and "● REC" not in seen["after"] and seen["keyboard_is_back"]
+    assert seen["status"] == 0
+    (run,) = tmp_path.glob("recordings/*")
+    assert (run / "sit-stand-sit_v1.0.0_h10.zip").exists() and (run / "report.html").exists()
+    assert json.loads((tmp_path / "result.json").read_bytes())["pairings"][0]["reference"] == "h10"
