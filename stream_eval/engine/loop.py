@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from stream_eval.engine.algorithms import Chain, Worker
 from stream_eval.evaluator import Evaluator
+from stream_eval.evaluator.channel import SILENCE_S
 from stream_eval.evaluator.core import Output
 from stream_eval.events import (
     OPERATOR,
@@ -27,7 +28,7 @@ from stream_eval.events import (
 )
 from stream_eval.plugins.hosts import Host, start
 from stream_eval.plugins.loader import Spec, names, ranked
-from stream_eval.results import Result, RunInfo, Snapshot, Update
+from stream_eval.results import Result, RunInfo, Snapshot, StreamSummary, StreamView, Update
 from stream_eval.signals import PROCEDURE
 from stream_eval.sinks.base import Sink, Status
 from stream_eval.sources.base import Source
@@ -81,6 +82,7 @@ class Engine:
         """Shown during the run, but no part of it or of its recording."""
         self.stopped = False
         self._typed: list[tuple[float, str, str | float]] = []
+        self._held: dict[str, StreamView] = {}
         self._stamped: dict[str, float] = {}
         self._wall_minus_monotonic = time.time() - time.monotonic()
         self._hosts = [*hosts, *start(algorithms, names(algorithms))]
@@ -89,6 +91,7 @@ class Engine:
 
     def snapshot(self) -> Snapshot:
         snapshot = self.evaluator.snapshot()
+        snapshot.streams.extend(self._held.values())
         if self._scoring_error:
             return replace(snapshot, pairings=[], notices=[*snapshot.notices, self._scoring_error])
         return replace(snapshot, notices=[*self.reminders, *snapshot.notices])
@@ -145,12 +148,25 @@ class Engine:
         while True:
             self._handle([Tick(self._wall())])
             self._stamp_typed()
+            self._look_at_held()
             self.status.elapsed_s = self._wall() - began
             if self._duration_s:
                 self.status.progress = self.status.elapsed_s / self._duration_s
                 if self.status.progress >= 1:
                     self.stop()
             await asyncio.sleep(TICK_S)
+
+    def _look_at_held(self) -> None:
+        """Samples that wait in a source for their times are drawn meanwhile, but not recorded or scored."""
+        before, self._held = self._held, {}
+        for each in (each for source in self._sources for each in getattr(source, "held", list)()):
+            stream, age_s = each.stream, 0.0
+            if (last := before.get(stream.name)) and last.summary.end == each.t[-1]:
+                age_s = (last.age_s or 0.0) + TICK_S
+            summary = StreamSummary(device=stream.device, signal=stream.signal, end=each.t.item(-1))
+            self._held[stream.name] = StreamView(
+                summary, age_s, age_s > SILENCE_S, None, (each.t, each.v[:, 0])
+            )
 
     def _stamp_typed(self, anyway: bool = False) -> None:
         """What the operator typed goes on the device's clock, so it waits for the device's first data."""

@@ -190,7 +190,6 @@ class Evaluator:
         self._wall = wall
         for device in self._devices.values():
             device.tick(wall)
-            stalled = []
             for channel in device.channels:
                 if channel.heard is None:
                     channel.opened = channel.opened or wall
@@ -198,13 +197,13 @@ class Evaluator:
                         self._give_up_if_silent(channel)
                 elif not channel.stalled and channel.is_silent(wall):
                     channel.stalled = True
-                    stalled.append(channel.stream)
-            if stalled:
-                self._stages.wake(device.name)
-                out += [
-                    *(Mark(stream, "stalled") for stream in stalled),
-                    notices.gone_silent(device.name, stalled),
-                ]
+                    self._stages.wake(device.name)
+                    out.append(Mark(channel.stream, "stalled"))
+            if (
+                silent := [channel.stream for channel in device.channels if channel.stalled]
+            ) != device.silent:
+                device.silent = silent
+                out.append(notices.of_silence(device.name, silent))
 
     def _now(self) -> Moment | None:
         t = None if self._wall is None else self.device_time(self._wall)

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 from stream_eval.evaluator.channel import Channel
+from stream_eval.events import Stream
 from stream_eval.signals import PROCEDURE
 from stream_eval.streams.sequence import Shift
 
@@ -30,6 +31,7 @@ class Device:
     def __init__(self, name: str) -> None:
         self.name = name
         self.channels: list[Channel] = []
+        self.silent: list[Stream] = []
         self.skew_s: float | None = None
         """In a live run: its clock minus the wall clock, going by when its data arrives."""
         self._latest = -math.inf

@@ -43,9 +43,14 @@ class Log:
         return [*self._kept, more] if self._dropped else list(self._kept)
 
 
-def gone_silent(name: str, streams: Sequence[Stream]) -> Notice:
-    signals = ", ".join(sorted({signal_named(stream.signal).title for stream in streams}))
-    return Notice(f"{name} has gone silent: {signals}.", "warning", name, "gone-silent")
+def of_silence(name: str, silent: Sequence[Stream]) -> Notice:
+    """Says which of a device's streams are silent now, in place of what was said before."""
+    if not silent:
+        return Notice(
+            f"{name} was silent for a while, and resumed.", "info", name, "resumed", ("gone-silent",)
+        )
+    signals = ", ".join(sorted({signal_named(stream.signal).title for stream in silent}))
+    return Notice(f"{name} has gone silent: {signals}.", "warning", name, "gone-silent", ("gone-silent",))
 
 
 def of_the_run(limits: Limits, algorithms: Iterable[str], pairings: Sequence[Pairing]) -> Iterator[Notice]:

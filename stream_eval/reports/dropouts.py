@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from stream_eval.events import Notice
 from stream_eval.reports import wording as w
 
-_OF_A_DROPOUT = ("link-lost", "gone-silent", "no-answer", "emotibit-busy", "no-broker")
+_OF_A_DROPOUT = ("link-lost", "gone-silent", "resumed", "no-answer", "emotibit-busy", "no-broker")
 
 
 def condensed(notices: Sequence[Notice]) -> list[Notice]:

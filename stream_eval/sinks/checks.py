@@ -6,13 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_eval.evaluator.channel import SILENCE_S
-from stream_eval.events import OPERATOR, Notice
+from stream_eval.events import OPERATOR
 from stream_eval.reports import wording as w
 from stream_eval.results import Snapshot, StreamView
 from stream_eval.signals import PPG_SIGNALS, signal_named
 from stream_eval.sinks.base import Status
 
-FIRST_DATA_S = 8.0  # an EmotiBit's first time sync can take over 5 s
+FIRST_DATA_S = 8.0  # finding a device and connecting to it take a few seconds
+SLOWEST_START_S = 75.0  # an H10 can take 30 s to start each of its two streams
 LOSS_WARNING = 0.01  # this much loss costs a beat every minute or two
 QUALITY_WARNING = 0.8  # below it, look at the sensor's contact
 DETACHED_EDA_US = 0.05  # skin conducts more than this, however dry it is
@@ -74,17 +75,26 @@ class Bell:
         return due
 
 
-def overdue(status: Status) -> list[str]:
-    """The devices that should have sent something by now."""
-    return status.unheard if status.elapsed_s > FIRST_DATA_S else []
+def overdue(status: Status, snapshot: Snapshot) -> list[str]:
+    """These devices should have sent something by now. One whose samples are being held back has."""
+    sending = {view.summary.device for view in snapshot.streams if view.age_s is not None}
+    return [name for name in status.unheard if name not in sending and status.elapsed_s > FIRST_DATA_S]
+
+
+def awaited_accelerometers(status: Status, snapshot: Snapshot) -> list[str]:
+    """These devices have announced an accelerometer that has not started yet, and still may."""
+    views = [view for view in sensors(snapshot) if view.summary.signal == "acc"]
+    waiting = {view.summary.device for view in views if status.elapsed_s < SLOWEST_START_S}
+    waiting -= {view.summary.device for view in views if view.age_s is not None}
+    return sorted(waiting - {notice.device for notice in snapshot.notices if notice.code == "no-acc"})
 
 
 def cannot_feel_taps(status: Status, snapshot: Snapshot) -> list[str]:
-    """The devices of the side that has no accelerometer. One that has sent nothing so far may yet have."""
+    """Names the devices of the side that has no accelerometer, and will get none."""
     views = sensors(snapshot)
     # Samples are counted only once they are retimed, seconds after they were first heard.
     able = {view.summary.device for view in views if view.summary.signal == "acc" and view.age_s is not None}
-    able.update(status.unheard)
+    able.update(status.unheard, awaited_accelerometers(status, snapshot))
     if snapshot.device not in able:
         return [snapshot.device]
     if able == {snapshot.device}:
@@ -115,15 +125,9 @@ def signal_fault(view: StreamView) -> Fault | None:
     return None
 
 
-def standing_warning(log: list[Notice]) -> Notice | None:
-    """The latest warning that no later news of the same device has overtaken, such as why a link is down."""
-    latest = {notice.device: notice for notice in log}
-    return next((n for n in reversed(log) if n.level != "info" and latest[n.device] is n), None)
-
-
 def to_fix(status: Status, snapshot: Snapshot) -> Iterator[str]:
     """The gravest fault comes first, and each sensor gets at most one line."""
-    for device in overdue(status):
+    for device in overdue(status, snapshot):
         yield f"Nothing has come from {device}. Check that it is on and sending, and its address."
     silent = silences(snapshot)
     for device, what in silent.items():

@@ -13,7 +13,7 @@ from stream_eval.sinks.base import Phase, RunHandle, Sink
 COUNTDOWN_S = 0.1
 NOTICE_S = 10.0  # the wearer has this long to get ready for the next step
 SETTLE_S = 2.0  # a device's streams start one after another
-ACCELEROMETER_WAIT_S = 10.0  # it may be the last: a strap is given 5 s to start each of two streams
+ACCELEROMETER_WAIT_S = 10.0  # one that nothing has announced may be a stream that is still being sought
 
 
 class Guide(Sink):
@@ -81,23 +81,32 @@ class Guide(Sink):
             run.procedure(mark)
             self._enter(run, index, self._clock())
 
-    def _plan(self, run: RunHandle) -> None:
-        """Taps are asked for only if both sides can feel them."""
-        self._steps, run.status.remark = self._procedure.steps, ""
-        if lacking := checks.cannot_feel_taps(run.status, run.snapshot()):
+    def _plan(self, run: RunHandle) -> bool:
+        """Leaves out the taps unless both sides can feel them. Returns whether they still await a sensor."""
+        status, snapshot = run.status, run.snapshot()
+        self._steps, status.remark = self._procedure.steps, ""
+        if self._steps == self._steps_without_taps:
+            return False
+        if lacking := checks.cannot_feel_taps(status, snapshot):
             self._steps = self._steps_without_taps
-            if self._steps != self._procedure.steps:
-                run.status.remark = f"The taps are left out: no accelerometer data from {', '.join(lacking)}."
+            status.remark = f"The taps are left out: no accelerometer data from {', '.join(lacking)}."
+        elif awaited := checks.awaited_accelerometers(status, snapshot):
+            status.remark = (
+                f"The taps need the accelerometer of {w.listed(awaited)}, which is still starting."
+            )
+            return True
+        return False
 
     def _check(self, run: RunHandle) -> None:
-        self._plan(run)
+        awaits_sensor = self._plan(run)
         if run.status.attended:
             what = f"{w.clock(sum(step.duration_s for step in self._steps))} in all"
             run.status.prompt = f"Check the signals, then press Enter to start the steps ({what})."
             return
         run.status.prompt = "The steps start once every device is sending."
         settle_s = SETTLE_S if self._steps == self._procedure.steps else ACCELEROMETER_WAIT_S
-        if run.status.unheard or any(name == what for name, what in checks.silences(run.snapshot()).items()):
+        wholly_silent = any(device == what for device, what in checks.silences(run.snapshot()).items())
+        if run.status.unheard or wholly_silent or awaits_sensor:
             self._flowing_since = None
         elif self._flowing_since is None:
             self._flowing_since = self._clock()

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import sys
 
+from stream_eval.evaluator.notices import SHOWN_NOTICES
 from stream_eval.events import Notice
 from stream_eval.reports import wording as w
 from stream_eval.results import PairingView, Snapshot
@@ -29,13 +30,13 @@ async def print_status_lines(run: RunHandle, first: list[str]) -> None:
     time, bell = asyncio.get_running_loop().time, checks.Bell()
     due = time() + LINE_S
     standing: list[str] = []
-    seen: set[Notice] = set()
+    seen: list[Notice] = []
     while True:
         status, snapshot = run.status, run.snapshot()
         before, standing = standing, [*first, *_standing(status, snapshot)]
         lines = [line for line in standing if line not in before]
-        lines += [f"{notice.level}: {notice.text}" for notice in snapshot.notices if notice not in seen]
-        seen = set(snapshot.notices)
+        lines += _news(seen, snapshot.notices)
+        seen = snapshot.notices
         if time() >= due:
             due = time() + LINE_S
             lines.append(status_line(status, snapshot))
@@ -45,6 +46,15 @@ async def print_status_lines(run: RunHandle, first: list[str]) -> None:
         await asyncio.sleep(WATCH_S)
 
 
+def _news(before: list[Notice], now: list[Notice]) -> list[str]:
+    """A printed warning cannot be taken back, so a line says when it has been withdrawn."""
+    kinds, known = {(each.device, each.code) for each in now}, set(before)
+    gone = [each for each in before if each.level != "info" and (each.device, each.code) not in kinds]
+    # From a list that is full, a warning may only have been pushed out by newer notices.
+    lines = [f"no longer so: {each.text}" for each in gone if len(now) < SHOWN_NOTICES]
+    return lines + [f"{each.level}: {each.text}" for each in now if each not in known]
+
+
 def _standing(status: Status, snapshot: Snapshot) -> list[str]:
     """Each of these lines is printed once, when it becomes true."""
     lines = [
@@ -52,7 +62,7 @@ def _standing(status: Status, snapshot: Snapshot) -> list[str]:
         ("recording to ", status.recording),
         ("RECORDING ERROR: ", status.recording_error),
         ("WARNING: ", status.warning),
-        ("ERROR: nothing has come from ", ", ".join(checks.overdue(status))),
+        ("ERROR: nothing has come from ", ", ".join(checks.overdue(status, snapshot))),
         ("WARNING: ", checks.NO_REFERENCE if checks.lacks_reference(status, snapshot) else ""),
         ("", "" if status.phase is Phase.CHECKING else status.remark),
         ("NOW: ", status.prompt),
@@ -67,13 +77,16 @@ def _standing(status: Status, snapshot: Snapshot) -> list[str]:
 
 
 def status_line(status: Status, snapshot: Snapshot) -> str:
-    silent = [*status.unheard, *checks.silences(snapshot).values()]
+    overdue = checks.overdue(status, snapshot)
+    awaited = [name for name in status.unheard if name not in overdue]
+    silent = [*overdue, *checks.silences(snapshot).values()]
     parts = [
         "RECORDING ERROR" if status.recording_error else "",
         status.label and f"label {status.label}",
         "" if status.remaining_s is None else f"{w.clock(status.remaining_s)} left",
         f"silent: {'; '.join(silent)}" if silent else "",
-        "every device is sending" if status.live and not silent else "",
+        f"waiting for {', '.join(awaited)}" if awaited else "",
+        "every device is sending" if status.live and not silent and not awaited else "",
         *(_pairing(snapshot, pairing) for pairing in snapshot.pairings),
     ]
     return " | ".join(filter(None, parts))

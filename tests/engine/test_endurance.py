@@ -14,7 +14,7 @@ def test_over_bad_links_every_sample_is_recorded_or_counted_as_lost(tmp_path):
         elif account.regular:  # a gap's length tells exactly how many samples it held
             assert account.unaccounted == 0
     said = " ".join(notice.text for notice in result.notices)
-    for fault in ("restarted", "emotibit has gone silent", "cyton has gone silent", "Repeated messages"):
+    for fault in ("restarted", "emotibit was silent", "cyton was silent", "Repeated messages"):
         assert fault in said
     [pairing] = result.pairings
     t, offset_s = np.array(pairing.alignment.model).T

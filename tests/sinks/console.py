@@ -17,7 +17,7 @@ from pathlib import Path
 kernel = ctypes.WinDLL("kernel32")
 kernel.CreateFileW.restype = HANDLE
 DOWN_ARROW, KEY_EVENT, CTRL_CLOSE_EVENT = 0x28, 1, 2
-PATIENCE_S = 90
+PATIENCE_S = 60
 
 
 def opened(name):
@@ -80,6 +80,7 @@ def operate(ending, *options):
         press("\0", DOWN_ARROW)
         press("nvoil\xe0\r")
         seen["step"] = wait_for("repeat")
+        wait_for("heart rate MAE")
         if ending == "close":
             Path("close").touch()
         else:

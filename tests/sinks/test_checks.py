@@ -1,10 +1,9 @@
 import numpy as np
 import pytest
 
-from stream_eval.events import Notice
 from stream_eval.results import StreamSummary
 from stream_eval.sinks.base import Status
-from stream_eval.sinks.checks import standing_warning, to_fix
+from stream_eval.sinks.checks import to_fix
 from tests.sinks import shown
 
 T = np.arange(100) / 25
@@ -27,15 +26,6 @@ T = np.arange(100) / 25
 def test_each_fault_gives_one_line(signal, change, words):
     (line,) = to_fix(Status(), shown.changed(shown.snapshot(), signal, **change))
     assert words in line
-
-
-def test_a_warning_stands_until_there_is_later_news_of_its_device():
-    lost, other, back = (
-        Notice("Lost.", "warning", "h10"),
-        Notice("On.", "info", "cyton"),
-        Notice("Back.", "info", "h10"),
-    )
-    assert standing_warning([lost, other]) is lost and standing_warning([lost, other, back]) is None
 
 
 def test_good_signals_and_a_steady_skin_need_no_fixing():

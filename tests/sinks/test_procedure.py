@@ -3,7 +3,7 @@ import pytest
 
 from stream_eval import Evaluator, Settings, Stream, chunk
 from stream_eval.datasets.procedures import Procedure, ProcedureStep, load_procedure
-from stream_eval.events import OPERATOR, ProcedureMark
+from stream_eval.events import OPERATOR, Notice, ProcedureMark
 from stream_eval.requirements import parse_requirement
 from stream_eval.results import StreamSummary, StreamView
 from stream_eval.signals import PROCEDURE
@@ -141,6 +141,17 @@ def test_with_no_terminal_the_taps_wait_for_an_accelerometer_that_starts_late():
     lab.run.shown.streams.append(StreamView(not_yet_retimed, 0.1, False, None))
     lab.does(1)
     assert "1 of 9: Hold" in lab.status.prompt
+
+
+@pytest.mark.parametrize(
+    ("elapsed_s", "refused", "prompt"), [(74, False, "once"), (76, False, "1 of 3"), (9, True, "1 of 3")]
+)
+def test_an_announced_accelerometer_is_waited_for_unless_it_is_refused(elapsed_s, refused, prompt):
+    lab = Lab(load_procedure("walk-run-walk+tapping"), attended=False, elapsed_s=elapsed_s)
+    lab.run.shown.streams.append(StreamView(StreamSummary(device="cyton", signal="acc"), None, False, None))
+    lab.run.shown.notices.extend([Notice("No motion.", "warning", "cyton", "no-acc")] * refused)
+    lab.does(1, 30)
+    assert prompt in lab.status.prompt and ("still starting" in lab.status.remark) == (prompt == "once")
 
 
 def test_breathing_is_paced_at_six_a_minute():

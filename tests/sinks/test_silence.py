@@ -1,13 +1,19 @@
 """A stream that stops is shown as silent, and one that is only slow is not."""
 
+import asyncio
+
 import numpy as np
 import pytest
 
 from stream_eval import Evaluator, Settings, Stream, chunk
+from stream_eval.engine import Engine
 from stream_eval.events import Mark, Tick
-from stream_eval.sinks.base import Status
+from stream_eval.publish.emulators.lab import emulate
+from stream_eval.sinks.base import Phase, Status
 from stream_eval.sinks.checks import Bell
-from stream_eval.sinks.status_lines import status_line
+from stream_eval.sinks.status_lines import _news, status_line
+from stream_eval.sources.address import open_source
+from tests.emulated import eventually, wearer
 from tests.sinks.test_dashboard import screen, words
 
 EVERY_SECOND = np.arange(60.0)
@@ -59,3 +65,34 @@ def test_one_silent_sensor_of_a_device_that_still_sends_is_named():
     snapshot, status = heard(streams, 40)[0].snapshot(), Status(live=True)
     assert "NO DATA from watch's heart rate" in screen(snapshot, status)
     assert status_line(status, snapshot) == "silent: watch's heart rate"
+
+
+def test_the_warning_is_withdrawn_when_the_stream_resumes():
+    streams = {Stream("watch", "hr"): [*range(10), *range(20, 30)]}
+    during, after = (heard(streams, until_s)[0] for until_s in (18, 30))
+    assert "has gone silent" in screen(during.snapshot()) and "gone silent" not in screen(after.snapshot())
+    assert _news(during.snapshot().notices, after.snapshot().notices) == [
+        "no longer so: watch has gone silent: heart rate.",
+        "info: watch was silent for a while, and resumed.",
+    ]
+    assert "gone-silent" not in [notice.code for notice in after.finish().notices]
+
+
+async def test_an_emotibit_that_awaits_its_first_sync_is_drawn_and_is_no_error_until_it_stops(monkeypatch):
+    monkeypatch.setattr("stream_eval.publish.emulators.emotibit.SYNC_EVERY_S", 600)
+    monkeypatch.setattr("stream_eval.sinks.checks.FIRST_DATA_S", 0)
+    monkeypatch.setattr("stream_eval.engine.loop.SILENCE_S", 1)
+    async with emulate(wearer(), []) as lab:
+        sources = [open_source(lab.addresses["emotibit"], "emotibit")]
+        engine = Engine(Settings("emotibit"), sources, live=True, expected=["emotibit"])
+        engine.status.phase, running = Phase.CHECKING, asyncio.create_task(engine.run())
+
+        def shown():
+            return words(screen(engine.snapshot(), engine.status))
+
+        await eventually(lambda: "emotibit PPG last" in shown())
+        assert "time syncs" in shown() and "NO DATA" not in shown() and "To fix" not in shown()
+        assert status_line(engine.status, engine.snapshot()) == "waiting for emotibit"
+        lab.devices["emotibit"].in_range = False
+        await eventually(lambda: "NO DATA from emotibit" in shown())
+        running.cancel()

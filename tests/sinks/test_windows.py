@@ -15,18 +15,19 @@ pytestmark = pytest.mark.skipif(sys.platform != "win32", reason="needs a Windows
 
 
 @pytest.mark.parametrize("ending", ["keys", "ctrl-c", "close"])
-async def test_the_dashboard_takes_keys_and_every_ending_is_orderly(tmp_path, ending):
+async def test_the_dashboard_takes_keys_and_every_ending_is_orderly(tmp_path, monkeypatch, ending):
+    monkeypatch.setattr("stream_eval.publish.emulators.emotibit.SYNC_EVERY_S", 0.2)
+    monkeypatch.setattr("stream_eval.publish.emulators.bluetooth.SLOW_START_S", 0)
     async with emulate(wearer(), ["h10"]) as lab:
-        playing = asyncio.create_task(lab.play())
         (_, device), (_, reference) = lab.addresses.items()
-        command = [sys.executable, Path(__file__).with_name("console.py"), ending, "--json"]
+        command = [sys.executable, Path(__file__).with_name("console.py"), ending, "--json", "--align=none"]
         command += ["--device", device, "--reference", f"h10={reference}", "--procedure", "sit-stand-sit"]
         done = await asyncio.to_thread(
-            subprocess.run, command, cwd=tmp_path, capture_output=True, text=True, timeout=300,
+            subprocess.run, command, cwd=tmp_path, capture_output=True, errors="replace", timeout=300,
             creationflags=subprocess.CREATE_NO_WINDOW,  # it gets a console of its own, which is not shown
         )  # fmt: skip
-        playing.cancel()
-    assert done.returncode == 0, done.stderr
+        assert done.returncode == 0, done.stderr
+        assert not lab.devices["emotibit"].recording and not lab.devices["h10"].streams
     seen = json.loads(done.stdout)
     assert "● REC" in seen["check"] and "█" in seen["check"] and "\x1b" not in seen["check"]
     assert "repeat “voilà”" in seen["step"] and "PAUSED" not in seen["step"]

@@ -17,16 +17,16 @@ if sys.platform == "win32":
 
 def _has_screen() -> bool:
     if sys.platform == "win32":
-        return windows.mode(windows.ERRORS) is not None
+        return windows.mode(sys.stderr) is not None
     return sys.stderr.isatty() and os.environ.get("TERM") not in ("dumb", "unknown")
 
 
 def _has_keyboard() -> bool:
     """A job in the background has none: touching the terminal would suspend it."""
-    if sys.platform == "win32":
-        return windows.mode(windows.INPUT) is not None
     if sys.stdin is None or not sys.stdin.isatty():
         return False
+    if sys.platform == "win32":
+        return windows.mode(sys.stdin) is not None
     try:
         return os.tcgetpgrp(sys.stdin.fileno()) in (0, os.getpgrp())
     except OSError:  # it is not the controlling terminal, so there is no job control

@@ -50,7 +50,7 @@ def top(console: Console, status: Status, snapshot: Snapshot, width: int) -> Lin
     if status.recording_error:
         text = f"RECORDING ERROR: {status.recording_error}"
         lines += bar(console, ((text, ""),), (), width, "bold reverse red", 3)
-    if silent := [*checks.overdue(status), *checks.silences(snapshot).values()]:
+    if silent := [*checks.overdue(status, snapshot), *checks.silences(snapshot).values()]:
         lines += bar(console, ((f" NO DATA from {'; '.join(silent)}", ""),), (), width, "bold reverse red")
     if status.prompt:
         left_s = "" if status.remaining_s is None else f"{w.clock(math.ceil(status.remaining_s))} left "

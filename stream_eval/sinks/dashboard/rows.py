@@ -37,9 +37,11 @@ def streams(status: Status, snapshot: Snapshot, room: int, detailed: bool) -> tu
     silent = checks.silences(snapshot)
     order = sorted(devices, key=lambda name: (name not in silent, name != snapshot.device))
     head = [_header("", "rate", " lost", " quality")] if detailed else []
-    waiting: Cell = ("no data", ALARM) if checks.overdue(status) else ("waiting", "yellow")
-    blanks = _header("", "") if detailed else ()
-    head += [((name, "bold"), *blanks, waiting) for name in status.unheard]
+    blanks, overdue = _header("", "") if detailed else (), checks.overdue(status, snapshot)
+    for name in status.unheard:
+        head.append(
+            ((name, "bold"), *blanks, ("no data", ALARM) if name in overdue else ("waiting", "yellow"))
+        )
     sensors = [len({checks.family(view) for view in views}) for views in devices.values()]
     for count in range(max(sensors, default=0), 0, -1):
         if len(head) + sum(1 + min(each, count + 1) for each in sensors) <= room:

@@ -22,6 +22,9 @@ from stream_eval.sinks.dashboard.draw import Lines
 from stream_eval.sinks.dashboard.view import frame, shows_traces
 from stream_eval.text import printable
 
+if sys.platform == "win32":
+    from stream_eval.sinks.dashboard import windows
+
 FRAME_S = 0.5  # the countdown shows whole seconds
 TRACE_FRAME_S = 0.33  # quick enough to see what pressing on an electrode does
 REPAINT_FRAMES = 6  # compiled libraries print past Python; a full repaint wipes that away
@@ -65,23 +68,15 @@ def diverted(stray: Stray) -> Iterator[None]:
             print(line, file=sys.stderr)
 
 
-def _console() -> Console:
-    """rich would judge a Windows console by stdout, which may be a file, while the dashboard is on stderr."""
-    kind = Console
-    if sys.platform == "win32":
-        from stream_eval.sinks.dashboard import windows
-
-        if not (windows.mode(windows.ERRORS) or 0) & windows.ESCAPE_CODES:
-            kind = windows.ClassicConsole
-    return kind(file=sys.stderr, force_terminal=True, legacy_windows=False)
-
-
 class Dashboard:
     """With no `controls`, it takes no keys."""
 
     def __init__(self, run: RunHandle, controls: Controls | None) -> None:
-        self._run, self._controls = run, controls
-        self._console, self._bell, self._pressed = _console(), Bell(), asyncio.Event()
+        self._run, self._controls, self._bell, self._pressed = run, controls, Bell(), asyncio.Event()
+        if sys.platform == "win32":
+            self._console = windows.console()
+        else:
+            self._console = Console(file=sys.stderr)
 
     async def show(self) -> None:
         """Goes on until it is cancelled, or drawing or reading keys fails. The terminal is then put back."""

@@ -110,14 +110,14 @@ def _check(
     said: list[Row] = [
         ((" To fix: ", "bold yellow"), (text, "yellow")) for text in checks.to_fix(status, snapshot)
     ]
-    if status.unheard and not checks.overdue(status):
+    if status.unheard and not checks.overdue(status, snapshot):
         said.append(((f" Waiting for {w.listed(status.unheard)}.", ""),))
     if not said:
         said.append(((" Nothing to fix in the signals.", "green"),))
     if status.remark:
         said.append(((f" {status.remark}", ""),))
-    if warning := checks.standing_warning(log):
-        said.append(rows.notice(warning))
+    said += [rows.notice(each) for each in log if each.level != "info"][-1:]
+    said += [rows.notice(each) for each in log if each.code == "sync-awaited"][-1:]
     # While a device is missing, why it does not connect matters more than the other's traces.
     most = height * 2 // 3 if status.unheard else height // 3
     below = [line for row in said for line in bar(console, row, (), width, "", MAX_NOTICE_ROWS)][:most]

@@ -5,13 +5,14 @@ screen buffer, which is written through the console's own functions, with charac
 """
 
 import ctypes
+import msvcrt
 import struct
 import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from ctypes.wintypes import BOOL, DWORD, HANDLE, WORD
-from typing import Any
+from typing import TextIO
 
 from rich.color import ColorSystem
 from rich.console import Console, ConsoleDimensions
@@ -20,9 +21,8 @@ from rich.style import Style
 
 assert sys.platform == "win32"  # which also tells a type checker on another platform to stop here
 
-INPUT, ERRORS = -10, -12  # the numbers of stdin and stderr
 ESCAPE_CODES, QUICK_EDIT, EXTENDED_FLAGS = 0x4, 0x40, 0x80  # bits of a console's mode
-READ_AND_WRITE, SHARED, TEXT_BUFFER = 0xC000_0000, 3, 1
+READ_WRITE, SHARED, TEXT_BUFFER = 0xC000_0000, 3, 1
 CLOSE_EVENT = 2  # Ctrl-C and Ctrl-Break have lower numbers, and logging off and shutting down higher ones
 GREY, BRIGHT = 7, 8
 _COLOURS = (0, 4, 2, 6, 1, 5, 3, 7)  # by ANSI's numbers: Windows has red and blue the other way round
@@ -32,19 +32,23 @@ _PLAIN = str.maketrans("╭╮╰╯✓✗▏", "┌┐└┘√x_") | {
 }
 
 _kernel = ctypes.WinDLL("kernel32", use_last_error=True)
-_kernel.GetStdHandle.restype = _kernel.CreateConsoleScreenBuffer.restype = HANDLE
+_kernel.CreateConsoleScreenBuffer.restype = HANDLE
 _handlers: list[object] = []  # Windows calls them, so Python must not free them
 
 
-def _call(function: str, handle: int | None, *arguments: object) -> None:
-    if not getattr(_kernel, function)(HANDLE(handle), *arguments):
+def _handle(stream: TextIO) -> HANDLE:
+    return HANDLE(msvcrt.get_osfhandle(stream.fileno()))
+
+
+def _call(function: str, *arguments: object) -> None:
+    if not getattr(_kernel, function)(*arguments):
         raise ctypes.WinError(ctypes.get_last_error())
 
 
-def mode(stream: int) -> int | None:
-    """None if the stream is no console. `isatty` cannot tell, since it is true of NUL too."""
+def mode(stream: TextIO) -> int | None:
+    """It is None if the stream is no console. `isatty` alone cannot tell, since it is true of NUL too."""
     bits = DWORD()
-    is_console = _kernel.GetConsoleMode(HANDLE(_kernel.GetStdHandle(stream)), ctypes.byref(bits))
+    is_console = stream.isatty() and _kernel.GetConsoleMode(_handle(stream), ctypes.byref(bits))
     return bits.value if is_console else None
 
 
@@ -61,34 +65,42 @@ def on_close(stop: Callable[[], None]) -> None:
     _kernel.SetConsoleCtrlHandler(_handlers[-1], True)
 
 
-class ClassicConsole(Console):
-    """It replaces those methods of rich's console that the dashboard uses."""
+class WindowsConsole(Console):
+    """rich asks stdout for a console's size and abilities, but stdout may be a file. This asks stderr."""
 
-    @contextmanager
-    def screen(self) -> Iterator[None]:  # type: ignore[override]
-        self._handle = _kernel.CreateConsoleScreenBuffer(READ_AND_WRITE, SHARED, None, TEXT_BUFFER, None)
-        keyboard, before = HANDLE(_kernel.GetStdHandle(INPUT)), (mode(INPUT) or 0) | EXTENDED_FLAGS
-        try:
-            _call("SetConsoleActiveScreenBuffer", self._handle)
-            _call("SetConsoleCursorInfo", self._handle, struct.pack("Ii", 1, False))  # hides the cursor
-            # With quick edit, one click in the window would freeze the prompts until a key is pressed.
-            _kernel.SetConsoleMode(keyboard, before & ~QUICK_EDIT)
-            yield
-        finally:
-            _kernel.SetConsoleMode(keyboard, before)
-            _kernel.SetConsoleActiveScreenBuffer(HANDLE(_kernel.GetStdHandle(ERRORS)))
-            _kernel.CloseHandle(HANDLE(self._handle))
+    def __init__(self) -> None:
+        super().__init__(file=sys.stderr, force_terminal=True, legacy_windows=False)
+        self._screen = _handle(sys.stderr)
 
-    def _window(self) -> tuple[Any, ...]:
-        """The left, top, right and bottom cells of the part of the buffer that can be seen."""
+    def _window(self) -> tuple[int, ...]:
+        """Gives the left, top, right and bottom cells of the part of the screen that can be seen."""
         info = ctypes.create_string_buffer(22)
-        _call("GetConsoleScreenBufferInfo", self._handle, info)
+        _call("GetConsoleScreenBufferInfo", self._screen, info)
         return struct.unpack("10x4h4x", info.raw)
 
     @property  # type: ignore[misc]
     def size(self) -> ConsoleDimensions:
         left, top, right, bottom = self._window()
         return ConsoleDimensions(right - left + 1, bottom - top + 1)
+
+
+class ClassicConsole(WindowsConsole):
+    """It replaces those of rich's methods that the dashboard uses and that would write escape codes."""
+
+    @contextmanager
+    def screen(self) -> Iterator[None]:  # type: ignore[override]
+        usual, keyboard, before = self._screen, _handle(sys.stdin), (mode(sys.stdin) or 0) | EXTENDED_FLAGS
+        self._screen = HANDLE(_kernel.CreateConsoleScreenBuffer(READ_WRITE, SHARED, None, TEXT_BUFFER, None))
+        try:
+            _call("SetConsoleActiveScreenBuffer", self._screen)
+            _call("SetConsoleCursorInfo", self._screen, struct.pack("Ii", 1, False))  # hides the cursor
+            # With quick edit, one click in the window would freeze the prompts until a key is pressed.
+            _kernel.SetConsoleMode(keyboard, before & ~QUICK_EDIT)
+            yield
+        finally:
+            _kernel.SetConsoleMode(keyboard, before)
+            _kernel.SetConsoleActiveScreenBuffer(usual)
+            _kernel.CloseHandle(self._screen)
 
     def update_screen_lines(self, lines: list[list[Segment]], x: int = 0, y: int = 0) -> None:
         left, top, *_ = self._window()
@@ -98,9 +110,9 @@ class ClassicConsole(Console):
                 each for segment in line for each in [self._colour(segment.style)] * segment.cell_length
             ]
             place, count, written = row << 16 | left + x, len(colours), ctypes.byref(DWORD())
-            _call("WriteConsoleOutputCharacterW", self._handle, text, len(text) // 2, place, written)
+            _call("WriteConsoleOutputCharacterW", self._screen, text, len(text) // 2, place, written)
             _call(
-                "WriteConsoleOutputAttribute", self._handle, (WORD * count)(*colours), count, place, written
+                "WriteConsoleOutputAttribute", self._screen, (WORD * count)(*colours), count, place, written
             )
 
     def _colour(self, style: Style | None) -> int:
@@ -114,4 +126,8 @@ class ClassicConsole(Console):
 
     def bell(self) -> None:
         """Only the buffer that is on show can ring it."""
-        _call("WriteConsoleW", self._handle, "\a", 1, ctypes.byref(DWORD()), None)
+        _call("WriteConsoleW", self._screen, "\a", 1, ctypes.byref(DWORD()), None)
+
+
+def console() -> Console:
+    return WindowsConsole() if (mode(sys.stderr) or 0) & ESCAPE_CODES else ClassicConsole()
