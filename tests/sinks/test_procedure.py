@@ -91,7 +91,7 @@ def test_the_verdict_knows_what_the_operator_did(course, passes, scored_s):
             evaluator.push(chunk(Stream(OPERATOR, "labels", clock="shared"), [t], [value]))
     result = evaluator.finish()
     assert (not list(parse_requirement("hr.mae<1").misses(result))) == passes
-    score = result.pairings[0].scores["hr"]
+    score = result.pairings[0].scores["hr"] if result.pairings else None
     assert (score.duration_s if score else 0) == pytest.approx(scored_s, abs=5)
 
 
