@@ -21,7 +21,9 @@ def blocks(page):
     return re.findall(pattern, page.read_text(encoding="utf-8"))
 
 
-@pytest.mark.skipif(not shutil.which("bash"), reason="the examples are written for a POSIX shell")
+@pytest.mark.skipif(
+    os.name != "posix" or not shutil.which("bash"), reason="the examples are written for a POSIX shell"
+)
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
 def test_examples_run(page, tmp_path):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
