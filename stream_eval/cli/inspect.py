@@ -69,7 +69,7 @@ def command(
 
 def _inference_lines(dataset: "Dataset") -> list[str]:
     """Files of which the same is said are listed together."""
-    from stream_eval.datasets.contents import listed
+    from stream_eval.formats.base import listed
 
     by_file: dict[str, list[str]] = {}
     for name, each in dataset.inferences:

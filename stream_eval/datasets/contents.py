@@ -12,8 +12,7 @@ from stream_eval.datasets.dataset import Dataset, ReadOptions
 from stream_eval.errors import InputError
 from stream_eval.events import Notice
 from stream_eval.formats import registry
-from stream_eval.formats.base import Context, Reading
-from stream_eval.formats.devices import NOT_RECORDINGS
+from stream_eval.formats.base import Context, Reading, listed
 from stream_eval.formats.files import File, Unrecognised, disk_file
 from stream_eval.formats.table.binary_tables import as_text
 
@@ -73,7 +72,7 @@ def open_files(files: Sequence[File], options: ReadOptions, zone: tzinfo | None)
             refused[file.name] = str(error)
             return []
 
-    personal = [file.name for file in files if NOT_RECORDINGS.search(file.name)]
+    personal = [file.name for file in files if registry.NOT_RECORDINGS.search(file.name)]
     for file in (table for each in files if each.name not in personal for table in tables(each)):
         if _DOCUMENT.search(file.name):
             documents.append(file.name)
@@ -154,7 +153,3 @@ def _is_part_of(items: list[Item], whole: File, readings: dict[File, list[Item]]
     return all(
         claimed.issuperset(item.reading.companions) for item in items if item.reading.role != "reference"
     )
-
-
-def listed(names: Sequence[str], most: int = 4) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")

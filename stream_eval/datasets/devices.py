@@ -7,10 +7,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import PurePosixPath
 
-from stream_eval.datasets.contents import Item, listed
+from stream_eval.datasets.contents import Item
 from stream_eval.datasets.dataset import ReadOptions
 from stream_eval.errors import InputError
-from stream_eval.formats.base import EMOTIBIT, IGNORE, squash
+from stream_eval.formats.base import EMOTIBIT, IGNORE, listed, squash
 from stream_eval.signals import TEXT_SIGNALS
 from stream_eval.text import file_name
 

@@ -9,13 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stream_eval.datasets.contents import Item, listed
+from stream_eval.datasets.contents import Item
 from stream_eval.datasets.dataset import Dataset, Feed
 from stream_eval.errors import InputError
 from stream_eval.events import Chunk, Event, Gap, Notice, Packets, Stream, chunk
-from stream_eval.formats.base import Clock, Skips, condensed
-from stream_eval.formats.emotibit import parsed_files, raw_file
-from stream_eval.formats.emotibit.tags import TAGS, TEXT_TAGS
+from stream_eval.formats.base import Clock, Skips, condensed, listed
+from stream_eval.formats.emotibit.tags import PARSED_LAYOUT, RAW_LAYOUT, TAGS, TEXT_TAGS
 from stream_eval.formats.table.columns import own_name, parse_name
 from stream_eval.formats.table.dates import DAY_S
 from stream_eval.signals import TEXT_SIGNALS
@@ -92,11 +91,11 @@ def place(item: Item, start: Start | None, zone: tzinfo | None) -> Placed:
 
 def without_parsed_copies(items: list[Item], notices: list[Notice]) -> list[Item]:
     """Raw packets hold all that the DataParser's files do, and the gaps that those smear over."""
-    parsed = [item for item in items if item.reading.layout.startswith(parsed_files.LAYOUT)]
-    if any(item.reading.layout == raw_file.LAYOUT for item in items):
+    parsed = [item for item in items if item.reading.layout.startswith(PARSED_LAYOUT)]
+    if any(item.reading.layout == RAW_LAYOUT for item in items):
         dropped, why = parsed, "the raw EmotiBit file has the same data"
     else:
-        dropped = [item for item in parsed if item.reading.layout == parsed_files.LAYOUT]
+        dropped = [item for item in parsed if item.reading.layout == PARSED_LAYOUT]
         why = "they hold status messages and no samples"
     if dropped:
         notices.append(
@@ -111,14 +110,14 @@ def device_feeds(
     device: str, files: Sequence[Placed], notices: list[Notice], algorithm: str = ""
 ) -> list[Feed]:
     recordings: dict[str, list[Placed]] = {}
-    for each in sorted(files, key=lambda each: each.item.reading.layout != raw_file.LAYOUT):
+    for each in sorted(files, key=lambda each: each.item.reading.layout != RAW_LAYOUT):
         recordings.setdefault(each.item.reading.layout or each.item.file.name, []).append(each)
     taken: dict[tuple[str, str], str] = {}
     feeds = []
     for layout, parts in recordings.items():
         file, signals = parts[0].item.file, {}
         held = [(s.signal, s.part) for part in parts for s in part.item.reading.streams]
-        if layout == raw_file.LAYOUT:
+        if layout == RAW_LAYOUT:
             held = [(tag.signal, tag.part) for tag in (*TAGS.values(), *TEXT_TAGS.values())]
         for signal, part in dict.fromkeys(held):
             if other := taken.get((signal, part)):

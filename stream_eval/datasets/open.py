@@ -9,7 +9,7 @@ from itertools import chain
 from pathlib import Path
 
 from stream_eval.datasets import feeds, sides, steps
-from stream_eval.datasets.contents import Item, listed, nothing_read, open_file, open_files, zone_named
+from stream_eval.datasets.contents import Item, nothing_read, open_file, open_files, zone_named
 from stream_eval.datasets.dataset import Dataset, Feed, ReadOptions
 from stream_eval.datasets.devices import (
     assign,
@@ -23,10 +23,8 @@ from stream_eval.datasets.devices import (
 from stream_eval.datasets.recorded import open_recorded
 from stream_eval.errors import InputError
 from stream_eval.events import OPERATOR, Notice
-from stream_eval.formats import states
-from stream_eval.formats.base import RAW_SIGNALS, condensed
-from stream_eval.formats.emotibit.raw_file import LAYOUT as RAW
-from stream_eval.formats.emotibit.tags import ALWAYS_READ, TAGS
+from stream_eval.formats.base import ANNOTATIONS, RAW_SIGNALS, condensed, listed
+from stream_eval.formats.emotibit.tags import ALWAYS_READ, RAW_LAYOUT, TAGS
 from stream_eval.formats.members import members
 from stream_eval.recording.names import ReleaseName, parse_release_name
 from stream_eval.results import RunInfo
@@ -72,7 +70,7 @@ def open_dataset(path: Path, options: ReadOptions = DEFAULTS, *, any_device: boo
     references = _references(devices, device, options, notices)
     told = options.told("steps_clock")
     notices += steps.refile(devices, device, references, told, lambda name: _start(devices[name]))
-    kept = (device, *references, OPERATOR, states.DEVICE)
+    kept = (device, *references, OPERATOR, ANNOTATIONS)
     devices = {name: items for name, items in devices.items() if name in kept}
     placed = placed_files(devices, device, contents.zone, notices)
     references = [owner for owner in devices if owner not in (device, OPERATOR)]
@@ -90,7 +88,10 @@ def open_dataset(path: Path, options: ReadOptions = DEFAULTS, *, any_device: boo
         raise InputError(f"{path} holds no samples. {' '.join(notice.text for notice in notices[-1:])}")
     # Raw packets are read although their streams are not known beforehand.
     used = {
-        i.file for items in devices.values() for i in items if i.reading.streams or i.reading.layout == RAW
+        i.file
+        for items in devices.values()
+        for i in items
+        if i.reading.streams or i.reading.layout == RAW_LAYOUT
     }
     total = max(1, sum(file.size for file in used))
     for file in used:

@@ -6,8 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from stream_eval.datasets.contents import Item
 from stream_eval.errors import InputError
-from stream_eval.formats.emotibit import parsed_files, raw_file
-from stream_eval.formats.emotibit.tags import TAGS
+from stream_eval.formats.emotibit.tags import PARSED_LAYOUT, RAW_LAYOUT, TAGS
 from stream_eval.signals import PPG_SIGNALS, SIGNALS
 
 OWN_ECG = "ecg"  # the reference, where one recording holds both sides
@@ -21,9 +20,9 @@ def signals_of(items: Iterable[Item]) -> set[str]:
     held = set()
     for item in items:
         held |= {stream.signal for stream in item.reading.streams} | item.passed_over
-        if item.reading.layout == raw_file.LAYOUT:
+        if item.reading.layout == RAW_LAYOUT:
             held |= {tag.signal for tag in TAGS.values()}
-        elif item.reading.layout.startswith(parsed_files.LAYOUT):  # its layout ends with its stream's name
+        elif item.reading.layout.startswith(PARSED_LAYOUT):  # its layout ends with its stream's name
             words = item.reading.layout.replace("/", " ").split()
             held |= {tag.signal for tag in TAGS.values() if tag.signal in words}
     return held

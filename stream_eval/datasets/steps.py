@@ -18,7 +18,7 @@ from stream_eval.datasets.dataset import ReadOptions
 from stream_eval.datasets.devices import device_named, senses
 from stream_eval.errors import InputError
 from stream_eval.events import OPERATOR, Chunk, Notice
-from stream_eval.formats import states
+from stream_eval.formats.base import ANNOTATIONS
 from stream_eval.results import Result
 
 CLOCK_ASSUMED = "steps-clock-assumed"
@@ -47,7 +47,7 @@ def refile(
     if len({name for name, _ in found}) != 1 or not set(sensors) - {device}:
         # With no other reference, or with several raters, labels are references in their own right.
         found = [(name, item) for name, item in found if name == device and item.reading.role == "reference"]
-        _move(devices, found, states.DEVICE)
+        _move(devices, found, ANNOTATIONS)
         return []
     filed, item = found[0]
     if told or filed == device or item.reading.origin == "recording":
@@ -80,7 +80,7 @@ def _move(devices: dict[str, list[Item]], found: list[tuple[str, Item]], owner: 
         devices[name].remove(item)
         # With a clock of their own, relative times count from their new owner's first sample.
         counted = replace(item.reading, origin="own" if owner != OPERATOR else "recording")
-        moved = item.reading.origin == "recording" and owner != states.DEVICE
+        moved = item.reading.origin == "recording" and owner != ANNOTATIONS
         devices.setdefault(owner, []).append(replace(item, reading=counted) if moved else item)
         if not devices[name]:
             del devices[name]

@@ -14,7 +14,7 @@ from stream_eval.evaluator.live import LiveScores, Terms
 from stream_eval.evaluator.offers import Node
 from stream_eval.evaluator.plan import PairingPlan, Witnesses
 from stream_eval.evaluator.run import Limits
-from stream_eval.evaluator.schedule import TICK_S, Moment, Need, Schedule, behind_s
+from stream_eval.evaluator.schedule import IDLE_S, TICK_S, Moment, Need, Schedule, behind_s
 from stream_eval.evaluator.statements import StatementFeed
 from stream_eval.events import Notice, Settings
 from stream_eval.results import PairingView, TrackEntry, Update
@@ -83,7 +83,14 @@ class LivePairing:
         while (t := schedule.next(self.plan.has_evidence and not self._ever_aligned)) <= end:
             if not self._ready(t, now):
                 break
-            yield from self._tick(t, now, limits(), last=False)
+            chosen = limits()
+            unsearched = self.plan.given or not self.plan.has_evidence
+            if unsearched and not now and not chosen.start - IDLE_S < t < chosen.end + IDLE_S:
+                # Far from the span that was chosen there is nothing to score, and no clock to search for.
+                resumes = min(end, chosen.start - IDLE_S) if t < chosen.start else end
+                schedule.t = max(t, resumes // TICK_S * TICK_S)
+                continue
+            yield from self._tick(t, now, chosen, last=False)
         if finishing and end > schedule.t:
             yield from self._tick(end, now, limits(), last=True)
         elif finishing and self._clock:

@@ -9,10 +9,11 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from stream_eval.errors import InputError
 from stream_eval.events import Chunk, Event, Notice, Stream
-from stream_eval.formats.files import without_shell_marks
+from stream_eval.formats.files import File, without_shell_marks
 from stream_eval.signals import PROCEDURE, SIGNALS, WAVEFORMS
 
 EMOTIBIT = "emotibit"
+ANNOTATIONS = "annotations"  # the reference that a file of true labels is, where no other device is one
 FAST_WAVEFORMS = WAVEFORMS - {"eda", "eda_level", "eda_response"}
 """Those whose every sample must be well timed."""
 RAW_SIGNALS = WAVEFORMS | {"temperature"}
@@ -49,6 +50,11 @@ During: TypeAlias = Callable[[Span | None], list["Reading"]]
 def squash(text: str) -> str:
     """For comparing names: letters and digits only, in lower case."""
     return re.sub(r"[\W_]+", "", text).casefold()
+
+
+def listed(names: Sequence[str], most: int = 4) -> str:
+    """The first few names, for a message."""
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
 def columns_named(key: str) -> list[str]:
@@ -178,6 +184,13 @@ class Reading:
     inferences: tuple[Inference, ...] = ()
     during: During | None = None
     """Set where it only stands in for an all-day log: reads the part in a span, or with none all of it."""
+
+
+def require_within(file: File, limit_bytes: int, kind: str) -> None:
+    """Refuse a file that is too large for a format which is loaded whole."""
+    if file.size > limit_bytes:
+        limit = f"{limit_bytes >> 30} GiB" if limit_bytes >> 30 else f"{limit_bytes >> 20} MiB"
+        raise InputError(f"{file.name} is over {limit}, the limit for {kind}. Split it.")
 
 
 def in_pieces(samples: Chunk) -> Iterator[Chunk]:

@@ -1,14 +1,14 @@
 """Labelled channels at a steady rate, as WFDB and EDF hold them."""
 
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from stream_eval.errors import InputError
 from stream_eval.events import Chunk, Floats, Notice, Stream
-from stream_eval.formats.base import Context, Inference
+from stream_eval.formats.base import Context, Inference, Reading, listed
 from stream_eval.formats.files import File
 from stream_eval.formats.limits import MAX_CHANNELS, MAX_SPAN_DAYS
 from stream_eval.formats.table.columns import group, parse_name, signal_of
@@ -74,23 +74,23 @@ def unnamed_leads(labels: Sequence[str], units: Sequence[str]) -> list[str]:
     return leads + [name.text for name in names if leads and signal_of(name)[0] == "ecg"]
 
 
-def inferences_of(found: Sequence[tuple[Stream, list[int]]], leads: Collection[str] = ()) -> list[Inference]:
-    said = []
-    for stream, _ in found:
-        by_unit = any(label in leads for label in stream.channels)
-        reason = "they are in mV and named as leads are" if by_unit else "of the label, or --read"
-        channels = ", ".join(map(repr, stream.channels[:4])) + (", ..." if len(stream.channels) > 4 else "")
-        said.append(Inference(f"{stream.signal} is {channels} at {stream.rate_hz:g} Hz", reason))
-    return said
-
-
-def unknown_channels(streams: Iterable[Stream], file: File) -> tuple[Notice, ...]:
-    """One of them may be the signal that is wanted."""
-    labels = [each.channels[0] for each in streams if each.signal not in SIGNALS]
-    if not labels:
-        return ()
-    text = f"{file.name}: channels kept under their own names: {', '.join(map(repr, labels))}."
-    return (Notice(f"{text} Name one as in {file.answer(labels[0], 'SIGNAL')}.", code="columns-unknown"),)
+def explained(reading: Reading, file: File) -> Reading:
+    """Say which channels each signal is, and which are not understood, since one may be the one wanted."""
+    labelled = [each for each in reading.streams if each.channels]
+    inferences = tuple(
+        Inference(
+            f"{each.signal} is {listed([repr(label) for label in each.channels])}",
+            "the file or --read says so",
+        )
+        for each in labelled
+        if each.signal in SIGNALS
+    )
+    notices = reading.notices
+    if labels := [each.channels[0] for each in labelled if each.signal not in SIGNALS]:
+        text = f"{file.name}: channels kept under their own names: {', '.join(map(repr, labels))}."
+        way = f"Name one as in {file.answer(labels[0], 'SIGNAL')}."
+        notices += (Notice(f"{text} {way}", code="columns-unknown"),)
+    return replace(reading, notices=notices, inferences=(*reading.inferences, *inferences))
 
 
 def sampled(stream: Stream, start: float, first: int, values: Floats) -> Chunk:

@@ -15,7 +15,7 @@ import polars as pl
 
 from stream_eval.errors import InputError
 from stream_eval.events import Notice, Stream, chunk
-from stream_eval.formats.base import Context, Reading, whole_reading
+from stream_eval.formats.base import ANNOTATIONS, Context, Reading, whole_reading
 from stream_eval.formats.documents import read_json
 from stream_eval.formats.files import File, Unrecognised
 from stream_eval.formats.limits import MAX_DOCUMENT_BYTES, MAX_SPAN_DAYS
@@ -26,7 +26,6 @@ from stream_eval.formats.table.time_units import EPOCH_S
 from stream_eval.formats.table.timing import RowTiming, column_timing, find_timing
 from stream_eval.signals import TEXT_SIGNALS
 
-DEVICE = "annotations"
 TOUCH_S = 1e-6  # states this close leave no gap and do not overlap
 _STEP_COLUMN = r"(step|phase|task|segment|period|protocol)(name|label)?"
 _OF_A_TIME = r"(time|stamp|date|at|ts|t|unix|utc)*"
@@ -46,8 +45,6 @@ class _Annotations(msgspec.Struct, frozen=True):
 
 
 def read_annotations(file: File, context: Context) -> list[Reading] | None:
-    if file.suffix != ".json":
-        return None
     data = file.read(MAX_DOCUMENT_BYTES + 1)
     if "annotation" not in file.path.stem.lower():
         try:
@@ -59,7 +56,9 @@ def read_annotations(file: File, context: Context) -> list[Reading] | None:
     states = read_json(data, _Annotations, file.name).states
     absolute = bool(states) and EPOCH_S[0] < states[0].start_time < EPOCH_S[1]
     reading = _reading(states, absolute, file, context)
-    return [replace(reading, device=DEVICE, role="reference", origin="fixed" if absolute else "recording")]
+    return [
+        replace(reading, device=ANNOTATIONS, role="reference", origin="fixed" if absolute else "recording")
+    ]
 
 
 def read_table(table: Table, context: Context) -> list[Reading] | None:

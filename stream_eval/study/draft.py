@@ -13,9 +13,10 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 
 from stream_eval.datasets import feeds, sides
-from stream_eval.datasets.contents import listed, open_files
+from stream_eval.datasets.contents import open_files
 from stream_eval.datasets.dataset import ReadOptions
 from stream_eval.errors import InputError
+from stream_eval.formats.base import listed
 from stream_eval.formats.members import members
 from stream_eval.signals import PPG_SIGNALS, SIGNALS, TEXT_SIGNALS
 from stream_eval.study.catalog import NOT_PEOPLE, STUDY_TOML, children, is_output

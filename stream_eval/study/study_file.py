@@ -15,11 +15,11 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import Struct
 
-from stream_eval.datasets.contents import listed, zone_named
+from stream_eval.datasets.contents import zone_named
 from stream_eval.datasets.dataset import answers
 from stream_eval.errors import InputError
 from stream_eval.events import AlignChoice
-from stream_eval.formats.base import Context
+from stream_eval.formats.base import Context, listed
 from stream_eval.formats.documents import read_toml
 from stream_eval.study import patterns
 from stream_eval.study.design import Design, Device

@@ -18,7 +18,7 @@ from msgspec.structs import replace as replace_fields
 
 from stream_eval.align.model import on_device_clock, points
 from stream_eval.datasets import feeds
-from stream_eval.datasets.contents import Contents, Item, listed, nothing_read, open_files, zone_named
+from stream_eval.datasets.contents import Contents, Item, nothing_read, open_files, zone_named
 from stream_eval.datasets.dataset import Dataset, Feed, ReadOptions, answers
 from stream_eval.datasets.devices import senses
 from stream_eval.datasets.open import LIGHT_SIGNALS, placed_files
@@ -27,7 +27,7 @@ from stream_eval.errors import InputError
 from stream_eval.evaluator import Evaluator
 from stream_eval.evaluator.run import MIN_STEP_S, labelled_spans
 from stream_eval.events import Event, Notice
-from stream_eval.formats.base import squash
+from stream_eval.formats.base import listed, squash
 from stream_eval.formats.files import File, disk_file
 from stream_eval.formats.members import members
 from stream_eval.results import Result, RunInfo

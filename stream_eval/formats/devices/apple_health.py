@@ -23,13 +23,12 @@ from stream_eval.formats.table.rows import Table
 
 DEVICE, WATCH = "apple_health", "apple_watch"
 MAX_SOURCES = 100
-OTHER_FILES = r"_cda\.xml$|(^|/)(workout-routes/route_|electrocardiograms/ecg_\d{4}-|clinical-records/)"
 _TYPES = {"HeartRate": "hr", "OxygenSaturation": "spo2"}
 _RECORD = re.compile(rb'<Record\s[^<]*?"HKQuantityTypeIdentifier(?:HeartRate|OxygenSaturation)"[^<]*')
 
 
 def read(file: File, context: Context) -> list[Reading] | None:
-    if file.suffix != ".xml" or not re.search(rb"<(!DOCTYPE )?HealthData\b", head := file.read(HEAD_BYTES)):
+    if not re.search(rb"<(!DOCTYPE )?HealthData\b", head := file.read(HEAD_BYTES)):
         return None
     offset_s = None
     if zone := re.search(rb'<ExportDate value="[^"]{0,30} ([+-])(0\d|1[0-4])([0-5]\d)"', head):
@@ -37,10 +36,8 @@ def read(file: File, context: Context) -> list[Reading] | None:
     return [replace(logged.all_day(DEVICE, partial(_during, file, context)), utc_offset_s=offset_s)]
 
 
-def read_ecg(table: Table, context: Context) -> list[Reading] | None:
+def read_ecg(table: Table, context: Context) -> list[Reading]:
     """A file that was copied out of `electrocardiograms`. Its last two facts look like a header."""
-    if [name.key for name in table.layout.names] != ["lead", "leadi"]:
-        return None
     table = described.rows_from(table, table.layout.skip_lines, [f"ecg [{table.layout.names[1].unit}]"])
     return [replace(reading, device=WATCH) for reading in plain.read(table, context)]
 

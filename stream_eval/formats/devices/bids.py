@@ -10,6 +10,7 @@ import msgspec
 from stream_eval.errors import InputError
 from stream_eval.events import Notice
 from stream_eval.formats.base import Context, Reading
+from stream_eval.formats.channels import explained
 from stream_eval.formats.devices import described
 from stream_eval.formats.devices.described import NamedChannel
 from stream_eval.formats.documents import read_json
@@ -59,7 +60,7 @@ def read(table: Table, context: Context) -> list[Reading] | None:
     channels = [each for each in channels if not parse_name(each.label).is_time]
     picks = [described.pick(*each) for each in described.streams_of(channels, context, rate_hz)]
     timing = described.at_rate(rate_hz, sidecar.start_time, "elapsed")
-    reading = described.explained(table_reading(table, timing, picks, context), file)
+    reading = explained(table_reading(table, timing, picks, context), file)
     notices = list(reading.notices)
     if any(each.signal == "ppg_ir" and each.channels == ("cardiac",) for each in reading.streams):
         text = f"{file.name}: 'cardiac' is read as a pulse wave, as BIDS defines it."

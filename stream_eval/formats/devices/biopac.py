@@ -8,6 +8,7 @@ import polars as pl
 
 from stream_eval.errors import InputError
 from stream_eval.formats.base import Context, Reading
+from stream_eval.formats.channels import explained
 from stream_eval.formats.devices import described
 from stream_eval.formats.devices.described import NamedChannel
 from stream_eval.formats.table import dates
@@ -53,7 +54,7 @@ def read(table: Table, context: Context) -> list[Reading] | None:
     table, channels = _below_header(table, lines)
     picks = [described.pick(*each) for each in described.streams_of(channels, context, rate_hz)]
     reading = table_reading(table, _timing(table, lines, rate_hz, context), picks, context)
-    return [replace(described.explained(reading, table.file), device=DEVICE)]
+    return [replace(explained(reading, table.file), device=DEVICE)]
 
 
 def _below_header(table: Table, lines: list[str]) -> tuple[Table, list[NamedChannel]]:

@@ -12,7 +12,7 @@ import numpy as np
 from stream_eval.errors import InputError, import_extra
 from stream_eval.events import Chunk, Event, Floats, Notice, Stream, chunk
 from stream_eval.formats.base import Context, Reading, in_pieces, in_step
-from stream_eval.formats.channels import check_size, sampled
+from stream_eval.formats.channels import check_size, explained, sampled
 from stream_eval.formats.devices import biopac, described
 from stream_eval.formats.files import File, blamed, unpacked
 from stream_eval.formats.limits import MAX_LOADED_BYTES
@@ -23,9 +23,7 @@ BLOCK_BYTES = 2**20
 NEW_SEGMENT = "apnd"  # the type of the marker that each press of Start leaves
 
 
-def read(file: File, context: Context) -> list[Reading] | None:
-    if file.suffix != ".acq":
-        return None
+def read(file: File, context: Context) -> list[Reading]:
     with _opened(file) as (reader, _):
         graph = reader.datafile
         _check(file, graph)
@@ -74,7 +72,7 @@ def read(file: File, context: Context) -> list[Reading] | None:
         notices.append(Notice(f"{file.name}: {text}. Save each alone.", "warning", code="undated-segments"))
     layout = " ".join([blank.clock, *(stream.signal for stream, _ in found)])
     reading = Reading(events, streams, biopac.DEVICE, layout=layout, notices=tuple(notices))
-    return [described.explained(reading, file)]
+    return [explained(reading, file)]
 
 
 def _check(file: File, graph: Any) -> None:

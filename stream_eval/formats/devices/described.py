@@ -6,8 +6,7 @@ from dataclasses import dataclass, replace
 
 from stream_eval.errors import InputError
 from stream_eval.events import Floats, Stream
-from stream_eval.formats.base import IGNORE, KEEP, Context, Inference, Reading, squash
-from stream_eval.formats.channels import unknown_channels
+from stream_eval.formats.base import IGNORE, KEEP, Context, Inference, squash
 from stream_eval.formats.files import File
 from stream_eval.formats.limits import MAX_CHANNELS
 from stream_eval.formats.table.columns import own_name, parse_name
@@ -55,18 +54,6 @@ def streams_of(
         stream = Stream("", signal, channels=tuple(each.label for each in found), unit=unit, rate_hz=rate_hz)
         streams.append((stream, tuple(each.index for each in found)))
     return streams
-
-
-def explained(reading: Reading, file: File) -> Reading:
-    """Says which channel each signal is, and which are not understood, since one may be the one wanted."""
-    labelled = [each for each in reading.streams if each.channels]
-    inferences = [
-        Inference(f"{each.signal} is {', '.join(map(repr, each.channels))}", "the file or --read says so")
-        for each in labelled
-        if each.signal in SIGNALS
-    ]
-    notices = (*reading.notices, *unknown_channels(labelled, file))
-    return replace(reading, notices=notices, inferences=(*reading.inferences, *inferences))
 
 
 def at_rate(rate_hz: float, start: float, kind: TimeKind) -> RowTiming:

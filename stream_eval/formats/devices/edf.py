@@ -11,13 +11,12 @@ import numpy as np
 
 from stream_eval.errors import InputError, import_extra
 from stream_eval.events import Event, Notice, Stream, chunk
-from stream_eval.formats.base import Context, Reading
+from stream_eval.formats.base import Context, Reading, require_within
 from stream_eval.formats.channels import (
     check_size,
-    inferences_of,
+    explained,
     sampled,
     streams_at_rates,
-    unknown_channels,
 )
 from stream_eval.formats.files import File, blamed, unpacked
 from stream_eval.formats.limits import MAX_LOADED_BYTES
@@ -26,11 +25,9 @@ from stream_eval.formats.table.dates import local_to_unix
 BLOCK_S = 120
 
 
-def read(file: File, context: Context) -> list[Reading] | None:
-    if file.suffix not in (".edf", ".bdf"):
-        return None
-    if file.suffix == ".bdf" and file.size > MAX_LOADED_BYTES:
-        raise InputError(f"{file.name} is over {MAX_LOADED_BYTES >> 30} GiB, the limit for BDF. Split it.")
+def read(file: File, context: Context) -> list[Reading]:
+    if file.suffix == ".bdf":
+        require_within(file, MAX_LOADED_BYTES, "BDF")
     with warnings.catch_warnings(record=True) as complaints, _opened(file) as edf:
         warnings.simplefilter("always")
         check_size(file, edf.num_signals, edf.duration)
@@ -70,14 +67,7 @@ def read(file: File, context: Context) -> list[Reading] | None:
     )
     layout = " ".join([clock, *(stream.signal for stream, _ in found)])
     return [
-        Reading(
-            events,
-            streams,
-            layout=layout,
-            local_time=clock == "unix",
-            notices=(*notices, *unknown_channels(streams, file)),
-            inferences=tuple(inferences_of(found)),
-        )
+        explained(Reading(events, streams, layout=layout, local_time=clock == "unix", notices=notices), file)
     ]
 
 

@@ -62,9 +62,7 @@ def read(table: Table, context: Context) -> list[Reading] | None:
     return [replace(reading, device=DEVICE, model=wearer, companions=_without_samples(table.file))]
 
 
-def read_minutes(table: Table, context: Context) -> list[Reading] | None:
-    if table.column("missingvaluereason") is None or table.column("participantfullid") is None:
-        return None
+def read_minutes(table: Table, context: Context) -> list[Reading]:
     (reading,) = plain.read(table, context.assuming({"missing_value_reason": IGNORE}, time="timestamp_unix"))
     text = f"{table.file.name}: each value is the mean of the minute that starts at its time."
     notice = Notice(f"{text} Score it with --epoch 60.", code="inferred")

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from stream_eval.errors import InputError, import_extra
+from stream_eval.errors import import_extra
 from stream_eval.events import Floats, Notice
-from stream_eval.formats.base import Context, Reading
+from stream_eval.formats.base import Context, Reading, require_within
 from stream_eval.formats.devices import logged
 from stream_eval.formats.files import File, Unrecognised, blamed
 from stream_eval.formats.limits import MAX_DOCUMENT_BYTES
@@ -26,11 +26,8 @@ _READINGS = {
 }
 
 
-def read(file: File, context: Context) -> list[Reading] | None:
-    if file.suffix != ".fit":
-        return None
-    if file.size > MAX_DOCUMENT_BYTES:
-        raise InputError(f"{file.name} is over {MAX_DOCUMENT_BYTES >> 20} MiB, the limit for FIT. Split it.")
+def read(file: File, context: Context) -> list[Reading]:
+    require_within(file, MAX_DOCUMENT_BYTES, "FIT")
     fitdecode = import_extra("fitdecode", "devices")
     log, notices = _Log(), []
     with file.open() as stream, blamed(file, "FIT file"):

@@ -16,7 +16,6 @@ from stream_eval.formats.table import dates
 from stream_eval.formats.table.dates import DAY_S
 
 DEVICE = "fitbit"
-OTHER_FILES = r"(^|/)(Takeout/Fitbit|Global Export Data)/(?!(.*/)?heart_rate-[^/]*\.json$)"
 _INTRADAY = "activities-heart-intraday"
 
 
@@ -48,8 +47,6 @@ class _Response(msgspec.Struct, rename={"days": "activities-heart", "series": _I
 
 
 def read(file: File, context: Context) -> list[Reading] | None:
-    if file.suffix != ".json":
-        return None
     head = logged.json_head(file)
     intraday = f'"{_INTRADAY}"' in head
     if not intraday and not ('"dateTime"' in head and '"bpm"' in head):

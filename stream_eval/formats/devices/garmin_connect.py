@@ -45,7 +45,7 @@ class _Document(msgspec.Struct, rename="camel"):
 
 
 def read(file: File, context: Context) -> list[Reading] | None:
-    if file.suffix != ".json" or not (key := _KEYS.search(head := logged.json_head(file))):
+    if not (key := _KEYS.search(head := logged.json_head(file))):
         return None
     signal = "hr"
     pairs: Sequence[_Pair | _Sample]

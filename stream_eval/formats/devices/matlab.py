@@ -40,9 +40,7 @@ class _Column:
     """Empty for a column of times."""
 
 
-def read(file: File, context: Context) -> list[Reading] | None:
-    if file.suffix != ".mat":
-        return None
+def read(file: File, context: Context) -> list[Reading]:
     variables = dict(_variables(_load(file), ""))
     tables: dict[int, list[_Column]] = {}
     for variable, rows in variables.items():

@@ -14,8 +14,6 @@ _MOTION_UNITS = {"acc": "g", "gyro": "deg/s"}
 
 def read(table: Table, context: Context) -> list[Reading] | None:
     names = table.layout.names
-    if table.column("timestamps") is None:
-        return None
     axes = {i: name.key for i, name in enumerate(names) if name.key in ("x", "y", "z")}
     sensor = re.match(r"(acc|gyro)_recording", table.file.path.name.lower())
     if {name.key for name in names if name.key.startswith("ppg")} == {"ppg1", "ppg2", "ppg3"}:

@@ -11,6 +11,7 @@ import numpy as np
 from stream_eval.errors import InputError
 from stream_eval.events import Floats, Stream
 from stream_eval.formats.base import Context, Inference, Reading
+from stream_eval.formats.channels import explained
 from stream_eval.formats.devices import described
 from stream_eval.formats.devices.described import NamedChannel
 from stream_eval.formats.documents import read_json
@@ -101,7 +102,7 @@ def _read_board(table: Table, board: _Board, first: int, timing: RowTiming, cont
         return described.pick(stream, among, lambda counts: transfer(counts / full_scale))
 
     picks = [pick(*each) for each in described.streams_of(channels, context, rate_hz)]
-    return described.explained(table_reading(table, timing, picks, context), table.file)
+    return explained(table_reading(table, timing, picks, context), table.file)
 
 
 def _transfer(signal: str, board: _Board, sensor: str) -> Callable[[Floats], Floats]:

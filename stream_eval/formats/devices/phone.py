@@ -1,6 +1,5 @@
 """Phone apps: Sensor Logger and phyphox."""
 
-import re
 from dataclasses import replace
 
 import numpy as np
@@ -21,12 +20,11 @@ _SENSORS = {
     "magnetometer": ("mag", "uT"),
     "magnetometeruncalibrated": ("mag", "uT"),
 }
-_PHYPHOX = r"(linear)?acceleration[xyz]|gyroscope[xyz]|magneticfield[xyz]"
 
 
 def read_sensor_logger(table: Table, context: Context) -> list[Reading] | None:
     """One file for each sensor, which only the file's name tells."""
-    if table.column("time") is None or table.column("secondselapsed") is None:
+    if table.column("time") is None:
         return None
     stem = squash(table.file.path.stem)
     sensor = max((name for name in _SENSORS if name in stem), key=len, default="")
@@ -46,8 +44,6 @@ def read_phyphox(table: Table, context: Context) -> list[Reading] | None:
     """Times count from the start and skip pauses. `meta/time.csv` has the clock at each start."""
     names = table.layout.names
     if not any(name.key == "time" and name.unit == "s" for name in names):
-        return None
-    if not any(re.fullmatch(_PHYPHOX, name.key) for name in names):
         return None
     context = context.assuming({name.text: "ignore" for name in names if name.key.startswith("absolute")})
     timing, picks, notices = plain.plan(table, context)

@@ -10,7 +10,7 @@ import polars as pl
 from stream_eval.errors import InputError
 from stream_eval.events import Floats, Stream, chunk
 from stream_eval.formats import plain
-from stream_eval.formats.base import FAST_WAVEFORMS, Context, Reading, Source, whole_reading
+from stream_eval.formats.base import FAST_WAVEFORMS, Context, Reading, Source, require_within, whole_reading
 from stream_eval.formats.files import File
 from stream_eval.formats.limits import MAX_DOCUMENT_BYTES
 from stream_eval.formats.ordering import TimedValues
@@ -87,19 +87,14 @@ def read_flow(table: Table, context: Context) -> list[Reading] | None:
     return [replace(table_reading(table, timing, picks, context), device=DEVICE)]
 
 
-def read_flow_intervals(table: Table, context: Context) -> list[Reading] | None:
+def read_flow_intervals(table: Table, context: Context) -> list[Reading]:
     """Flow's export of HRV data."""
-    if [name.key for name in table.layout.names] != ["duration", "offline"]:
-        return None
     context = context.assuming({"duration": "ibi", "offline": "ignore"})
     return [replace(reading, device=DEVICE) for reading in plain.read(table, context)]
 
 
-def read_hrm(file: File, context: Context) -> list[Reading] | None:
-    if file.suffix != ".hrm":
-        return None
-    if file.size > MAX_DOCUMENT_BYTES:
-        raise InputError(f"{file.name} is over {MAX_DOCUMENT_BYTES >> 20} MiB, the limit for .hrm. Split it.")
+def read_hrm(file: File, context: Context) -> list[Reading]:
+    require_within(file, MAX_DOCUMENT_BYTES, ".hrm")
     text = b"".join(file.blocks()).decode(errors="replace")
     above, _, rows = text.partition("[HRData]")
     fields = dict(re.findall(r"(?m)^(Date|StartTime|Interval)=(\S+)", above))

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from stream_eval.errors import InputError
 from stream_eval.events import Floats, Stream
 from stream_eval.formats.base import Context, Reading
+from stream_eval.formats.channels import explained
 from stream_eval.formats.devices import described
 from stream_eval.formats.devices.described import NamedChannel
 from stream_eval.formats.ordering import TimedValues
@@ -90,7 +91,7 @@ def _of_unit(table: Table, prefix: str, columns: dict[int, tuple[str, str]], con
     context = context.assuming({c.label: context.named(columns[c.index][0]) for _, c in ranked})
     channels = [channel for _, channel in sorted(ranked, key=lambda each: each[0])]
     picks = [_pick(*each) for each in described.streams_of(channels, context)]
-    reading = described.explained(table_reading(table, timing, picks, context), table.file)
+    reading = explained(table_reading(table, timing, picks, context), table.file)
     return replace(reading, device=DEVICE, model=prefix.removeprefix(DEVICE).strip("_"))
 
 

@@ -11,10 +11,9 @@ from stream_eval.events import Chunk, Event, Stream, chunk
 from stream_eval.formats.base import Context, Inference, Reading, whole_reading
 from stream_eval.formats.channels import (
     check_size,
-    inferences_of,
+    explained,
     sampled,
     streams_at_rates,
-    unknown_channels,
     unnamed_leads,
 )
 from stream_eval.formats.files import File, Unrecognised, blamed, unpacked
@@ -43,10 +42,9 @@ class RecordSegment:
 
 
 def read(file: File, context: Context) -> list[Reading] | None:
-    if file.suffix in (".dat", ".atr", ".mat") and (header_file := file.beside(f"{file.path.stem}.hea")):
-        file = header_file
-    if file.suffix != ".hea":
+    if not (header_file := file if file.suffix == ".hea" else file.beside(f"{file.path.stem}.hea")):
         return None
+    file = header_file
     header = _header(file)
     frame_hz = float(header.fs)
     check_size(file, header.n_sig, (header.sig_len or 0) / frame_hz)
@@ -59,7 +57,7 @@ def read(file: File, context: Context) -> list[Reading] | None:
     rates_hz = [frame_hz * (count or 1) for count in first.header.samps_per_frame]
     leads = unnamed_leads(labels, units)
     found = streams_at_rates(labels, units, rates_hz, context.assuming(dict.fromkeys(leads, "ecg")), file)
-    said = inferences_of(found, leads)
+    said = [Inference(f"{leads[0]!r} is an ECG", "it is in mV and named as a lead is")] if leads else []
     start = 0.0
     if dated := bool(header.base_datetime):
         start = local_to_unix(header.base_datetime, context.zone)
@@ -84,9 +82,9 @@ def read(file: File, context: Context) -> list[Reading] | None:
             file.name,
             *(each.name for segment in segments for each in (segment.file, *segment.data)),
         ),
-        notices=unknown_channels((stream for stream, _ in found), file),
         inferences=tuple(said),
     )
+    signals = explained(signals, file)
     if marks := file.beside(f"{file.path.stem}.atr"):
         return [signals, _annotated_beats(marks, frame_hz, start, context)]
     return [signals]

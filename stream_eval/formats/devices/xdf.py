@@ -18,7 +18,16 @@ import numpy as np
 
 from stream_eval.errors import InputError, import_extra
 from stream_eval.events import Chunk, Floats, Notice, Stream
-from stream_eval.formats.base import CHUNK_ROWS, EMOTIBIT, IGNORE, Context, Inference, Reading, whole_reading
+from stream_eval.formats.base import (
+    CHUNK_ROWS,
+    EMOTIBIT,
+    IGNORE,
+    Context,
+    Inference,
+    Reading,
+    require_within,
+    whole_reading,
+)
 from stream_eval.formats.ecg_channel import find_ecg
 from stream_eval.formats.files import File, blamed, unpacked
 from stream_eval.formats.limits import MAX_CHANNELS, MAX_LOADED_BYTES
@@ -64,11 +73,8 @@ class _Recorded:
     """When its first clock offset was measured, on the recorder's clock."""
 
 
-def read(file: File, context: Context) -> list[Reading] | None:
-    if file.suffix != ".xdf":
-        return None
-    if file.size > MAX_LOADED_BYTES:
-        raise InputError(f"{file.name} is over {MAX_LOADED_BYTES >> 30} GiB, the limit for XDF. Split it.")
+def read(file: File, context: Context) -> list[Reading]:
+    require_within(file, MAX_LOADED_BYTES, "XDF")
     complaints, logger = _Complaints(), logging.getLogger("pyxdf")
     notices: list[Notice] = []
     logger.addHandler(complaints)

@@ -7,9 +7,9 @@ from dataclasses import replace
 from stream_eval.events import Chunk, Event, Notice, Packets
 from stream_eval.formats.base import EMOTIBIT, Context, Reading
 from stream_eval.formats.emotibit.decoder import Decoder, looks_raw
+from stream_eval.formats.emotibit.tags import RAW_LAYOUT
 from stream_eval.formats.files import File
 
-LAYOUT = "raw packets"
 BLOCK_BYTES = 2**20  # three minutes; decoding takes many times a block's size in memory
 _SAVED_AGAIN = re.compile(rb'(?m)^"?\d+([;\t] ?|, |"[,;\t]")\d+\1\d+\1[A-Z]')  # by a spreadsheet, say
 
@@ -61,7 +61,7 @@ def read(file: File, context: Context) -> list[Reading] | None:
                     replace(event, text=f"{file.name}: {event.text}") if isinstance(event, Notice) else event
                 )
 
-    return [Reading(events, device=EMOTIBIT, layout=LAYOUT, local_time=True)]
+    return [Reading(events, device=EMOTIBIT, layout=RAW_LAYOUT, local_time=True)]
 
 
 def _as_sent(lines: bytes, separator: bytes) -> bytes:

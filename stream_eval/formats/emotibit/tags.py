@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from stream_eval.events import Stream
 
+RAW_LAYOUT, PARSED_LAYOUT = "raw packets", "parsed"  # of the SD card's file, and of the DataParser's files
+
 
 @dataclass(frozen=True, slots=True)
 class Tag:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from stream_eval.errors import InputError
-from stream_eval.formats.base import IGNORE, KEEP, Context, Inference, squash
+from stream_eval.formats.base import IGNORE, KEEP, Context, Inference, listed, squash
 from stream_eval.formats.files import File
 from stream_eval.signals import MOTION_SIGNALS, PPG_SIGNALS, SIGNALS, SITE, Kind, signal_named, signals_called
 from stream_eval.units import contradicts, known_unit
@@ -190,11 +190,7 @@ def group(
 
 
 def _inference(signal: str, known: bool, texts: list[str], told: bool) -> Inference:
-    subject = (
-        f"{texts[0]} is"
-        if len(texts) == 1
-        else f"{', '.join(texts[:4])}{', ...' if len(texts) > 4 else ''} are"
-    )
+    subject = f"{listed(texts)} {'is' if len(texts) == 1 else 'are'}"
     if not known:
         return Inference(f"{subject} kept as {signal}", "it is none of the known signals")
     scored = (

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from stream_eval.errors import InputError
 from stream_eval.events import Floats
-from stream_eval.formats.base import Context, Skips
+from stream_eval.formats.base import Context, Skips, require_within
 from stream_eval.formats.files import File, Unrecognised
 from stream_eval.formats.limits import MAX_DOCUMENT_BYTES
 from stream_eval.formats.table.cells import numbers, present, trimmed
@@ -73,10 +73,7 @@ def resampled(table: Table, layout: Layout) -> Table:
 
 def sampled_whole(table: Table) -> Table:
     """The same table with all of its rows as the sample, for a list that is not read block by block."""
-    if table.file.size > MAX_DOCUMENT_BYTES:
-        raise InputError(
-            f"{table.file.name} is over {MAX_DOCUMENT_BYTES >> 20} MiB, the limit for its kind. Split it."
-        )
+    require_within(table.file, MAX_DOCUMENT_BYTES, "a list of steps")
     return table if table.whole else _sampled(table.file, table.layout, b"".join(table.file.blocks()), True)
 
 
