@@ -37,7 +37,8 @@ class EmotiBit:
         self.host: Endpoint | None = None
         """The endpoint to which its data goes."""
         self._session: asyncio.Task[None] | None = None
-        self._pinged_at = self._busy_until = 0.0
+        self._pinged_at = 0.0
+        self._unread: asyncio.Queue[tuple[Packet, Endpoint]] = asyncio.Queue()
         self._synced_at: float | None = None
         self._queued: list[bytes] = []
 
@@ -49,23 +50,27 @@ class EmotiBit:
             # A real device sends from its host's port number, which on one machine is taken.
             self._data = await stack.enter_async_context(datagrams(self._on_data, local_addr=(host, 0)))
             stack.callback(self._drop_host)
+            stack.callback(asyncio.create_task(self._read_in_turn()).cancel)
             port = self._hello.get_extra_info("sockname")[1]
             yield f"emotibit://{host}" if port == PORT else f"emotibit://{host}:{port}"
 
     def _on_hello(self, data: bytes, sender: Endpoint) -> None:
-        if not self.in_range or not (read := packets(data)):
-            return
-        if (busy_s := self._busy_until - self._wearer.now()) > 0:
-            asyncio.get_running_loop().call_later(busy_s, self._on_hello, data, sender)
-            return
-        packet, data_port = read[0], self.host[1] if self.host else NOBODY
+        if self.in_range and (read := packets(data)):
+            self._unread.put_nowait((read[0], sender))
+
+    async def _read_in_turn(self) -> None:
+        while True:
+            await self._answer(*await self._unread.get())
+
+    async def _answer(self, packet: Packet, sender: Endpoint) -> None:
+        data_port = self.host[1] if self.host else NOBODY
         is_host = self.host is not None and (sender[0], packet.value("DP")) == (self.host[0], str(data_port))
         if packet.tag == "HE":
             self._hello.sendto(
                 self._writer.line("HH", "DP", data_port, "DI", self.device_id, count=0), sender
             )
         elif packet.tag == "EC" and self.is_firewalled:
-            self._busy_until = self._wearer.now() + DIAL_S
+            await asyncio.sleep(DIAL_S)
         elif packet.tag == "EC" and not self._session:
             self._session = asyncio.create_task(self._attend(packet, sender))
         elif self.host and (packet.tag == "EC" or (packet.tag == "PN" and is_host)):
