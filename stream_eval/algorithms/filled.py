@@ -2,7 +2,8 @@
 
 A strap sends intervals at once, but may take half a minute to start its ECG, and again after each dropout.
 The list is timed only by its arrival. So once the ECG is back, both show the same heartbeats for a while, and
-those tell how far to move the list. If they do not tell that clearly, the hole stays.
+those tie the list to the ECG's clock. From there its intervals are summed backwards. If the beats match in no
+one clear way, the hole stays.
 """
 
 import math
@@ -10,13 +11,13 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from stream_eval.algorithms.rhythm import MAX_INTERVAL_S, SKIPPED, STATED
+from stream_eval.algorithms.rhythm import MAX_INTERVAL_S, STATED
 from stream_eval.events import Floats
 from stream_eval.signals import BEAT_INTERVAL_S
 from stream_eval.streams.series import Samples, nearest
 
 MAX_SHIFT_S = 2.5  # A list that is sent once a second is never later than this.
-MAX_SLIP_S = 0.5  # Its retimed beats are never further than this from where their intervals put them.
+MAX_SLIP = 0.7  # Its arrivals scatter over this share of an interval, and a missing one moves them by more.
 MATCH_S, MIN_MATCHED = 12.0, 8  # So much of the ECG is matched with the list, and must have so many beats.
 MAX_ERROR_S = 0.01  # Two measurements of one interval agree more closely than this.
 MARGIN = 2.0  # Any other shift must fit this many times worse.
@@ -38,11 +39,10 @@ class FilledBeats:
             if until < t[k] + MATCH_S + 2 * MAX_SHIFT_S:
                 due = int(k)
                 break
-            shift_s = _shift_s(t[k : t.searchsorted(t[k] + MATCH_S)], listed)
-            inside = (listed.t > before[k]) & (listed.t + shift_s < t[k] - BEAT_INTERVAL_S[0])
-            moved = _summed_back(listed.t[inside] + shift_s, listed.v[inside, STATED])
-            later = moved > before[k] + BEAT_INTERVAL_S[0]
-            fills.append(Samples(moved[later], listed.v[inside][later]))
+            rows = (listed.t > before[k]) & (listed.t < t[k] + MATCH_S + 2 * MAX_SHIFT_S)
+            moved = _moved(Samples(listed.t[rows], listed.v[rows]), t[k : t.searchsorted(t[k] + MATCH_S)])
+            inside = (moved > before[k] + BEAT_INTERVAL_S[0]) & (moved < t[k] - BEAT_INTERVAL_S[0])
+            fills.append(Samples(moved[inside], listed.v[rows][inside]))
         self._last_t, self._waiting = float(before[due]), Samples(t[due:], v[due:])
         self._listed = Samples(listed.t[listed.t > self._last_t], listed.v[listed.t > self._last_t])
         self.frontier = max(self._last_t, self._listed.t.min(initial=until) - 2 * MAX_SHIFT_S)
@@ -59,22 +59,18 @@ def _joined(*parts: Samples) -> Samples:
     return Samples(t[order], v[order])
 
 
-def _summed_back(t: Floats, intervals_s: Floats) -> Floats:
-    """A list's first times rest on few arrivals, so each is found from the next by the interval between."""
-    elapsed_s = np.diff(t)
-    spans_s = np.where(elapsed_s < SKIPPED * intervals_s[1:], intervals_s[1:], elapsed_s)
-    summed: Floats = t[-1:] - np.append(spans_s[::-1].cumsum()[::-1], 0)
-    return summed.clip(t - MAX_SLIP_S, t + MAX_SLIP_S)
-
-
-def _shift_s(beats: Floats, listed: Samples) -> float:
-    """What moves the listed beats onto these, or NaN if no one shift does."""
-    middle, fits = beats[len(beats) // 2], []
-    for t in listed.t[np.abs(listed.t - middle) < MAX_SHIFT_S]:
-        rows = nearest(listed.t, beats - middle + t)
-        errors_s = np.abs(np.diff(beats) - listed.v[rows[1:], STATED])
-        fits.append((errors_s, (beats - listed.t[rows])[:3]))  # The nearest to the hole tell its shift.
-    if len(beats) < MIN_MATCHED or len(fits) < 2:
-        return math.nan
-    (error_s, shift_s), (rival_s, _), *_ = sorted((np.median(e), np.median(s)) for e, s in fits)
-    return float(shift_s) if error_s < min(MAX_ERROR_S, rival_s / MARGIN) else math.nan
+def _moved(listed: Samples, beats: Floats) -> Floats:
+    """The listed beats' times on the clock of these later beats, and NaN where they are in doubt."""
+    summed, middle = listed.v[:, STATED].cumsum(), beats[len(beats) // 2]
+    fits = []
+    for row in np.flatnonzero(np.abs(listed.t - middle) < MAX_SHIFT_S):
+        shifts_s = beats - summed[nearest(summed, beats - middle + summed[row])]
+        fits.append((np.median(np.abs(np.diff(shifts_s))), np.median(shifts_s), row))
+    fits.sort()
+    if len(beats) < MIN_MATCHED or len(fits) < 2 or fits[0][0] >= min(MAX_ERROR_S, fits[1][0] / MARGIN):
+        return np.full(len(summed), np.nan)
+    _, shift_s, row = fits[0]
+    # Where the sum of the intervals parts from their arrivals, some are missing, so earlier times are lost.
+    slips_s = (summed - listed.t)[: row + 1]
+    parted = np.abs(slips_s - slips_s[-1]) > MAX_SLIP * np.median(listed.v[:, STATED])
+    return np.where(np.arange(len(summed)) > np.flatnonzero(parted).max(initial=-1), summed + shift_s, np.nan)

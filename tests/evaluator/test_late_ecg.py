@@ -61,3 +61,9 @@ def test_a_list_that_fits_no_one_shift_fills_nothing():
     for ecg_t, listed_t in ((true, other), (steady, steady), (true[true < 35], true)):
         late = ecg_t[ecg_t > 30]
         assert filled(late, listed_t[1:], np.diff(listed_t)).tolist() == late.tolist()
+
+
+def test_no_beat_is_placed_across_an_interval_that_the_list_lacks():
+    true = heartbeats(0, 150)
+    got = filled(true[true > 60], np.delete(true[1:], 20), np.delete(np.diff(true), 20))
+    np.testing.assert_allclose(got, true[22:])
