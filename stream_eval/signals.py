@@ -25,7 +25,7 @@ class Signal:
     name: str
     kind: Kind
     title: str
-    """As it is written inside a sentence."""
+    """The title is written as it stands inside a sentence."""
     unit: str = ""
     """What its values are converted to. `units` knows the others that it may come in."""
     valid: tuple[float, float] = (-math.inf, math.inf)

@@ -37,7 +37,7 @@ class Contents:
     zone: tzinfo | None
     notices: list[Notice]
     unmatched: list[Notice]
-    """About `--read` answers for columns that none of these files has."""
+    """These notices are about `--read` answers for columns that none of the files has."""
 
 
 def zone_named(name: str | None) -> tzinfo | None:
@@ -129,7 +129,7 @@ def open_files(files: Sequence[File], options: ReadOptions, zone: tzinfo | None)
 
 
 def open_file(path: Path, options: ReadOptions, beside: Dataset | None) -> Contents:
-    """One file that belongs `beside` a dataset, and so has that dataset's zone."""
+    """Open one file that belongs `beside` a dataset, and so has that dataset's zone."""
     zone = zone_named(options.timezone or (beside.info.zone if beside else None))
     contents = open_files([disk_file(path, str(path))], replace(options, signals=None), zone)
     if not contents.items:

@@ -11,7 +11,7 @@ from stream_eval.text import file_name
 
 
 def departures(path: Path, dataset: Dataset) -> list[str]:
-    """Each way in which it does not follow the convention. None of them stops it being scored."""
+    """List the ways in which a dataset departs from the convention. None of them stops it being scored."""
     if path.is_file() and path.suffix.lower() != ".zip":
         return ["it is a single file"]
     release = parse_release_name(path.resolve().name)

@@ -25,9 +25,9 @@ class ReadOptions:
     whole_device: bool = False
     """Every signal of the device under test is read, whatever `signals` says."""
     first_eeg_channel: bool = False
-    """Of a table's EEG only the first channel is parsed, which is enough to count and time it."""
+    """Only the first channel of a table's EEG is parsed, which is enough to count and time it."""
     packets: bool = False
-    """Also give raw EmotiBit lines, as `Packets`."""
+    """The feeds also give raw EmotiBit lines, as `Packets`."""
     hints: Mapping[str, str] = field(default_factory=dict)
     """`--read KEY=VALUE` answers to what a file leaves ambiguous."""
     reference: str | None = None
@@ -61,6 +61,6 @@ class Dataset:
     named_reference: str = ""
     """The reference that the release name mentions."""
     recorded: Settings | None = None
-    """Set for a journal: its one feed is the run's events in arrival order, under these settings."""
+    """A journal has these settings. Its one feed is the run's events in the order of their arrival."""
     inferences: tuple[tuple[str, Inference], ...] = ()
     """What was worked out about each file, with its name."""

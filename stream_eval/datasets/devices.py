@@ -33,7 +33,7 @@ def _clean(name: str) -> str:
 
 
 def assign(items: Sequence[Item], named_reference: str) -> dict[str, list[Item]]:
-    """By `<device>-data` folder, else by plain folder, else by format, else by file name."""
+    """Sort files into devices: by `<device>-data` folder, else by plain folder, format or file name."""
     folders = [data_folder(item.file.name) for item in items]
     several = len({item.reading.device == EMOTIBIT for item in items if item.reading.role != "reference"}) > 1
     if len(set(folders)) == 1 and several and folders[0] and device_of(folders[0]) != EMOTIBIT:

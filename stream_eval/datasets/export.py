@@ -13,7 +13,7 @@ TIME = "timestamp"
 
 
 class Export:
-    """Its files can be read back as they are: a time column, then values named with their unit."""
+    """Writes files that can be read back as they are: a time column, then values named with their unit."""
 
     def __init__(self, folder: Path) -> None:
         if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):

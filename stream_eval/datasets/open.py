@@ -36,7 +36,7 @@ LIGHT_SIGNALS = frozenset({*RAW_SIGNALS, *(tag.signal for tag in TAGS.values())}
 
 
 def open_dataset(path: Path, options: ReadOptions = DEFAULTS, *, any_device: bool = False) -> Dataset:
-    """With `any_device`, doubt about the device under test is no error, and the first one stands in."""
+    """Open a dataset. With `any_device`, the first device is under test where there is doubt."""
     files, zone = members(path), zone_named(options.timezone)
     if recorded := open_recorded(path, options):
         return recorded
@@ -163,7 +163,7 @@ def read_file(
     algorithm: str = "",
     beside: Dataset | None = None,
 ) -> Feed:
-    """One file, such as an algorithm's predictions, as streams of `device`.
+    """Read one file, such as an algorithm's predictions, as streams of `device`.
 
     Given the dataset that it belongs `beside`, relative times count from the first sample of that
     dataset's device, and local times are in its zone.
@@ -226,6 +226,6 @@ def placed_files(
 
 
 def _folder_value(path: Path, key: str) -> str:
-    """From the nearest folder named like `sub-01`."""
+    """Find the subject or the session in the nearest folder that is named like `sub-01`."""
     found = (re.fullmatch(rf"{key}-([^_]+)", part) for part in reversed(path.resolve().parts))
     return next((each[1] for each in found if each), "")

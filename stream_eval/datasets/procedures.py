@@ -22,7 +22,7 @@ class ProcedureStep(Struct, frozen=True, forbid_unknown_fields=True):
     duration_s: Annotated[float, Meta(gt=0, le=MAX_STEP_S)]
     prompt: Annotated[str, Meta(min_length=1)]
     label: str = ""
-    """Empty for a change between steps, which is left unlabelled."""
+    """A change between steps has no label."""
     breath_s: Annotated[float, Meta(ge=MIN_BREATH_S, le=MAX_BREATH_S)] | None = None
     """Paces breathing: in for half of this time, and out for the other half."""
 
@@ -41,7 +41,7 @@ class Procedure(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 def load_procedure(name_or_path: str | Path) -> Procedure:
-    """From `NAME_vX.Y.Z`, a bare name for its newest version, or the path of a TOML file.
+    """Load a procedure by `NAME_vX.Y.Z`, by a bare name for its newest version, or by its file's path.
 
     Names are sought in ./procedures and among the shipped procedures. `+tapping` at the end puts the
     tapping procedure before and after.

@@ -36,7 +36,7 @@ class Setup(Struct, frozen=True, forbid_unknown_fields=True):
     scores_to: list[str] = []
 
     def addresses(self) -> dict[str, list[str]]:
-        """By device name, the one under test first."""
+        """Give each device's addresses by its name, with the device under test first."""
         device = (
             self.device if _NAMED.fullmatch(self.device) else f"{default_name(self.device)}={self.device}"
         )

@@ -29,7 +29,7 @@ def signals_of(items: Iterable[Item]) -> set[str]:
 
 
 def shared_signals(devices: Mapping[str, Sequence[Item]]) -> frozenset[str]:
-    """Those that two devices have."""
+    """Find the signals that two devices have."""
     held = [signals_of(items) for items in devices.values()]
     counts = Counter(signal for signals in held for signal in signals)
     shared = frozenset(signal for signal, count in counts.items() if count > 1)

@@ -15,7 +15,7 @@ Survey = tuple[list[StreamSummary], list[Notice]]
 
 
 def survey(dataset: Dataset, export: Export | None = None) -> Survey:
-    """Each stream as the evaluator would take it in, the device's first, and all that was said on the way."""
+    """Summarise each stream as the evaluator would take it in, the device's first, with the notices."""
     stop = threading.Event()
     # An export is written by one reader, so that its files get the same names every time.
     with ThreadPoolExecutor(1 if export else READERS) as pool:

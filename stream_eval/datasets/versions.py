@@ -35,7 +35,7 @@ def why_incomparable(one: RunInfo, other: RunInfo) -> str | None:
 
 
 def require_comparable(runs: Sequence[tuple[str, RunInfo]]) -> None:
-    """Each run comes with the name that a message calls it. Freeform runs are left to the caller."""
+    """Refuse runs of different procedures. Each comes with its name. Freeform runs are left to the caller."""
     named = [(name, run) for name, run in runs if has_procedure(run)]
     for name, run in named[1:]:
         if reason := why_incomparable(named[0][1], run):

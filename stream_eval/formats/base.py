@@ -15,7 +15,7 @@ from stream_eval.signals import PROCEDURE, SIGNALS, WAVEFORMS
 EMOTIBIT = "emotibit"
 ANNOTATIONS = "annotations"  # the reference that a file of true labels is, where no other device is one
 FAST_WAVEFORMS = WAVEFORMS - {"eda", "eda_level", "eda_response"}
-"""Those whose every sample must be well timed."""
+"""Every sample of these signals must be well timed."""
 RAW_SIGNALS = WAVEFORMS | {"temperature"}
 IGNORE, KEEP = "ignore", "keep"
 CHUNK_ROWS = 20_000
@@ -48,7 +48,7 @@ During: TypeAlias = Callable[[Span | None], list["Reading"]]
 
 
 def squash(text: str) -> str:
-    """For comparing names: letters and digits only, in lower case."""
+    """Keep only the letters and digits, in lower case, so that spellings of a name compare equal."""
     return re.sub(r"[\W_]+", "", text).casefold()
 
 
@@ -99,12 +99,12 @@ class Context:
         return ""
 
     def assuming(self, names: Mapping[str, str] | None = None, **settings: str) -> "Context":
-        """With what a format knows about its files. The user's answers still win."""
+        """Add what a format knows about its files. The user's answers still win."""
         known = {squash(name): signal for name, signal in (names or {}).items()}
         return replace(self, settings={**settings, **self.settings}, names={**known, **self.names})
 
     def answering(self, hints: Mapping[str, str], file_name: str) -> "Context":
-        """With the `--read` answers for this file. Those that name it come before those for all files."""
+        """Take the `--read` answers for this file. One that names the file overrules one for all files."""
         answers = (*(name for name in SIGNALS if name != PROCEDURE), KEEP, IGNORE)
         settings: dict[str, str] = {}
         names: dict[str, str] = {}
@@ -137,9 +137,9 @@ class Inference:
 
     conclusion: str
     reason: str
-    """It follows the word "because"."""
+    """The reason follows the word "because" in a notice."""
     from_values: bool = False
-    """Only the values show it, so every command says it."""
+    """Only the values show the conclusion, so every command reports it."""
 
     def notice(self, file_name: str) -> Notice:
         return Notice(f"{file_name}: {self.conclusion}, because {self.reason}.", code="inferred")
@@ -159,9 +159,9 @@ class Reading:
 
     events: Callable[[], Iterator[Event]]
     streams: tuple[Stream, ...] = ()
-    """Those it is known to hold."""
+    """The streams that are known before the file is read."""
     device: str = ""
-    """Where the format tells."""
+    """The device's name, if the format tells it."""
     model: str = ""
     """Tells apart two devices of one maker, where a dataset has both."""
     sources: tuple[Source, ...] = ()
@@ -171,19 +171,19 @@ class Reading:
     """What its times count from, where the file alone cannot place them: a start of its own, the start
     of the whole recording, or the midnight of an unnamed day."""
     role: Literal["", "device", "reference"] = ""
-    """Where the format tells which side of a comparison this is."""
+    """The side of a comparison that the data is on, if the format tells it."""
     steps: bool = False
     """Its labels have starts and ends, as the steps of a procedure do."""
     local_time: bool = False
     """Its times name no zone."""
     utc_offset_s: int | None = None
-    """Where it gives both local and universal time."""
+    """The zone's offset, if the file gives both local and universal time."""
     companions: tuple[str, ...] = ()
     """Other files that it reads or accounts for."""
     notices: tuple[Notice, ...] = ()
     inferences: tuple[Inference, ...] = ()
     during: During | None = None
-    """Set where it only stands in for an all-day log: reads the part in a span, or with none all of it."""
+    """An all-day log is read later, by this function: the part in a span, or with no span all of it."""
 
 
 def require_within(file: File, limit_bytes: int, kind: str) -> None:
@@ -203,7 +203,7 @@ def in_step(streams: Iterable[Iterable[Chunk]]) -> Iterator[Chunk]:
 
 
 def whole_reading(chunks: Sequence[Chunk], context: Context) -> Reading:
-    """Of samples that are already in memory."""
+    """Make a reading of samples that are already in memory."""
     wanted = [each for each in chunks if context.wants(each.stream.signal)]
 
     def events() -> Iterator[Event]:

@@ -55,7 +55,7 @@ def streams_of(
 def streams_at_rates(
     labels: Sequence[str], units: Sequence[str], rates_hz: Sequence[float], context: Context, file: File
 ) -> list[tuple[Stream, list[int]]]:
-    """The same, where each channel has its own rate. Of one signal at several, the fastest keeps the name."""
+    """Group channels that each have their own rate. The fastest of a signal keeps its name."""
     found: dict[str, tuple[Stream, list[int]]] = {}
     for rate_hz in sorted(set(rates_hz), reverse=True):
         among = [i for i, each in enumerate(rates_hz) if each == rate_hz]
@@ -94,6 +94,6 @@ def explained(reading: Reading, file: File) -> Reading:
 
 
 def sampled(stream: Stream, start: float, first: int, values: Floats) -> Chunk:
-    """From sample number `first` on, without those that are missing."""
+    """Time a block that starts at sample number `first`, and leave out the samples that are missing."""
     samples = Chunk(stream, start + (first + np.arange(len(values))) / stream.rate_hz, values)
     return samples[np.flatnonzero(np.isfinite(readings(stream.signal, values)).all(axis=1))]

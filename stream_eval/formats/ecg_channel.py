@@ -74,7 +74,7 @@ def _score(windows: list[list[float]], among_eeg: bool) -> float:
 
 
 def sharpness(values: Floats, rate_hz: float) -> Floats:
-    """For each window in which the channel is live, how far its sharpest turn stands out, and its size."""
+    """Measure how far the sharpest turn stands out, and its size, in each live window."""
     size, lag = round(WINDOW_S * rate_hz), max(1, round(rate_hz / 50))
     values = np.nan_to_num(values[: len(values) // size * size].astype(np.float64), posinf=0, neginf=0)
     windows = values.clip(-1e30, 1e30).reshape(-1, size)

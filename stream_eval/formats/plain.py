@@ -95,7 +95,7 @@ def _believed(each: ColumnGroup, table: Table, context: Context) -> ColumnGroup:
 
 
 def _pairs_beats_with_intervals(table: Table) -> bool:
-    """Two unnamed columns, as HRV programs exchange them."""
+    """Whether two unnamed columns are beat times and intervals, as HRV programs exchange them."""
     if [name.key for name in table.layout.names] != ["column1", "column2"]:
         return False
     t, values = table.sample.block((0, 1))[table.sample.with_numbers()].T
@@ -170,7 +170,7 @@ def _no_values(table: Table, groups: list[ColumnGroup]) -> Unrecognised:
 def _single_column(
     table: Table, groups: list[ColumnGroup], context: Context
 ) -> tuple[RowTiming, list[Pick]] | None:
-    """None where it is a signal like any other, which needs a rate or adds up to its own times."""
+    """Read a lone column as beats, intervals or markers. It gives None for any other signal."""
     name = table.layout.names[0]
     named = groups[0].signal if groups and groups[0].known else ""
     if named not in ("", "beats", "markers") or (

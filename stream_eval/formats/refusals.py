@@ -74,7 +74,7 @@ _KNOWN = (
 
 
 def refuse_if_known(file: File) -> None:
-    """For a file that no reader has claimed, before it is tried as a table."""
+    """Name a file that no reader has claimed, if its format is known, before it is tried as a table."""
     start = file.read(START_BYTES)
     for kind, suffixes, opening, way_out in _KNOWN:
         if file.suffix in suffixes.split() or (opening and re.match(opening, start)):

@@ -29,7 +29,7 @@ class _Sidecar(msgspec.Struct, rename="pascal"):
     sampling_frequency: float
     columns: list[str]
     start_time: float = 0.0
-    """From the start of the scan or task that it accompanies."""
+    """The first sample's time counts from the start of the scan or task that it accompanies."""
 
 
 def read(table: Table, context: Context) -> list[Reading] | None:
@@ -69,7 +69,7 @@ def read(table: Table, context: Context) -> list[Reading] | None:
 
 
 def _sidecars(file: File) -> list[File]:
-    """By BIDS's inheritance: in this folder or one above, named with some of its entities. Nearest last."""
+    """Find the JSON files that BIDS lets a table inherit, in its folder or one above, the nearest last."""
     *entities, suffix = file.path.stem.split("_")
     names = [file.path.stem]
     if len(entities) <= MAX_ENTITIES:

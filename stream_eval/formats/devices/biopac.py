@@ -58,7 +58,7 @@ def read(table: Table, context: Context) -> list[Reading] | None:
 
 
 def _below_header(table: Table, lines: list[str]) -> tuple[Table, list[NamedChannel]]:
-    """It has the count of channels, a label and a unit for each, column heads, and counts of samples."""
+    """The header has a count of channels, a label and a unit for each, column heads and sample counts."""
     count_at = next((n for n, line in enumerate(lines) if re.match(r"(?i)\W*\d+ channels?\b", line)), 0)
     heads_at = next((n for n in range(count_at, len(lines)) if _are_heads(table, lines[n])), 0)
     heads = list(filter(None, described.cells(table, lines[heads_at])))
@@ -73,7 +73,7 @@ def _below_header(table: Table, lines: list[str]) -> tuple[Table, list[NamedChan
 
 
 def _first_sample(table: Table, lines: list[str], start: int, has_times: bool) -> int:
-    """Its line. The counts of samples come before it, if they were exported, and have no time."""
+    """Find the first sample's line. The counts of samples may come before it, and have no time."""
     rows = (
         (n, described.cells(table, lines[n])) for n in range(start, len(lines)) if lines[n].strip(_PADDING)
     )

@@ -91,7 +91,7 @@ def _check(file: File, graph: Any) -> None:
 
 
 def _blocks(file: File, indexes: list[int]) -> Iterator[dict[int, tuple[int, Floats]]]:
-    """For each channel, the number of the block's first sample and the values."""
+    """Each block gives, for each channel, the number of its first sample and the values."""
     with _opened(file) as (reader, source):
         channels = reader.datafile.channels
         if reader.is_compressed:

@@ -32,7 +32,7 @@ class NamedChannel:
 def streams_of(
     channels: Sequence[NamedChannel], context: Context, rate_hz: float = 0.0
 ) -> list[tuple[Stream, tuple[int, ...]]]:
-    """Each stream with its channels' indexes.
+    """Sort the channels into streams, each with its channels' indexes.
 
     A signal goes to the channel that the user names, or else to the first. The others keep their own names.
     """
@@ -79,7 +79,7 @@ def cells(table: Table, line: str) -> list[str]:
 
 
 def rows_from(table: Table, first_line: int, labels: Sequence[str]) -> Table:
-    """The same file, with its samples starting at this line, counted from 0, and with these columns."""
+    """Open the table again with these columns, and with its samples from this line on, counted from 0."""
     if len(labels) > MAX_CHANNELS:
         raise InputError(f"{table.file.name} has over {MAX_CHANNELS:,} channels, the limit. Export fewer.")
     names = tuple(map(parse_name, labels))

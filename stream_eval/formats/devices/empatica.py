@@ -102,7 +102,7 @@ def _below(table: Table, row: int) -> Table:
 
 
 def _signal(table: Table, rate_row: int, words: list[str], context: Context) -> str:
-    """By the file's name, or else by its rate. Empty if the row holds no rate of an E4."""
+    """Tell the signal by the file's name, or else by its rate. It is empty if the row holds no E4's rate."""
     possible = _SIGNALS_AT.get(float(table.sample.numbers[0][rate_row]), ())
     column = table.layout.names[0].text
     if not possible:

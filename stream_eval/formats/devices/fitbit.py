@@ -70,14 +70,14 @@ def _is_of_another_day(file: File, span: Span) -> bool:
 
 
 def _of_export(file: File) -> tuple[Floats, Floats]:
-    """Its times are in UTC, month first, wherever the account is."""
+    """An export's times are in UTC, month first, wherever the account is."""
     rows = logged.document(file, list[_Exported])
     values = np.array([each.value.bpm for each in rows], dtype=np.float64)
     return _wall_seconds([each.date_time for each in rows]), values
 
 
 def _of_response(file: File, context: Context) -> tuple[Floats, Floats]:
-    """Its times are the account's time of day."""
+    """The Web API's times are the account's time of day."""
     response = logged.document(file, _Response)
     date = context.settings.get("date") or "".join(each.date_time for each in response.days[:1])
     if not re.fullmatch(r"\d{4}-\d\d-\d\d", date):

@@ -37,7 +37,7 @@ class _Column:
     name: str
     values: Any
     signal: str
-    """Empty for a column of times."""
+    """A column of times has no signal."""
 
 
 def read(file: File, context: Context) -> list[Reading]:
@@ -77,7 +77,7 @@ def _load(file: File) -> dict[str, Any]:
 
 
 def _variables(value: Any, name: str) -> Iterator[tuple[str, Any]]:
-    """Each array of numbers under its path, with a row for each channel."""
+    """Give each array of numbers under its path, with a row for each channel."""
     if isinstance(value, dict):
         for key, each in value.items():
             yield from _variables(each, f"{name}.{key}".lstrip("."))

@@ -49,7 +49,7 @@ def read(table: Table, context: Context) -> list[Reading] | None:
 
 
 def _channels(table: Table) -> int:
-    """Where the header does not say: a counter, the channels and three of motion come before the times."""
+    """Count the channels, which come after a counter and before three columns of motion and the times."""
     numbers = table.sample.numbers
     times = (i for i in numbers if not table.is_numeric(i) or np.any(numbers[i] > EPOCH_S[0]))
     count = next(times, len(numbers)) - 4
@@ -59,7 +59,7 @@ def _channels(table: Table) -> int:
 def board(
     table: Table, context: Context, exg: Sequence[int], acc: Sequence[int], marker: int | None, rate_hz: float
 ) -> list[Reading]:
-    """Any table of an OpenBCI board's rows."""
+    """Read a table of an OpenBCI board's rows, whichever program wrote it."""
     file = table.file
     first = int(np.isfinite(table.sample.numbers[exg[0]]).argmax())
     if not table.sample.block(exg)[first].any():  # the GUI starts with a row of zeros
@@ -100,7 +100,7 @@ def board(
 
 
 def measured_hz(t: Floats) -> float:
-    """Rows a second, whether or not their stamps come in bursts. 0 if they do not show it."""
+    """Measure the rows in a second, even if their stamps come in bursts. It is 0 if they do not show it."""
     t = t[np.isfinite(t)]
     lag = max(1, len(t) // 4)
     seconds = abs(float(np.median(t[lag:] - t[:-lag]))) if len(t) > 1 else 0.0

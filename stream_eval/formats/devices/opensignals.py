@@ -34,7 +34,7 @@ class _Board(msgspec.Struct, rename={"rate_hz": "sampling rate", "converted": "c
     column: list[str]
     sensor: list[str]
     resolution: list[int]
-    """In bits. It ends with the sensors' columns, and on a BITalino lists the others too."""
+    """The bits of each column. The list ends with the sensors, and on a BITalino has the others too."""
     rate_hz: float
     date: str
     time: str
@@ -80,7 +80,7 @@ def read(table: Table, context: Context) -> list[Reading] | None:
 
 
 def _read_board(table: Table, board: _Board, first: int, timing: RowTiming, context: Context) -> Reading:
-    """Its columns start at `first`, and the last of them are the sensors."""
+    """The board's columns start at `first`, and the last of them are the sensors."""
     rate_hz, count = described.checked_rate(table.file, board.rate_hz), len(board.sensor)
     columns = range(first + len(board.column) - count, first + len(board.column))
     channels: list[NamedChannel] = []
@@ -106,7 +106,7 @@ def _read_board(table: Table, board: _Board, first: int, timing: RowTiming, cont
 
 
 def _transfer(signal: str, board: _Board, sensor: str) -> Callable[[Floats], Floats]:
-    """From a share of the converter's range to the signal's unit, by PLUX's transfer functions."""
+    """Give PLUX's transfer function, from a share of the converter's range to the signal's unit."""
     if signal == "ecg":
         span_mv = 3.3 / 1.1 if board.is_bitalino else 3.0 / 1.019
         return lambda share: (share - 0.5) * span_mv
@@ -132,7 +132,7 @@ def _thermistor_celsius(share: Floats) -> Floats:
 
 
 def _timing(table: Table, board: _Board, context: Context) -> RowTiming:
-    """By the sequence number, so that samples lost over Bluetooth leave a gap and shift nothing."""
+    """Time the rows by their sequence number, so that samples lost over Bluetooth shift nothing."""
     try:
         began = datetime.strptime(f"{board.date} {board.time.partition('.')[0]}", "%Y-%m-%d %H:%M:%S")
         start = local_to_unix(began, context.zone) + float(f"0.{board.time.partition('.')[2] or 0}")

@@ -23,7 +23,7 @@ _SENSORS = {
 
 
 def read_sensor_logger(table: Table, context: Context) -> list[Reading] | None:
-    """One file for each sensor, which only the file's name tells."""
+    """The app writes one file for each sensor, and only the file's name tells which."""
     if table.column("time") is None:
         return None
     stem = squash(table.file.path.stem)

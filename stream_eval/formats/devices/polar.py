@@ -57,7 +57,7 @@ def read_sensor_logger(table: Table, context: Context) -> list[Reading] | None:
 
 
 def _unblocked(pick: Pick, blocker: int) -> Pick:
-    """Without the intervals that the sensor itself marks as spoilt by movement."""
+    """Leave out the intervals that the sensor itself marks as spoilt by movement."""
 
     def convert(t: Floats, v: Floats, rows: Rows) -> TimedValues:
         return pick.convert(np.where(rows.numbers[blocker] == 1, np.nan, t), v, rows)
@@ -66,7 +66,7 @@ def _unblocked(pick: Pick, blocker: int) -> Pick:
 
 
 def read_flow(table: Table, context: Context) -> list[Reading] | None:
-    """Two rows that sum up the session, then a row a second, timed from its start."""
+    """Flow's export has two rows that sum up the session, then a row a second, timed from its start."""
     above = table.layout.preamble
     summary = {key.lower(): cell for row in above[:-1] for key, cell in zip(row, above[-1], strict=False)}
     if table.column("samplerate") is None or not {"date", "start time"} <= summary.keys():

@@ -124,7 +124,7 @@ def _segments(file: File, header: Any) -> Iterator[RecordSegment]:
 def _samples(
     segment: RecordSegment, wanted: list[tuple[Stream, list[tuple[str, int]]]], start: float
 ) -> Iterator[tuple[int, Chunk]]:
-    """Each with the frame at which it starts. A segment need not have every channel of its record."""
+    """Give each chunk with the frame at which it starts. A segment need not have every channel."""
     wfdb, frames, labels = import_extra("wfdb", "wfdb"), segment.header.sig_len, segment.labels
     block = max(1, BLOCK_SAMPLES // max(count or 1 for count in segment.header.samps_per_frame))
     with unpacked(segment.file, *segment.data) as path:

@@ -66,11 +66,11 @@ class Estimate(NamedTuple):
 
 
 class CounterFit:
-    """For one unbroken run of the counter. `earlier` is the same device's fit before a break."""
+    """Fits one unbroken run of the counter. `earlier` is the same device's fit before a break."""
 
     def __init__(self, earlier: "CounterFit | None" = None) -> None:
         self.count = 0
-        """Of the syncs that were believed."""
+        """This many syncs were believed."""
         self.first_s = math.nan
         self.steps_s: float = earlier.steps_s if earlier else 0.0
         """The sum of the host's steps, which are left out of every offset here."""

@@ -121,7 +121,7 @@ def split(block: bytes, numeric: NDArray[np.bool_], textual: NDArray[np.bool_]) 
 
 
 class _Headers(NamedTuple):
-    """Of the wanted lines. Places are those of bytes in the block."""
+    """The headers of the wanted lines. Places are those of bytes in the block."""
 
     line: Ints
     tag: NDArray[np.uint16]

@@ -28,7 +28,7 @@ class _Blocks:
             yield _as_sent(block, self._separator)
 
     def later(self) -> Iterator[bytes]:
-        """Those that have been neither given nor looked at."""
+        """Give the blocks that have been neither given nor looked at."""
         return (_as_sent(block, self._separator) for place, block in self._ahead if place >= self._given)
 
 

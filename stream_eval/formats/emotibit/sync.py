@@ -42,7 +42,7 @@ def host_time(text: str, zone: tzinfo, near: float | None = None) -> float | Non
 
 class Sync(NamedTuple):
     at_s: float
-    """On the device's counter."""
+    """The time of the sync on the device's counter."""
     offset_s: float
     """The host's time minus that."""
     trip_s: float
@@ -72,7 +72,7 @@ class Exchanges:
         return bool(self._requests)
 
     def read(self, code: str, at_s: float, number: int, fields: list[str]) -> Sync | None:
-        """One packet. An acknowledgement may complete a sync."""
+        """Take one packet. An acknowledgement may complete a sync."""
         match code, fields:
             case "RD", _ if "TL" in fields:
                 self._requests[number] = at_s

@@ -14,9 +14,9 @@ class Tag:
     part: str
     unit: str
     rate_hz: float
-    """Nominal, in the stock firmware; 0 where it is irregular."""
+    """The nominal rate in the stock firmware, or 0 where it is irregular."""
     lsl_name: str = ""
-    """Empty where the Oscilloscope has no outlet for it."""
+    """The name is empty where the Oscilloscope has no outlet for the tag."""
     lsl_type: str = ""
 
     def stream(self, device: str) -> Stream:

@@ -22,7 +22,7 @@ class Text:
     """When it happened by the host's clock, whatever its zone."""
 
     def happened(self, logged: float) -> float:
-        """In Unix seconds, given when it was logged."""
+        """Work out when the text was written, in Unix seconds, from when it was logged."""
         if self.local_s is None or not math.isfinite(self.local_s):
             return logged
         relay_s = math.remainder(logged - self.local_s, ZONE_GRID_S)

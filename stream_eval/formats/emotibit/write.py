@@ -47,7 +47,7 @@ class Timekeeping:
     sync_every: int = 1
     """One request in so many is answered."""
     sync_delay_s: float = 0.0
-    """Added to each round trip, on the way to the host."""
+    """This delay is added to each round trip, on the way to the host."""
 
 
 class Encoder:

@@ -72,7 +72,7 @@ def without_addresses(name: str) -> str:
 
 
 def read_info(outlet: Any, full: bool = False) -> Info:
-    """From pylsl's `StreamInfo`."""
+    """Take an outlet's metadata from pylsl's `StreamInfo`."""
     info = Info(
         outlet.name(),
         outlet.type(),

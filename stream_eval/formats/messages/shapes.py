@@ -57,7 +57,7 @@ class MessagePiece(NamedTuple):
     stream: Stream
     t: list[float]
     values: list[Any]
-    """Row after row."""
+    """The values are listed row after row."""
     seq: int | None = None
     sender: str = ""
 

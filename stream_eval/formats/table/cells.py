@@ -28,7 +28,7 @@ def is_value(cell: str) -> bool:
 
 
 def trimmed(cells: pl.DataFrame, all_ascii: bool) -> pl.DataFrame:
-    """Without padding or quotes, and with each accent spelt one way. A blank cell is null."""
+    """Strip padding and quotes, and spell each accent one way. A blank cell becomes null."""
     bare = pl.all().str.strip_chars(' \t\u00a0\x00"')
     if not all_ascii:  # it takes longer than all the rest of reading a cell
         bare = bare.str.normalize("NFC")

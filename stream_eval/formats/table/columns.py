@@ -36,9 +36,9 @@ _ABOUT_THE_ROW = re.compile(
 @dataclass(frozen=True, slots=True)
 class ColumnName:
     text: str
-    """As written."""
+    """The heading as it is written."""
     label: str
-    """Without its unit."""
+    """The heading without its unit."""
     unit: str
 
     @property
@@ -134,7 +134,7 @@ def own_name(name: ColumnName) -> str:
 
 
 def other_name(name: ColumnName) -> str:
-    """For a column that is not the signal which it is named after."""
+    """Name a column that is not the signal which it is named after."""
     own = own_name(name)
     return f"other_{own}" if own in SIGNALS else own
 

@@ -44,12 +44,12 @@ class Stamps:
     date: tuple[Floats, Floats, Floats]
     """The three fields as written."""
     seconds: Floats
-    """Since midnight."""
+    """The time of day, in seconds since midnight."""
     offset_s: Floats
     orders: tuple[str, ...]
     """The orders of the date's fields that its spelling allows."""
     two_fields: bool
-    """Written like 12:30, which is either hours and minutes or minutes and seconds."""
+    """The times are written like 12:30, which is either hours and minutes or minutes and seconds."""
     has_fraction: bool
     zone: str = ""
     """The first name of a zone that is written with no offset, in lower case."""
@@ -117,7 +117,7 @@ def wall_seconds(stamps: Stamps, order: str) -> Floats:
 
 
 def wall_and_offset(cells: pl.Series, order: str) -> tuple[Floats, Floats]:
-    """Each date and time as if it were UTC, and the seconds to take from that: NaN if it names no zone."""
+    """Read each date and time as if it were UTC, with its zone's offset, which is NaN if it names none."""
     # Long files mostly have ISO dates, which polars reads faster than they can be taken apart.
     if iso := _ISO.fullmatch("".join(cells.drop_nulls().head(1))):
         zone = {"": "", "Z": "Z"}.get(iso[2], "%:z")
@@ -209,7 +209,7 @@ def local_to_unix(moment: datetime, zone: tzinfo | None) -> float:
 
 
 def midnight(date: str) -> float:
-    """Of an ISO date, in wall seconds."""
+    """Give the start of an ISO date, as if it were in UTC."""
     try:
         return calendar.timegm(datetime.fromisoformat(date).timetuple())
     except ValueError as error:

@@ -29,7 +29,7 @@ COMMENT = r"(?:%|#(?!N/A|VALUE!|DIV/0|REF!|NUM!|NAME\?|#####))"  # but not a spr
 class Layout:
     separator: str
     names: tuple[ColumnName, ...]
-    """With no header: `column 1` and so on."""
+    """A table with no header has the names `column 1` and so on."""
     has_header: bool
     preamble: tuple[tuple[str, ...], ...]
     """The rows above the header."""
@@ -124,7 +124,7 @@ def _split(line: str, separator: str) -> list[str]:
 
 
 def _unit(cell: str) -> str:
-    """Without its brackets. Empty where the cell says that there is none."""
+    """Take the brackets off a unit. It is empty where the cell says that there is none."""
     bare = cell[1:-1] if cell[:1] + cell[-1:] in ("()", "[]") else cell
     return "" if re.fullmatch(r"(?i)-*|n/?a|none|no[ _]?units?", bare) else bare
 

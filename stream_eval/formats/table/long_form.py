@@ -38,7 +38,7 @@ class LongForm:
     value: int
     unit: int | None
     signals: tuple[str, ...]
-    """Those of the first rows."""
+    """The signals that the first rows hold."""
 
 
 def long_form(table: Table, among: Sequence[int], context: Context) -> LongForm | None:
@@ -71,7 +71,7 @@ def _are_codes(cells: pl.Series) -> bool:
 
 
 def _check_one_quantity(table: Table, among: Sequence[int]) -> None:
-    """As in `time, sensor, x, y, z`, whose columns would each be a mix of several signals."""
+    """Refuse a table such as `time, sensor, x, y, z`, whose columns would each mix several signals."""
     names, file = table.layout.names, table.file
     for i in among:
         if _QUANTITY.fullmatch(names[i].key) and not table.is_numeric(i):

@@ -39,7 +39,7 @@ def summed(table: Table, column: int) -> RowTiming:
 
 
 def stamped_by_packet(timing: RowTiming, table: Table) -> RowTiming:
-    """Where only one row of each packet has a time, the others get theirs from it. Else `timing` itself."""
+    """Where only one row of each packet has a time, time the others from it."""
     filled = not_blank(table.sample)
     t = timing.start()(table.sample)[filled]
     stamped = np.flatnonzero(np.isfinite(t))

@@ -58,6 +58,8 @@ class Table:
 
     def is_numeric(self, column: int) -> bool:
         found = np.count_nonzero(~np.isnan(self.sample.numbers[column]))
+        if found == self.sample.count:
+            return True
         return bool(found and found >= NUMERIC_SHARE * int(present(self.sample.text[column]).sum()))
 
 
@@ -67,12 +69,12 @@ def open_table(file: File, context: Context) -> Table:
 
 
 def resampled(table: Table, layout: Layout) -> Table:
-    """The same file, for a format that knows its layout better."""
+    """Open the table again, for a format that knows its layout better."""
     return _sampled(table.file, layout, *table.file.head())
 
 
 def sampled_whole(table: Table) -> Table:
-    """The same table with all of its rows as the sample, for a list that is not read block by block."""
+    """Take all of a table's rows as its sample, for a list that is not read block by block."""
     require_within(table.file, MAX_DOCUMENT_BYTES, "a list of steps")
     return table if table.whole else _sampled(table.file, table.layout, b"".join(table.file.blocks()), True)
 
@@ -123,7 +125,7 @@ def read_rows(
 
 
 def _parse(file: File, block: bytes, layout: Layout, types: Mapping[int, type[pl.DataType]]) -> pl.DataFrame:
-    """One row for each line, so that messages can name lines and a stray quote swallows nothing."""
+    """Each line becomes one row, so that messages can name lines and a stray quote swallows nothing."""
     if b"#" in block or b"%" in block:
         block = re.sub(b"(?m)^" + COMMENT.encode() + b".*", b"", block)
     if layout.separator == " ":
@@ -160,6 +162,6 @@ def _paired_quotes(block: bytes, separator: str) -> bytes:
 
 
 def renamed(table: Table, names: Mapping[int, str]) -> Table:
-    """With these names for its columns. The others get none, and so are passed over."""
+    """Give the columns these names. The others get none, and so are passed over."""
     parsed = tuple(parse_name(names.get(i, "")) for i in range(len(table.layout.names)))
     return replace(table, layout=replace(table.layout, names=parsed, data_width=len(parsed)))

@@ -26,7 +26,7 @@ _HERTZ = re.compile(r"(?i)(\d+(?:[.,]\d{1,2}|\.\d+)?) *(k?)(?:hz|hertz|sps|sampl
 class Fact:
     value: object
     source: str
-    """As it is written in a sentence: "a line above the rows says so"."""
+    """The source completes a sentence after "because": "a line above the rows says so"."""
 
 
 class Stated:
@@ -59,7 +59,7 @@ class Stated:
         return rate, Inference(f"the rate is {rate} Hz", fact.source)
 
     def named(self, table: Table) -> tuple[Table, list[Inference]]:
-        """With the names and units that are stated for its columns."""
+        """Give the columns the names and units that are stated for them."""
         names, said = list(table.layout.names), []
         fact = self._find("columns|channels|(column|channel)names|signal|labels")
         if fact and not table.layout.has_header and len(texts := _listed(fact.value)) == len(names):
@@ -118,7 +118,7 @@ def _listed(value: object) -> list[str]:
 
 
 def _unit_for(units: object, table: Table, column: int, name: str) -> object:
-    """From a table of units by name, a list of one for each column, or the one for a lone signal."""
+    """Find a column's unit in a table of units by name, in a list of them, or as that of a lone signal."""
     if isinstance(units, dict):
         return units.get(name)
     names, listed = table.layout.names, _listed(units)

@@ -32,13 +32,13 @@ class Pick:
     stream: Stream
     columns: tuple[int, ...]
     convert: Convert = lambda t, v, rows: (t, v)
-    """Applied to each block, a row per line. It blanks what is no sample: NaN, or None for text."""
+    """This is applied to each block, and blanks what is no sample: with NaN, or None for text."""
     also: tuple[int, ...] = ()
     """Further numeric columns that `convert` reads."""
     textual: tuple[int, ...] = ()
     """Columns that `convert` reads as text."""
     only: tuple[int, tuple[str, ...]] | None = None
-    """In a long table: the column that names each row's quantity, and what it says in this stream's rows."""
+    """A long table has a column that names each row's quantity, and these spellings in this stream's rows."""
     inferences: tuple[Inference, ...] = ()
 
     def because(self, conclusion: str, reason: str) -> "Pick":

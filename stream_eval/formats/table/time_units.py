@@ -103,7 +103,7 @@ def _by_pace(table: Table, column: int, signals: Collection[str]) -> tuple[str, 
 
 
 def _is_a_whole_rate_in_ms(step: float) -> bool:
-    """As 7.8125 is. Nobody sets a logger to that many seconds."""
+    """Rows 7.8125 ms apart come at 128 Hz. Nobody sets a logger to that many seconds."""
     rate_hz = 1000 / step
     return step > 1 and abs(step - round(step, 1)) > ROUNDING and abs(rate_hz - round(rate_hz)) < ROUNDING
 

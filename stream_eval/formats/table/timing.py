@@ -64,7 +64,7 @@ class RowTiming:
         return replace(self, kind=kind, start=start)
 
     def resumed(self, own_s: Floats, unix_s: Floats) -> "RowTiming":
-        """For times that skip pauses, given both clocks at the start and after each pause."""
+        """Date times that skip pauses, given both clocks at the start and after each pause."""
         shifts = unix_s - own_s
         return self.mapped("unix", lambda t: t + shifts[(np.searchsorted(own_s, t, "right") - 1).clip(0)])
 
@@ -137,7 +137,7 @@ def revealed_offset_s(table: Table, timing: RowTiming) -> int | None:
 
 
 def column_timing(table: Table, column: int, context: Context, signals: Collection[str]) -> RowTiming | None:
-    """None if the column holds no times."""
+    """Work out how one column counts time. It gives None if the column holds no times."""
     if table.is_numeric(column):
         return _from_numbers(table, column, context, signals)
     date = table.column("date") if table.column("date") is not None else table.column("datum")
@@ -173,7 +173,7 @@ def steady(rate_hz: float, first: float) -> Callable[[], Timer]:
 
 
 def counted(rate_hz: float, first: float, like: RowTiming | None) -> RowTiming:
-    """Rows at a steady rate, whatever the file's own stamps say."""
+    """Time the rows at a steady rate, whatever the file's own stamps say."""
     start = steady(rate_hz, first)
     timing = replace(like, start=start) if like else RowTiming("elapsed", start)
     return timing.because(

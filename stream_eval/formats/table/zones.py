@@ -23,7 +23,7 @@ def zone_of(name: str) -> ZoneInfo | None:
 
 
 def zone_in_heading(heading: str) -> tzinfo | None:
-    """As in `time_utc`, `UTC time`, `Time (EST)` or `Time [Europe/Berlin]`."""
+    """Find the zone in a heading such as `time_utc`, `UTC time`, `Time (EST)` or `Time [Europe/Berlin]`."""
     found = re.search(r"[(\[]([a-z_/]+)[)\]]$|(utc|gmt)$|^(utc|gmt)", heading.lower())
     name = found[found.lastindex or 0] if found else ""
     if name in ABBREVIATIONS:
