@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from stream_eval.datasets.procedures import Procedure
     from stream_eval.datasets.setup import Setup
     from stream_eval.engine import Engine
+    from stream_eval.results import RunInfo
     from stream_eval.sources.lsl.discover import Ambiguous, Choice
 
 
@@ -58,7 +59,7 @@ def command(
     epoch: running.Epoch = None,
     notes: running.Notes = None,
     timezone: Annotated[
-        str | None, typer.Option(metavar="ZONE", help="Of the Oscilloscope's computer. Default: this one's.")
+        str | None, typer.Option(metavar="ZONE", help="The Oscilloscope's time zone. Default: this one.")
     ] = None,
     algorithm: running.Algorithms = None,
     require: running.Require = None,
@@ -94,7 +95,8 @@ def command(
     requirements = [parse_requirement(text, names(setup.algorithms)) for text in setup.require]
     loaded = load_procedure(setup.procedure) if setup.procedure else None
     with liblsl.quiet():
-        engine = _engine(setup if setup.device else _discover(setup), loaded, allow_network, json)
+        setup = setup if setup.device else _discover(setup)
+        engine = live_engine(setup, Path(setup.out or running.RECORDINGS), loaded, allow_network, json)
         result = run_loop(running.run_and_pack(engine))
     report_to = engine.recorder.directory if engine.recorder else None
     running.conclude(scored(result), json, report_to, requirements, quiet="-" in setup.scores_to)
@@ -139,8 +141,15 @@ def _asked(doubt: "Ambiguous") -> "Choice":
     return doubt.choices[int(picked) - 1]
 
 
-def _engine(setup: "Setup", procedure: "Procedure | None", allow_network: bool, json: bool) -> "Engine":
-    """Everything that can be found wrong is found before the run's folder is made."""
+def live_engine(
+    setup: "Setup",
+    folder: Path | None,
+    procedure: "Procedure | None" = None,
+    allow_network: bool = False,
+    json: bool = False,
+    info: "RunInfo | None" = None,
+) -> "Engine":
+    """Everything that can be found wrong is found before the run's folder is made under `folder`."""
     import time
 
     from stream_eval.api import chosen
@@ -174,7 +183,7 @@ def _engine(setup: "Setup", procedure: "Procedure | None", allow_network: bool, 
     # The display comes first, since it finds out whether the guide can wait for a key.
     sinks: list[Sink] = [Display(Controls(guide, settings.notes == "auto")), *([guide] if guide else [])]
     sinks += running.score_sinks(setup.scores_to, allow_network, json)
-    info = RunInfo(
+    info = info or RunInfo(
         procedure=procedure.name if procedure else "",
         version=procedure.version if procedure else "",
         subject=setup.subject,
@@ -190,12 +199,14 @@ def _engine(setup: "Setup", procedure: "Procedure | None", allow_network: bool, 
         sinks,
         live=True,
         algorithms=setup.algorithms,
+        info=info,
         status=status,
         duration_s=setup.duration,
         expected=list(addresses),
-        timelines=True,
+        timelines=bool(folder),
     )
-    folder = Path(setup.out) if setup.out else running.RECORDINGS
+    if not folder:
+        return engine
     for run in unrecovered(folder):
         message = f'An earlier run was interrupted and is not packed yet. Run: stream-eval recover "{run}"'
         engine.reminders.append(Notice(message, "warning", code="run-unpacked"))

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from stream_eval.sinks.base import Sink
 
 RECORDINGS = Path("recordings")
-_CLOSED = (errno.EPIPE, errno.EIO, errno.EINVAL)  # a pipe, a terminal, and a pipe on Windows
+_CLOSED = (errno.EPIPE, errno.EIO, errno.EINVAL)  # a closed pipe, terminal and Windows pipe raise these
 
 Align = Annotated[
     Literal["auto", "none"] | None,
@@ -147,7 +147,7 @@ def outlive_terminal() -> None:
 
 @contextlib.contextmanager
 def stopping(engine: "Engine") -> Iterator[None]:
-    """Ctrl-C and its kin end the run in good order, and cannot cut short the packing that follows.
+    """Ctrl-C and other signals end the run in good order, and cannot cut short the packing that follows.
 
     They do end a wait for room on a full disk.
     A closed terminal ends the run too, unless that is ignored, as under nohup. It never ends what follows,
@@ -184,7 +184,7 @@ def unless_closed(stream: TextIO) -> Iterator[None]:
     except OSError as error:
         if error.errno not in _CLOSED:
             raise
-        # Or Python would try the unwritten text again on its way out, and exit with a status of its own.
+        # Otherwise Python would try the unwritten text again as it exits, and set a status of its own.
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
@@ -215,9 +215,9 @@ def conclude(
     in_detail: bool = False,
     painter: "Executor | None" = None,
 ) -> None:
-    """Files come before printing, which can fail or block.
+    """Writes the report and then prints the result, since printing can fail or block.
 
-    `quiet`: stdout is carrying running scores, so the scorecard goes to stderr.
+    With `quiet`, stdout is carrying running scores, so the scorecard goes to stderr.
     """
     page = None
     try:

@@ -13,8 +13,8 @@ from stream_eval.plugins.hosts import Host
 
 Batches: TypeAlias = AsyncGenerator[Sequence[Event], None]
 
-BATCH_S = 0.1  # how often a live algorithm is given what has come
-PATIENCE_S = 1.0  # of computing at a stretch, after which a live algorithm skips to the newest window
+BATCH_S = 0.1  # a live algorithm is given what has come this often
+PATIENCE_S = 1.0  # after computing for this long at a stretch, a live algorithm skips to the newest window
 HUNG_S = 120.0  # after this a live algorithm is given up, and its backlog with it
 
 
@@ -55,26 +55,19 @@ class Chain:
             if working:
                 yield await working
 
-    def _submit(self, events: Sequence[Event]) -> "asyncio.Future[list[Event]]":
+    async def finish(self, deliver: Callable[[Sequence[Event]], None]) -> None:
+        deliver(await self._submit([], last=True))
+
+    def _submit(self, events: Sequence[Event], last: bool = False) -> "asyncio.Future[list[Event]]":
         def push() -> list[Event]:
             made: list[Event] = []
             with self._turn:
                 for host in self._hosts:
-                    made += host.push([*events, *made])
+                    made += [*host.push([*events, *made]), *(host.flush() if last else ())]
             # Outputs go first, so that the evaluator knows of their streams before it scores this time.
             return [*made, *events]
 
         return _in_thread(push)
-
-    async def finish(self, deliver: Callable[[Sequence[Event]], None]) -> None:
-        def flush() -> list[Event]:
-            made: list[Event] = []
-            with self._turn:
-                for host in self._hosts:
-                    made += [*host.push(made), *host.flush()]
-            return made
-
-        deliver(await _in_thread(flush))
 
 
 class Worker:
@@ -96,7 +89,7 @@ class Worker:
         self._ending = True
 
     async def run(self, deliver: Callable[[Sequence[Event]], None]) -> None:
-        """Until `end`; then its last output is delivered, unless this is cancelled first."""
+        """Works until `end` is called. Then its last output is delivered, unless this is cancelled first."""
         name, last = self._host.name, False
         try:
             while not last:

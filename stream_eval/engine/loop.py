@@ -1,4 +1,8 @@
-"""Joins sources to the evaluator and that to sinks. Every event is journalled before it is scored."""
+"""Joins sources to the evaluator and that to sinks. Every event is journalled before it is scored.
+
+Each source, sink and live algorithm is a task on one event loop, and all events pass through `_handle`. A
+live run adds a tick of the wall clock five times a second, by which the evaluator knows that time passes.
+"""
 
 import asyncio
 import contextlib
@@ -40,7 +44,7 @@ T = TypeVar("T")
 
 TICK_S = 0.2
 MAX_BACKLOG_BYTES = 32 << 20  # a replay that is being recorded waits for the disk beyond this
-GOODBYE_S = 3.0  # for a source, an algorithm or a sink to wind up
+GOODBYE_S = 3.0  # a source, an algorithm or a sink gets this long to wind up
 
 
 class Engine:
@@ -79,7 +83,7 @@ class Engine:
         self._scoring_error: Notice | None = None
         self.status.unheard = list(dict.fromkeys(expected))
         self.reminders: list[Notice] = []
-        """Shown during the run, but no part of it or of its recording."""
+        """These are shown during the run, but are no part of it or of its recording."""
         self.stopped = False
         self._typed: list[tuple[float, str, str | float]] = []
         self._held: dict[str, StreamView] = {}
@@ -110,7 +114,7 @@ class Engine:
         self._typed.append((self._wall(), PROCEDURE, float(mark)))
 
     def stop(self) -> None:
-        """Safe from any thread, and from a signal handler."""
+        """It may be called from any thread, and from a signal handler."""
         self.stopped = True
 
     async def run(self) -> Result:
@@ -140,7 +144,7 @@ class Engine:
                 host.close(GOODBYE_S)
 
     def _wall(self) -> float:
-        """Unix time that cannot step, whatever is done to the computer's clock."""
+        """Gives Unix time that cannot jump, whatever is done to the computer's clock."""
         return self._wall_minus_monotonic + time.monotonic()
 
     async def _tick(self) -> None:
@@ -190,9 +194,7 @@ class Engine:
         except Exception as error:
             if not self._live:
                 raise
-            self._handle(
-                [_error(f"A source failed, and the run goes on without it: {error}", "source-failed")]
-            )
+            self._report(f"A source failed, and the run goes on without it: {error}", "source-failed")
 
     async def _wind_up(self, workers: list[asyncio.Task[None]]) -> None:
         for source in self._sources:
@@ -200,14 +202,12 @@ class Engine:
                 try:
                     self._handle(flush())
                 except Exception as error:
-                    self._handle(
-                        [_error(f"A source's last data could not be read: {error}", "source-failed")]
-                    )
+                    self._report(f"A source's last data could not be read: {error}", "source-failed")
         self._stamp_typed(anyway=True)
-        advice = "Check that it is sending, and its address."
-        self._handle(
-            [_error(f"Nothing came from {name}. {advice}", "no-data", name) for name in self.status.unheard]
-        )
+        for name in self.status.unheard:
+            self._report(
+                f"Nothing came from {name}. Check that it is sending, and its address.", "no-data", name
+            )
         if self._chain:
             await self._finish_chain(self._chain)
         for worker in self._workers:
@@ -218,7 +218,7 @@ class Engine:
         self._score(self.evaluator.drain)
 
     async def _finish_chain(self, chain: Chain) -> None:
-        """It is waited for however slow it is, unless the user stops the run."""
+        """A replay's algorithms are waited for however slow they are, unless the user stops the run."""
         finishing = asyncio.create_task(chain.finish(self._handle))
         while not (finishing.done() or self.stopped):
             await asyncio.wait([finishing], timeout=TICK_S)
@@ -227,7 +227,7 @@ class Engine:
         except TimeoutError:
             for host in self._hosts:
                 host.close()
-            self._handle([_error("An algorithm had not finished when it was stopped.", "algorithm-hung")])
+            self._report("An algorithm had not finished when it was stopped.", "algorithm-hung")
 
     def _handle(self, events: Sequence[Event]) -> None:
         if self.recorder:
@@ -239,6 +239,9 @@ class Engine:
         for worker in self._workers:
             worker.offer(events)
         self._score(lambda: [out for event in events for out in self.evaluator.push(event)])
+
+    def _report(self, text: str, code: str, device: str = "") -> None:
+        self._handle([Notice(text, "error", device, code)])
 
     def _score(self, work: Callable[[], list[Output]]) -> None:
         if self._scoring_error:
@@ -260,7 +263,7 @@ class Engine:
         if not self.recorder:
             raise error
         text = f"Scoring failed ({type(error).__name__}: {error}). The recording is not affected."
-        self._scoring_error = _error(text, "scoring-failed")
+        self._scoring_error = Notice(text, "error", code="scoring-failed")
         return self._scoring_error
 
     @contextlib.contextmanager
@@ -270,8 +273,9 @@ class Engine:
         except Exception as error:
             if sink in self._sinks:
                 self._sinks.remove(sink)
-            what = f"The output {type(sink).__name__} failed, and was dropped"
-            self._handle([_error(f"{what}: {error}", "output-failed")])
+            self._report(
+                f"The output {type(sink).__name__} failed, and was dropped: {error}", "output-failed"
+            )
 
     async def _attend(self, sink: Sink) -> None:
         with self._outliving(sink):
@@ -287,7 +291,7 @@ class Engine:
         return Result(pairings=[], streams=[], notices=[failure], run=info)
 
     def _with_timelines(self, result: Result) -> Result:
-        """They are only for looking at, so the scores stand if they fail, as on a full disk."""
+        """Timelines are only for looking at, so the scores stand if they fail, as on a full disk."""
         if self._timelines:
             try:
                 result.timelines.extend(self.evaluator.timelines())
@@ -297,17 +301,13 @@ class Engine:
         return result
 
 
-def _error(text: str, code: str, device: str = "") -> Notice:
-    return Notice(text, "error", device, code)
-
-
 async def _cancel(tasks: Sequence[asyncio.Task[Any]]) -> None:
-    """One that will not end, such as a source stuck on a dead link, is left behind."""
+    """A task that will not end, such as a source stuck on a dead link, is left behind."""
     if running := [task for task in tasks if task.cancel()]:
         await asyncio.wait(running, timeout=GOODBYE_S)
 
 
 def run_loop(main: Coroutine[Any, Any, T]) -> T:
-    """Like `asyncio.run`, but on the selector loop, without which MQTT does not work on Windows."""
+    """Does what `asyncio.run` does, but on the selector loop, which MQTT needs on Windows."""
     with asyncio.Runner(loop_factory=asyncio.SelectorEventLoop) as runner:
         return runner.run(main)

@@ -15,7 +15,7 @@ from stream_eval.sinks.base import Status
 FIRST_DATA_S = 8.0  # finding a device and connecting to it take a few seconds
 SLOWEST_START_S = 75.0  # an H10 can take 30 s to start each of its two streams
 LOSS_WARNING = 0.01  # this much loss costs a beat every minute or two
-QUALITY_WARNING = 0.8  # below it, look at the sensor's contact
+QUALITY_WARNING = 0.8  # a lower share of usable beats points to bad contact
 DETACHED_EDA_US = 0.05  # skin conducts more than this, however dry it is
 MIN_FLAT_S = 2.0  # a heart beats at least once in this time
 NO_REFERENCE = "Nothing is scored without --reference or typed readings."
@@ -33,7 +33,7 @@ class Fault(NamedTuple):
 
 
 def sensors(snapshot: Snapshot) -> list[StreamView]:
-    """The streams that devices send, without what algorithms made or the operator typed."""
+    """Gives the streams that devices send, without what algorithms made or the operator typed."""
     return [
         view
         for view in snapshot.streams
@@ -51,7 +51,7 @@ def family_title(name: str) -> str:
 
 
 def silences(snapshot: Snapshot) -> dict[str, str]:
-    """For each device with a silent stream, its name and, if the others still flow, the silent sensors."""
+    """Says what is silent of each device that has a silent stream: the device itself, or some sensors."""
     found, views = {}, sensors(snapshot)
     for device in sorted({view.summary.device for view in views if view.stalled}):
         own = [view for view in views if view.summary.device == device]

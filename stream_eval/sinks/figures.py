@@ -24,12 +24,12 @@ class Figure(NamedTuple):
 
 
 def in_order(scores: Figures) -> list[str]:
-    """As in the table of signals, and then any others."""
+    """Orders the quantities as the table of signals does, with any others after them."""
     return [*(name for name in SIGNALS if name in scores), *sorted(scores.keys() - SIGNALS.keys())]
 
 
 def figures(quantity: str, scores: Figures) -> list[Figure]:
-    """Those that have a value, the main one first."""
+    """Gives the figures that have a value, the main one first."""
     known, found = scores.get(quantity, {}), []
     for key in _SHOWN.get(quantity, _USUALLY_SHOWN):
         if (value := known.get("rmse" if key == "arms" else key)) is not None:
@@ -40,7 +40,7 @@ def figures(quantity: str, scores: Figures) -> list[Figure]:
 
 
 def clock_state(snapshot: Snapshot, pairing: PairingView) -> tuple[str, str]:
-    """A word or two for the state, and the facts."""
+    """Gives a word or two for the state of a pairing's clock, and the facts behind it."""
     clock = pairing.clock
     streams = [view.summary for view in snapshot.streams if view.summary.device == pairing.reference]
     if streams and all(stream.part == "notes" for stream in streams):

@@ -24,7 +24,7 @@ class Guide(Sink):
         self._steps, self._steps_without_taps = procedure.steps, without_taps(procedure).steps
         self._index = 0
         self._end = 0.0
-        """When the step ends. Each end follows from the one before, so that delays never add up."""
+        """This is when the step ends. Each end follows from the one before, so that delays never add up."""
         self._paused_at = 0.0
         self._flowing_since: float | None = None
 

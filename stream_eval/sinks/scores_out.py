@@ -16,8 +16,8 @@ from stream_eval.network.retry import retry_delays_s
 from stream_eval.results import Update
 from stream_eval.sinks.base import RunHandle, Sink
 
-MAX_WAITING = 1000  # updates kept while the broker is away; each is cumulative, so old ones can go
-GOODBYE_S = 1.0  # for the last updates to leave
+MAX_WAITING = 1000  # this many updates are kept while the broker is away; each includes those before it
+GOODBYE_S = 1.0  # the last updates get this long to leave
 LINGER_S = 0.2  # an inlet loses what it has not pulled when its outlet closes
 
 

@@ -17,13 +17,13 @@ from stream_eval.reports.tables import plain
 
 Lines: TypeAlias = list[list[Segment]]
 Cell: TypeAlias = tuple[str, str]
-"""Text and style."""
+"""A cell is a text and its style."""
 Row: TypeAlias = tuple[Cell, ...]
 
-DEVICE_COLOUR, REFERENCE_COLOUR = 39, 214  # blue and orange, which colour-blind people can tell apart
+DEVICE_COLOUR, REFERENCE_COLOUR = 39, 214  # colour-blind people can tell this blue from this orange
 MIN_PLOT_SPAN_S = 60.0
 HALF_MINUTE_TICKS_S = 150.0  # over a longer span their labels would crowd
-MIN_PLOT_RANGE = 0.05  # of the level, so that the noise of a steady value does not fill the plot
+MIN_PLOT_RANGE = 0.05  # a plot spans this share of its level, so that noise does not fill it
 FRAME_COLUMNS, FRAME_ROWS = 4, 2
 ROOMY_COLUMNS = 60
 _BORDER = Style(color="bright_black")
@@ -33,7 +33,7 @@ _cached = lru_cache(maxsize=32)
 class Curves(NamedTuple):
     title: str
     names: tuple[str, str]
-    """Of the device and of the reference."""
+    """The device's name comes first, and then the reference's."""
     t: tuple[float, ...]
     values: tuple[tuple[float | None, ...], ...]
 
@@ -47,13 +47,13 @@ def styled(row: Row) -> Text:
 
 
 def segments(console: Console, text: Text, width: int) -> list[Segment]:
-    """One line, of exactly this width."""
+    """Gives one line of exactly this width."""
     text.truncate(width, overflow="ellipsis", pad=True)
     return list(Text.assemble(text).render(console))  # rendering leaves out a text's own style, but no span's
 
 
 def panel(console: Console, title: Text, content: Lines, width: int, height: int) -> Lines:
-    """A box around lines that fill its inner width. rich's `Panel` would lay each line out again."""
+    """Draws a box around lines that fill its inner width. rich's `Panel` would lay each line out again."""
     if width <= FRAME_COLUMNS or height < FRAME_ROWS:
         return [[Segment(" " * width)] for _ in range(height)]
     inner, rows = width - FRAME_COLUMNS, height - FRAME_ROWS
@@ -73,14 +73,14 @@ def _boxed(console: Console, title: Text, content: Iterable[Text], width: int, h
 
 @_cached
 def bar(console: Console, left: Row, right: Row, width: int, style: str = "", rows: int = 1) -> Lines:
-    """Text that may wrap to `rows` rows, with more of it flush right."""
+    """Draws `left`, which may wrap to `rows` rows, with `right` flush right in the first."""
     tail = styled(((" ", ""), *right) if right else ())
     room = max(width - tail.cell_len, 1)
     body = styled(left)
     wrapped = list(body.wrap(console, max(room - 1, 1))) if rows > 1 and body else [body]
     if len(wrapped) > rows:
         wrapped[rows - 1 :] = [Text(" ").join(wrapped[rows - 1 :])]
-    wrapped[1:] = [Text(" ") + line for line in wrapped[1:]]  # the margin that the first line has
+    wrapped[1:] = [Text(" ") + line for line in wrapped[1:]]  # this is the margin that the first line has
     for line in wrapped:
         line.truncate(room, overflow="ellipsis", pad=True)
     wrapped[0] = Text.assemble(wrapped[0], tail)
@@ -90,7 +90,7 @@ def bar(console: Console, left: Row, right: Row, width: int, style: str = "", ro
 
 @_cached
 def table(console: Console, title: str, rows: tuple[Row, ...], width: int, height: int) -> Lines:
-    """A box of rows: the first column takes the room that the others, set flush right, leave."""
+    """Draws a box of rows. The first column takes the room that the others, set flush right, leave."""
     gap = 2 if width >= ROOMY_COLUMNS else 1
     columns = max(map(len, rows), default=0)
     widths = [max(cell_len(row[i][0]) for row in rows if len(row) > i) + gap for i in range(1, columns)]
@@ -139,9 +139,9 @@ def plot(console: Console, curves: Curves, width: int, height: int) -> Lines:
 
 
 def _levels(low: float, high: float, count: int) -> list[float]:
-    """Round values, about `count` steps from one at or below `low` to one at or above `high`."""
+    """Gives about `count` round values, from one at or below `low` to one at or above `high`."""
     rough = (max(high - low, MIN_PLOT_RANGE * max(abs(low), abs(high))) or 1.0) / count
     power = 10.0 ** math.floor(math.log10(rough))
-    step = next(factor * power for factor in (1, 2, 5, 10) if factor * power >= rough * 0.8)
-    first = math.floor(low / step)
-    return [index * step for index in range(first, max(math.ceil(high / step), first + 2) + 1)]
+    gap = next(factor * power for factor in (1, 2, 5, 10) if factor * power >= rough * 0.8)
+    first = math.floor(low / gap)
+    return [index * gap for index in range(first, max(math.ceil(high / gap), first + 2) + 1)]

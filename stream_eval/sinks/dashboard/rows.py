@@ -9,7 +9,7 @@ from stream_eval.sinks.base import Status
 from stream_eval.sinks.dashboard.draw import Cell, Row
 from stream_eval.sinks.figures import figures, in_order
 
-KEY_SENSORS = ("ppg", "ecg", "eeg", "eda", "hr", "spo2", "acc", "temperature")  # the last to lose their rows
+KEY_SENSORS = ("ppg", "ecg", "eeg", "eda", "hr", "spo2", "acc", "temperature")  # these keep their rows
 MAX_CLASS_CHARS = 8
 ALARM = "bold red"
 _GOOD: Cell = ("good", "green")
@@ -29,7 +29,7 @@ def _fitted(rows: list[Row], room: int) -> tuple[Row, ...]:
 
 
 def streams(status: Status, snapshot: Snapshot, room: int, detailed: bool) -> tuple[Row, ...]:
-    """Each device with its sensors below it. In less room the minor sensors share a row, and then all do."""
+    """Lists each device over its sensors. In less room the minor sensors share a row, and then all do."""
     devices: dict[str, list[StreamView]] = {}
     for view in checks.sensors(snapshot):
         if view.summary.samples and view.summary.signal not in TEXT_SIGNALS:
@@ -50,7 +50,7 @@ def streams(status: Status, snapshot: Snapshot, room: int, detailed: bool) -> tu
 
 
 def _device(name: str, views: list[StreamView], count: int, detailed: bool) -> list[Row]:
-    """Its name, `count` sensors, and a row for any others."""
+    """Gives a row for the device's name, one each for `count` sensors, and one for any others."""
     sensors: dict[str, list[StreamView]] = {}
     for view in views:
         sensors.setdefault(checks.family(view), []).append(view)
@@ -106,7 +106,7 @@ def scores_title(pairings: list[PairingView]) -> str:
 
 
 def stand_ins(pairing: PairingView) -> dict[str, str]:
-    """By quantity, the algorithm whose output is scored in the place of the device's."""
+    """Names for each quantity the algorithm whose output is scored in the place of the device's."""
     scored = pairing.update.scored if pairing.update else {}
     return {quantity: name for quantity, name in scored.items() if w.label(quantity, name, DEVICE) != DEVICE}
 
@@ -147,7 +147,7 @@ def _figures(total: Figures, recent: Figures, depth: int, style: str) -> list[Ro
 
 
 def confusion(score: LabelScore, room: int, width: int) -> tuple[Row, ...]:
-    """Each true class as shares of what was predicted, as many classes as fit."""
+    """Shows each true class as shares of what was predicted, for as many classes as fit."""
     names = [name[:MAX_CLASS_CHARS] or "none" for name in score.classes]
     chars = max(width // (len(names) + 1) - 2, 4)
     shown = max(width // (chars + 2) - 1, 1)

@@ -25,17 +25,17 @@ from stream_eval.sinks.dashboard.draw import (
     styled,
 )
 
-FAMILIES = ("ecg", "ppg", "eda")  # in the order in which they get room
+FAMILIES = ("ecg", "ppg", "eda")  # they get room in this order
 DOTS_PER_S, MIN_SPAN_S = 20, 3.0  # single beats stay apart, and there are always a few
-MIN_EDA_RANGE_US = 0.05  # so that noise does not look like responses
-MIN_ROWS = 3  # a title and two rows of dots
+MIN_EDA_RANGE_US = 0.05  # a smaller range would make noise look like responses
+MIN_ROWS = 3  # a trace needs a title and two rows of dots
 GAP_S = 0.5  # samples further apart than this are not joined
 _BLANK = 0x2800
 _DOT_BITS = np.array([[1, 8], [2, 16], [4, 32], [64, 128]])
 
 
 def braille(t: Floats, v: Floats, span_s: float, min_range: float, columns: int, rows: int) -> list[str]:
-    """The last `span_s`. Each column reaches from its least value to its greatest, so no peak is lost."""
+    """Draws the last `span_s`. A column reaches from its least value to its greatest, so no peak is lost."""
     across, down = 2 * columns, 4 * rows
     shown = (t > t[-1] - span_s) & np.isfinite(v)
     x, v = (t[shown] - t[-1] + span_s) / span_s * across, v[shown]
@@ -59,7 +59,7 @@ def braille(t: Floats, v: Floats, span_s: float, min_range: float, columns: int,
 
 
 def _traced(snapshot: Snapshot) -> list[StreamView]:
-    """One stream for each sensor: of a PPG, the light that pulses are found in."""
+    """Picks one stream for each sensor. For a PPG that is the first of its lights in `PPG_SIGNALS`."""
     views = [
         view
         for view in checks.sensors(snapshot)

@@ -29,7 +29,7 @@ WIDE_COLUMNS, WIDE_ROWS = 120, 24  # from here the tables stand beside the plots
 MIN_COLUMNS = 40
 SIDE_COLUMNS, SCORES_COLUMNS, CHECK_COLUMNS, CONFUSION_COLUMNS = 56, 54, 44, 30
 ROOMY_PLOT_ROWS, MIN_PLOT_ROWS = 7, 5
-TABLE_ROWS = 9  # at 80×24: a header and six rows
+TABLE_ROWS = 9  # at 80×24 a table has its frame, a header and six rows
 MAX_NOTICE_ROWS = 4
 
 
@@ -40,7 +40,7 @@ def shows_traces(status: Status, controls: Controls | None) -> bool:
 def frame(
     console: Console, status: Status, snapshot: Snapshot, controls: Controls | None, printed: list[Notice]
 ) -> Lines:
-    """Exactly as many lines as the terminal has."""
+    """Gives exactly as many lines as the terminal has."""
     columns, height = console.size
     width = max(columns, MIN_COLUMNS)
     lines = bars.top(console, status, snapshot, width)
@@ -56,7 +56,7 @@ def frame(
 
 
 def _plots(console: Console, snapshot: Snapshot, width: int, height: int) -> Lines:
-    """As many curves as fit, heart rate first."""
+    """Draws as many curves as fit, heart rate first."""
     found = [
         Curves(
             w.with_unit(quantity),
@@ -93,7 +93,7 @@ def _streams(console: Console, status: Status, snapshot: Snapshot, width: int, h
 
 
 def _notices(console: Console, log: list[Notice], width: int, room: int) -> Lines:
-    """The latest, whose way out must not be cut off, and as many before it as there is room for."""
+    """Shows the latest notice whole, since it ends with what to do, and as many before it as fit."""
     lines: Lines = []
     for notice in reversed(log):
         wrapped = bar(console, rows.notice(notice), (), width, "", MAX_NOTICE_ROWS)
@@ -106,7 +106,7 @@ def _notices(console: Console, log: list[Notice], width: int, room: int) -> Line
 def _check(
     console: Console, status: Status, snapshot: Snapshot, log: list[Notice], width: int, height: int
 ) -> Lines:
-    """The signals beside their traces, over what to fix."""
+    """Lays out the check screen: the signals stand beside their traces, above what to fix."""
     said: list[Row] = [
         ((" To fix: ", "bold yellow"), (text, "yellow")) for text in checks.to_fix(status, snapshot)
     ]
