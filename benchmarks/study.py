@@ -1,6 +1,10 @@
-"""`compare` of many ten-minute datasets, beside a call of `replay` for each and beside a tenth as many."""
+"""`compare` of a study file: many simulated people, each with an ECG and three devices for ten minutes.
+
+It is timed beside a tenth as many people, beside a call of `replay` for each device, and again from its cache.
+"""
 
 import argparse
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -13,12 +17,22 @@ from benchmarks.measure import STREAM_EVAL, Usage, usage
 
 SIMULATE = """import sys
 from pathlib import Path
+import numpy as np, polars as pl
 from stream_eval.sources.simulated import Scenario, simulate
 for seed in range(int(sys.argv[2])):
-    path = Path(sys.argv[1], f"sub-{seed:03}", "simulated-sit-stand_v1.0.0_cyton.zip")
-    if not path.exists():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        simulate(Scenario(seed=seed, duration_s=600)).write(path)"""
+    if (folder := Path(sys.argv[1], f"P{seed:03}")).exists():
+        continue
+    folder.mkdir(parents=True)
+    scenario = Scenario(seed=seed, duration_s=600, walking=(200, 400), other_sensors=False)
+    made = simulate(scenario)
+    streams = {each.stream.signal: each for each in (*made.device, made.reference[0])}
+    for name, signal in dict(chest="ecg", wrist="ppg_green", ring="ibi", watch="hr").items():
+        table = pl.DataFrame({"time": streams[signal].t, signal: streams[signal].v[:, 0]})
+        table.write_csv(folder / f"{name}.csv", float_precision=4)
+    edges = scenario.start + np.array([10, 200, 400, 590])
+    steps = {"label": ["rest-1", "walk", "rest-2"], "start": edges[:-1], "end": edges[1:]}
+    pl.DataFrame(steps).write_csv(folder / "steps.csv")"""
+DEVICES = ("wrist", "ring", "watch")
 POLL_S = 0.2
 
 
@@ -42,27 +56,59 @@ def with_workers(command):
     return Usage(time.perf_counter() - started, sum(cpu_s.values()), peak / 1e6)
 
 
+def study_file(folder, people):
+    """The files of `people` people are linked into a folder of their own."""
+    study = folder / f"study-{people}"
+    shutil.rmtree(study, ignore_errors=True)
+    study.mkdir()
+    for person in sorted(folder.glob("P*"))[:people]:
+        (study / person.name).symlink_to(person)
+    lines = [
+        "simulated = true",
+        'reference = "chest"',
+        "[steps]",
+        'file = "{subject}/steps.csv"',
+        'clock = "wrist"',
+    ]
+    lines += [f'[devices.{name}]\nfiles = ["{{subject}}/{name}.csv"]' for name in ("chest", *DEVICES)]
+    (study / "study.toml").write_text("\n".join(lines) + "\n")
+    return study / "study.toml"
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--datasets", type=int, default=100)
-    parser.add_argument("--folder", type=Path, help="keep the simulated datasets here, for the next time")
+    parser.add_argument("--people", type=int, default=100)
+    parser.add_argument("--jobs", default="-1")
+    parser.add_argument("--folder", type=Path, help="keep the simulated people here, for the next time")
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        folder = given.folder or Path(scratch)
-        usage([sys.executable, "-c", SIMULATE, folder, str(given.datasets)])
-        paths = sorted(folder.glob("sub-*/*.zip"))[: given.datasets]
-        some = paths[: max(len(paths) // 10, 2)]
-        few, many = (with_workers([*STREAM_EVAL, "compare", *each]) for each in (some, paths))
-        calls = [usage([*STREAM_EVAL, "replay", path]) for path in paths]
-    wall_s, cpu_s = sum(each.wall_s for each in calls), sum(each.cpu_s for each in calls)
-    print(
-        f"compare of {len(paths)} datasets beside as many calls of replay: {wall_s / many.wall_s:.2f}× as "
-        f"fast, {cpu_s / many.cpu_s:.2f}× in CPU time ({many}; {wall_s:.2f} s, {cpu_s:.2f} s of CPU)"
-    )
-    print(
-        f"compare of {len(paths)} beside {len(some)}: {many.wall_s / few.wall_s:.2f}× the time, "
-        f"{many.cpu_s / few.cpu_s:.2f}× the CPU time, {many.peak_mb / few.peak_mb:.2f}× the memory ({few})"
-    )
+        folder = (given.folder or Path(scratch)).absolute()
+        usage([sys.executable, "-c", SIMULATE, folder, str(given.people)])
+        small, large = (study_file(folder, n) for n in (max(given.people // 10, 2), given.people))
+
+        def compare(file, *options):
+            return with_workers(
+                [*STREAM_EVAL, "compare", file, "-j", given.jobs, "--out", file.parent / "out", *options]
+            )
+
+        few, first = compare(small), compare(large)
+        print(f"{given.people} people: {first}; a tenth of them: {few}")
+        again = {"another epoch": compare(large, "--epoch", "10")}
+        large.write_text(large.read_text() + '[conditions]\nrest = ["rest-*"]\n')
+        again["another condition"] = compare(large, "--epoch", "10")
+        for change, each in again.items():
+            print(f"With {change}: {first.cpu_s / each.cpu_s:.1f}× as fast in CPU time ({each})")
+        replay = [
+            *STREAM_EVAL,
+            "replay",
+            folder / "P000",
+            "--reference",
+            "chest",
+            "--read",
+            "steps_clock=chest",
+        ]
+        calls_s = given.people * sum(usage([*replay, "--device", name]).cpu_s for name in DEVICES)
+    print(f"Beside a replay for each device, going by one person's: {calls_s / first.cpu_s:.1f}× in CPU time")
 
 
 if __name__ == "__main__":
