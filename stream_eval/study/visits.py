@@ -26,7 +26,7 @@ from stream_eval.datasets.steps import read_steps
 from stream_eval.errors import InputError
 from stream_eval.evaluator import Evaluator
 from stream_eval.evaluator.run import MIN_STEP_S, labelled_spans
-from stream_eval.events import Event, Notice
+from stream_eval.events import Chunk, Event, Notice
 from stream_eval.formats.base import listed, squash
 from stream_eval.formats.files import File, disk_file
 from stream_eval.formats.members import members
@@ -83,6 +83,7 @@ class _Scorer:
         self._files: dict[Path, list[File]] = {}
         self._contents: dict[str, Contents] = {}
         self._aligned: dict[str, AlignedRun | Failure] = {}
+        self._steps: dict[object, Chunk] = {}
         self._read_by: dict[object, tuple[Evaluator, list[Notice]]] = {}
 
     def scored(self, name: str) -> StudyRun:
@@ -163,8 +164,10 @@ class _Scorer:
         clock, notices = section.clock, run.result.notices
         timer = run if clock == reference else self._aligned_run(clock)
         timed = run.result if isinstance(timer, Failure) else timer.result
-        options = ReadOptions(timezone=self._zone(clock) or timed.run.zone, hints=answers(section.read))
-        steps = read_steps(paths[0], _start(timed, clock), options)
+        start, zone = _start(timed, clock), self._zone(clock) or timed.run.zone
+        if (steps := self._steps.get((start, zone))) is None:
+            options = ReadOptions(timezone=zone, hints=answers(section.read))
+            steps = self._steps[start, zone] = read_steps(paths[0], start, options)
         t = steps.t
         if isinstance(timer, Failure):
             # Times with a date need nothing of that device but its offset.
