@@ -19,7 +19,7 @@ from stream_eval.errors import InputError, import_extra
 from stream_eval.plugins.trained import Trained
 from stream_eval.results import LabelScore
 from stream_eval.scorers.confusion import Confusion
-from stream_eval.study.cache import Entry, Job, cache_beside, run_jobs
+from stream_eval.study.cache import Cache, Entry, Job, run_jobs
 from stream_eval.study.user_code import digest
 from stream_eval.study.workers import Failure, Workers
 
@@ -64,8 +64,8 @@ def _folds(
     trials: JoinedTrials, solvers: Sequence[Classifier], evaluation: str, evoked: bool, plan: Plan
 ) -> Iterator[tuple[Row, Job[Row]]]:
     """Gives the start of each fold's row, and the job that fills in the rest."""
-    cache = cache_beside(plan.out)
-    data = digest([np.ascontiguousarray(trials.x)]) if cache.folder else ""
+    cache = Cache(plan.out)
+    data = digest([np.ascontiguousarray(trials.x)]) if plan.out else ""
     for repetition in range(plan.repetitions):
         seed = plan.seed + repetition
         y = _shuffled(trials, seed) if plan.shuffle_labels else trials.y

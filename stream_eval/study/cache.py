@@ -11,6 +11,7 @@ import importlib.metadata
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from os import PathLike
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
@@ -65,32 +66,25 @@ class Entry:
 
 @dataclass(frozen=True, slots=True)
 class Cache:
-    folder: Path | None = None
+    """The cache of `results` is `results.cache`, so that the results can be published without it."""
+
+    out: str | PathLike[str] | None
+    """The folder of the results. With none, nothing is kept."""
 
     def entry(self, name: object, inputs: object = None) -> Entry:
         """Both the name and the inputs need a faithful `repr`."""
-        if self.folder is None:
+        if self.out is None:
+            return Entry()
+        folder = Path(f"{Path(self.out).resolve()}.cache")
+        try:
+            if not (folder / CACHE_TAG).exists():
+                folder.mkdir(mode=0o700, parents=True)
+                for file, text in MARKS.items():
+                    (folder / file).write_text(text)
+        except OSError:  # its place cannot be written to, or is taken by something of the user's
             return Entry()
         key = digest([ascii((_program(), name, inputs)).encode()])
-        return Entry(self.folder / digest([ascii(name).encode()]), key)
-
-
-NO_CACHE = Cache()
-
-
-def cache_beside(out: Path | None) -> Cache:
-    """The cache of `results` is `results.cache`, so that the results can be published without it."""
-    if out is None:
-        return NO_CACHE
-    folder = Path(f"{out.resolve()}.cache")
-    try:
-        if not (folder / CACHE_TAG).exists():
-            folder.mkdir(mode=0o700, parents=True)
-            for name, text in MARKS.items():
-                (folder / name).write_text(text)
-    except OSError:  # its place cannot be written to, or is taken by something of the user's
-        return NO_CACHE
-    return Cache(folder)
+        return Entry(folder / digest([ascii(name).encode()]), key)
 
 
 @dataclass(frozen=True, slots=True)

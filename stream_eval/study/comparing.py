@@ -19,7 +19,7 @@ from stream_eval.plugins import loader
 from stream_eval.requirements import parse_requirement
 from stream_eval.results import Result
 from stream_eval.study import catalog, gate, screening
-from stream_eval.study.cache import cache_beside
+from stream_eval.study.cache import Cache
 from stream_eval.study.catalog import Entry
 from stream_eval.study.design import Design
 from stream_eval.study.differences import paired_differences
@@ -82,13 +82,12 @@ def compare(
     chosen(Settings(), shared, ())
     require = list(dict.fromkeys([*design.bounds, *([require] if isinstance(require, str) else require)]))
     design = dataclasses.replace(design, bounds=tuple(require))
-    replayer = Replayer(_pinned(algorithms), _tables(predictions), options)
+    replayer = Replayer(_pinned(algorithms), _tables(predictions), options, Cache(cache))
     under_test = replayer.under_test
     requirements = [parse_requirement(text, under_test, gate.POOLED_FIGURES) for text in require]
     runner = Workers(workers, scheduler, progress)
     stored = None if baseline is None else _baseline(baseline, subject_pattern, same_procedure, runner)
 
-    replayer = dataclasses.replace(replayer, cache=cache_beside(None if cache is None else Path(cache)))
     if file:
         runs = runs_of_study_file(file, replayer, runner)
     else:

@@ -18,7 +18,7 @@ from stream_eval.datasets.dataset import ReadOptions
 from stream_eval.errors import InputError
 from stream_eval.formats.base import listed
 from stream_eval.formats.members import members
-from stream_eval.signals import PPG_SIGNALS, SIGNALS, TEXT_SIGNALS
+from stream_eval.signals import PPG_SIGNALS, SIGNALS, TEXT_SIGNALS, signals_called
 from stream_eval.study.catalog import NOT_PEOPLE, STUDY_TOML, children, is_output
 from stream_eval.study.participants import cells_of, id_key
 from stream_eval.study.patterns import SESSION, SUBJECT
@@ -98,8 +98,10 @@ def _subjects(names: Sequence[str]) -> dict[str, tuple[str, str]]:
             numbered[before].setdefault(name, ("", found[0]) if before.isalpha() else (before, found[2]))
             places[before] = min(place, places.get(before, place))
     for before in sorted(numbered, key=lambda each: (places[each], -len(numbered[each]))):
-        if len(set(numbered[before].values())) > 1:
-            return numbered[before]
+        if len(people := {subject for _, subject in numbered[before].values()}) > 1:
+            # The same numbers may follow other words too, as in ecg_01.csv and ppg_01.csv.
+            alike = [own for own in numbered.values() if len(people & {each[1] for each in own.values()}) > 1]
+            return {name: whose for own in (*alike, numbered[before]) for name, whose in own.items()}
     by_folder = {name: ("", name.partition("/")[0]) for name in names if "/" in name}
     patterns = {(_pattern(name, whose), whose) for name, whose in by_folder.items()}
     return by_folder if len({pattern for pattern, _ in patterns}) < len(patterns) else {}
@@ -131,12 +133,16 @@ def _device_name(pattern: str, patterns: Sequence[str]) -> str:
     """A folder names the device if not all files are in it. Otherwise the words of the file's name do."""
 
     def words(text: str) -> list[str]:
-        return re.findall(r"[^\W_]+", re.sub(r"(?i)([a-z]+[-_ ]?)?\{\w+\}|[-_ ]data\b", " ", text).lower())
+        return re.findall(
+            r"[^\W_]+",
+            re.sub(r"(?i)(sub[a-z]*[-_ ]?|ses[a-z]*[-_ ]?)?\{\w+\}|[-_ ]data\b", " ", text).lower(),
+        )
 
     path = PurePosixPath(pattern)
     for part in (*path.parts[:-1], path.name.partition(".")[0]):
         if own := [word for word in words(part) if not all(word in words(other) for other in patterns)]:
-            return file_name("-".join(own))
+            # Left_HR.csv and Left_EDA.csv are one device's.
+            return file_name("-".join([word for word in own if not signals_called(word)] or own))
     return "device"
 
 
@@ -164,8 +170,10 @@ def _devices_and_steps(samples: Sequence[Sample], apart: Sequence[str]) -> Itera
         yield f"files = {_quoted([each.pattern for each in known or own])}{found}"
         for each in own:
             if each not in known:
-                verb = "is left out" if known else 'needs answers such as read = ["COLUMN=ibi"]'
-                yield f"# CHECK: {each.pattern} {verb}. {each.question or 'It has no signal to score.'}"
+                why = each.question or "It has no signal to score."
+                yield f"# CHECK: {each.pattern} {'is left out' if known else 'cannot be scored yet'}. {why}"
+        if any("--read" in each.question for each in own):
+            yield '# read = ["COLUMN=SIGNAL"]  # each answer that --read would take'
         if known and name != reference and not signals[name] & CLOCK_EVIDENCE:
             yield f"# CHECK: {name} gives no beats or motion to find its clock from. Give its offset."
             yield "# offset = 0  # the reference's time minus this device's, in seconds"

@@ -22,7 +22,7 @@ from stream_eval.evaluator.final.aligned import Aligned
 from stream_eval.evaluator.final.scores import pairing_of, score_sources
 from stream_eval.events import Settings
 from stream_eval.results import Result, scoring_of
-from stream_eval.study.cache import NO_CACHE, Cache, Entry
+from stream_eval.study.cache import Cache, Entry
 from stream_eval.study.catalog import files_read_with
 from stream_eval.study.runs import StudyRun, run_of
 from stream_eval.study.stored import stored_result
@@ -65,7 +65,7 @@ class Replayer:
     """Each table's path, by name, with `{name}` for the run."""
     options: Mapping[str, Any]
     """The options of `evaluate` that were given."""
-    cache: Cache = NO_CACHE
+    cache: Cache
 
     @property
     def under_test(self) -> list[str]:
@@ -82,7 +82,7 @@ class Replayer:
 
     def fingerprint(self, paths: Sequence[Path]) -> object:
         """Stands for all that these files hold. Without a cache they are not read for it."""
-        if not self.cache.folder:
+        if self.cache.out is None:
             return None
         try:
             return [(path, files := files_read_with(path), digest_files(files)) for path in paths]

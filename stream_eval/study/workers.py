@@ -1,8 +1,10 @@
 """Running jobs on many cores or machines, so that each fails alone."""
 
+import ctypes
 import gc
 import os
 import pickle
+import platform
 import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -23,6 +25,7 @@ OnProgress: TypeAlias = Callable[[str, int, int], None]
 CONNECT_TIMEOUT_S = 10
 WORKERS_TIMEOUT_S = 120  # a cluster may still be starting them
 GC_AFTER_OBJECTS = 100_000  # replays make many objects and little cyclic garbage
+M_ARENA_MAX = -8  # as malloc.h numbers it
 DIED = "Its worker process died, as when an algorithm exits or crashes, or memory runs out."
 
 
@@ -49,6 +52,9 @@ def _numbered(number: int, work: Callable[..., T], /, *arguments: Any) -> tuple[
 def _start_worker() -> None:
     os.dup2(2, 1)  # what compiled code prints must stay out of a JSON document too
     gc.set_threshold(GC_AFTER_OBJECTS)
+    # With a heap for each of a replay's threads, glibc lets a worker grow to twice the size over many runs.
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(M_ARENA_MAX, 1)
 
 
 def no_progress(stage: str, done: int, total: int) -> None:

@@ -19,6 +19,8 @@ def example(tmp_path_factory):
     [
         ("{who}/{what}.csv", ("P01", "P02"), "{subject}/ring.csv"),
         ("{who}/{what}.csv", ("ann", "bo"), "{subject}/ring.csv"),
+        ("{what}_{who}.csv", ("01", "02"), "ring_{subject}.csv"),
+        ("{who}/{what}_hr.csv", ("A1", "A2"), "{subject}/ring_hr.csv"),
         ("data-1/{what}/Subject_{who}.csv", ("1", "12"), "data-1/ring/Subject_{subject}.csv"),
         ("{who}_{what}_2025-06-0{n}_10{n}5.csv", ("S1", "S2"), "{subject}_ring_*.csv"),
         (

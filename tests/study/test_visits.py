@@ -170,3 +170,50 @@ def test_a_dataset_is_cut_again_from_the_cache_for_every_quantity(tmp_path, repl
     assert {each.kind.quantity: each.score for each in run.outputs if each.headline} == (
         evaluate(path, epoch_s=10).pairings[0].scores
     )
+
+
+def test_two_devices_can_share_a_matlab_file(tmp_path):
+    from scipy.io import savemat
+
+    made = simulate(Scenario(duration_s=90, other_sensors=False))
+    pulse = next(each for each in made.device if each.stream.signal == "ppg_green")
+    savemat(tmp_path / "S_1.mat", {"sig": pulse.v.T, "timeECG": made.truth.beats - pulse.t[0] + 3})
+    (tmp_path / "study.toml").write_text(
+        'reference = "holter"\n[devices.holter]\nfiles = "S_{subject}.mat"\nread = "timeECG=beats"\n'
+        '[devices.wrist]\nfiles = "S_{subject}.mat"\nread = ["sig=ppg_green", "rate=25"]\n'
+    )
+    study = compare(tmp_path, workers=1)
+    assert study.pool("hr").mean < 2
+    assert study.runs[0].references["holter"].alignment.offset_s == pytest.approx(2.8, abs=0.1)
+
+
+def test_each_subjects_predictions_are_scored_and_watched_by_the_cache(folder, tmp_path):
+    def bias():
+        options = {"predictions": {"mine": "{name}/mine.csv"}, "device": "watch", "cache": tmp_path / "out"}
+        return compare(folder, workers=1, **options).pool("hr", scored="mine").bias
+
+    def predict(plus):
+        for person in folder.glob("P*"):
+            rates = np.loadtxt(person / "watch.csv", delimiter=",", skiprows=1) + np.array([0, plus])
+            np.savetxt(person / "mine.csv", rates, "%.0f", ",", header="time,hr", comments="")
+
+    predict(0)
+    before = bias()
+    predict(10)
+    assert bias() == pytest.approx(before + 10)
+
+
+def test_a_cluster_gives_the_same_runs_and_fills_the_cache(folder, tmp_path, replays):
+    distributed = pytest.importorskip("distributed")
+    with distributed.LocalCluster(
+        n_workers=1,
+        threads_per_worker=2,
+        processes=False,
+        protocol="tcp",
+        host="127.0.0.1",
+        dashboard_address=None,
+    ) as cluster:
+        found = runs(folder, scheduler=cluster.scheduler_address, cache=tmp_path / "out")
+    replays.clear()
+    runs(folder, cache=tmp_path / "out", epoch_s=10)
+    assert not replays and stored(found) == stored(runs(folder))
