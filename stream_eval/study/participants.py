@@ -13,6 +13,7 @@ from stream_eval.formats.table.binary_tables import as_text
 from stream_eval.text import label_text
 
 SEPARATORS = "\t;,|"
+NOT_IDS = ("", "total", "sum", "mean", "average", "median", "sd")  # as in the last rows of a spreadsheet
 BLANKS = ("n/a", "na", "nan", "#n/a")
 
 
@@ -50,7 +51,7 @@ def read_participants(path: Path, id_column: str, by: Sequence[str]) -> dict[str
     seen = set()
     for row in rows[top + 1 :]:
         cells = dict(zip(header, [*row, *[""] * len(header)], strict=False))
-        if not (subject := cells.pop(id_column)):
+        if squash(subject := cells.pop(id_column)) in NOT_IDS:
             continue
         if id_key(subject) in seen:
             raise InputError(f"{path} lists {subject} twice. Give each participant one row.")

@@ -121,7 +121,16 @@ def test_everyone_is_in_the_table_once(tmp_path, people, said):
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
 @pytest.mark.parametrize("separator", ",;\t")
 def test_a_table_of_participants_as_people_save_it(tmp_path, separator, encoding):
-    rows = ["Our people", "", "ID | Sex|Note", 'P1|Female|"tall, née X"', "||", "P2|female", "P3|n/a|"]
+    rows = [
+        "Our people",
+        "",
+        "ID | Sex|Note",
+        'P1|Female|"tall, née X"',
+        "||",
+        "P2|female",
+        "P3|n/a|",
+        "Total|3",
+    ]
     (path := tmp_path / "people.csv").write_bytes("\r\n".join(rows).replace("|", separator).encode(encoding))
     assert read_participants(path, "id", ["sex"]) == {
         "P1": {"sex": "Female", "Note": "tall, née X"},

@@ -205,14 +205,8 @@ def test_each_subjects_predictions_are_scored_and_watched_by_the_cache(folder, t
 
 def test_a_cluster_gives_the_same_runs_and_fills_the_cache(folder, tmp_path, replays):
     distributed = pytest.importorskip("distributed")
-    with distributed.LocalCluster(
-        n_workers=1,
-        threads_per_worker=2,
-        processes=False,
-        protocol="tcp",
-        host="127.0.0.1",
-        dashboard_address=None,
-    ) as cluster:
+    local = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": None}
+    with distributed.LocalCluster(n_workers=1, threads_per_worker=2, **local) as cluster:
         found = runs(folder, scheduler=cluster.scheduler_address, cache=tmp_path / "out")
     replays.clear()
     runs(folder, cache=tmp_path / "out", epoch_s=10)
