@@ -88,8 +88,8 @@ def free_udp_ports(count: int) -> int:
             first.bind(("127.0.0.1", 0))
             port: int = first.getsockname()[1]
             with contextlib.suppress(OSError, OverflowError):
-                for step, other in enumerate(others, 1):
-                    other.bind(("127.0.0.1", port + step))
+                for number, other in enumerate(others, 1):
+                    other.bind(("127.0.0.1", port + number))
                 return port
 
 

@@ -19,7 +19,7 @@ class Programme:
 
     @property
     def names(self) -> dict[str, str]:
-        """For each device, the one under test first, the name that it goes by on the network."""
+        """The name that each device goes by on the network, with the one under test first."""
         names: dict[str, str] = {}
         for device in dict.fromkeys([self.device, *(first.stream.device for first in self.firsts)]):
             name = "recorded-operator" if device == OPERATOR else slug(device)  # A live run has its own.

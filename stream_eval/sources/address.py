@@ -1,4 +1,4 @@
-"""From an address to its source. A new source is one module with `open_address`, and one line here."""
+"""Opens the source of an address. A new source is one module with `open_address`, and one line here."""
 
 import importlib
 from collections.abc import Mapping, Sequence

@@ -75,7 +75,7 @@ def choose(found: Sequence[Found]) -> Choice:
 
 
 def references_among(found: Sequence[Found], devices: Sequence[str]) -> list[Choice]:
-    """For each of these devices, which are not on LSL, the set-up with the references that are."""
+    """Gives each of these devices, which are not on LSL, a set-up with the references that are."""
     others = [group for group in _by_sender(found) if not any(map(_under_test, group))]
     try:
         choices = [_with_references([], others, found)]
