@@ -54,7 +54,10 @@ def zone_named(name: str | None) -> tzinfo | None:
         ) from error
 
 
-def open_files(files: Sequence[File], options: ReadOptions, zone: tzinfo | None) -> Contents:
+def open_files(
+    files: Sequence[File], options: ReadOptions, zone: tzinfo | None, others: Sequence[Item] = ()
+) -> Contents:
+    """An all-day log is cut to the time of the other files, and of `others`, which are open already."""
     base = Context(zone, options.signals, options.packets, options.first_eeg_channel)
     readings: dict[File, list[Item]] = {}
     refused, documents = {}, []
@@ -115,7 +118,8 @@ def open_files(files: Sequence[File], options: ReadOptions, zone: tzinfo | None)
                 code="zone-assumed",
             )
         )
-    cut, said = logs.narrow({file: [item.reading for item in items] for file, items in readings.items()})
+    known = {item.file: [each for each in others if each.file is item.file] for item in others} | readings
+    cut, said = logs.narrow({file: [item.reading for item in items] for file, items in known.items()})
     readings |= {file: [Item(file, each, frozenset()) for each in found] for file, found in cut.items()}
     notices += said
     unmatched = [

@@ -7,7 +7,7 @@ is MessagePack, which is decoded into a type that the caller names, so loading i
 
 import contextlib
 import functools
-import importlib.metadata
+import sys
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -24,7 +24,6 @@ from stream_eval.study.user_code import digest, digest_files
 from stream_eval.study.workers import Failure, Workers
 
 T = TypeVar("T")
-LIBRARIES = ("numpy", "scipy", "polars", "scikit-learn", "pyriemann", "wfdb", "pyxdf", "edfio", "fitdecode")
 DIGEST_BYTES = 64
 SERIES_FIELDS = ("frontier", "lookahead_s", "rebuilt")
 MARKS = {
@@ -136,6 +135,6 @@ def _from_plain(kind: type, stored: Any) -> Any:
 
 @functools.cache
 def _program() -> tuple[str, list[str]]:
-    """This program's code, and the versions of the libraries that read and compute for it."""
-    versions = [found.version for name in LIBRARIES for found in importlib.metadata.distributions(name=name)]
-    return digest_files(Path(__file__).parent.parent.rglob("*.py")), versions
+    """Gives this program's code, and the name and version of everything that is installed."""
+    installed = sorted(each.name for folder in sys.path for each in Path(folder).glob("*.dist-info"))
+    return digest_files(Path(__file__).parent.parent.rglob("*.py")), installed

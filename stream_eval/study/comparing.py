@@ -132,9 +132,10 @@ def _study_file(
         raise InputError("A study file finds its subjects with {subject}, so leave out --subject.")
     if isinstance(options.get("offset_s"), Mapping):
         raise InputError(f"Give each device's offset in {path}, and leave out --offset NAME=SECONDS.")
-    file = read_study_file(path, options.get("reference"), options.get("device"))
-    overridden = "align" if "offset_s" in options else None
-    return file, {name: value for name, value in file.options.items() if name != overridden} | dict(options)
+    given = dict(options)
+    file = read_study_file(path, given.pop("reference", None), given.pop("device", None))
+    overridden = "align" if "offset_s" in given else None
+    return file, {name: value for name, value in file.options.items() if name != overridden} | given
 
 
 def _pinned(algorithms: Algorithms) -> list[Pinned]:

@@ -4,7 +4,6 @@ Reading one gives the design and a visit for each subject and session. A study f
 so no key of it can name code to run.
 """
 
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -115,14 +114,14 @@ def read_study_file(path: Path, reference: str | None = None, device: str | None
         layout = _layout(path.absolute().parent, top, reference)
         tested = [name for name in layout.devices if name != layout.reference]
         tested = [_device_named(device, tested, "--device")] if device else tested
-        visits = _visits(layout, path.stem)
+        with _blamed("[participants]"):
+            people = None if top.participants is None else _section(top.participants, ParticipantsSection)
+            table = patterns.matches(layout.folder, people.file)[0].path if people else None
+        visits = _visits(layout, table, path.stem)
         rows: dict[str, dict[str, str]] = {}
-        by = []
-        if top.participants is not None:
-            with _blamed("[participants]"):
-                section = _section(top.participants, ParticipantsSection)
-                visits, rows = _with_participants(layout, visits, section)
-                by = section.by
+        if people and table:
+            visits, rows = _with_participants(layout, visits, table, people)
+    by = people.by if people else []
     devices = {name: Device(name, each.placement, each.firmware) for name, each in layout.devices.items()}
     conditions = {
         label_text(name).lower(): tuple(label_text(step).lower() for step in _as_list(steps))
@@ -209,18 +208,23 @@ def _layout(folder: Path, top: TopSection, chosen_reference: str | None) -> Layo
     return Layout(folder, reference, devices, steps, top.simulated)
 
 
-def _visits(layout: Layout, lone_subject: str) -> list[Visit]:
-    """Whoever has any file, or a folder like the others', has a visit."""
+def _visits(layout: Layout, table: Path | None, lone_subject: str) -> list[Visit]:
+    """Whoever has any file, or a folder like the others', has a visit. `table` lists the participants."""
     with _blamed("[steps]"):
         logs = patterns.matches(layout.folder, layout.steps.file) if layout.steps else []
     found: dict[str, list[Match]] = {name: [] for name in layout.devices}
-    without_files, log_paths = [], {each.path for each in logs}
+    without_files, no_recordings = [], {table, *(each.path for each in logs)}
     for name, device in layout.devices.items():
         for pattern in device.files:
             with _blamed(f"[devices.{name}]"):
                 matched = patterns.matches(layout.folder, pattern)
-            found[name] += [each for each in matched if "*" not in pattern or each.path not in log_paths]
+            has_steps_too = layout.steps and layout.steps.file == pattern
+            found[name] += [each for each in matched if has_steps_too or each.path not in no_recordings]
             without_files += patterns.subjects_without_files(layout.folder, pattern, matched)
+    # P1_ecg.csv fits {subject}.csv too, but beside {subject}_ecg.csv it is P1's, and P1_ecg is nobody.
+    longest_first = sorted((each for own in found.values() for each in own), key=lambda m: -len(m.subject))
+    owners = {each.path: each.subject for each in longest_first if each.subject}
+    found = {name: [m for m in own if m.subject in ("", owners.get(m.path))] for name, own in found.items()}
     everything = [*(each for own in found.values() for each in own), *logs]
     visits = []
     for subject in _distinct([*(each.subject for each in everything), *without_files]) or [lone_subject]:
@@ -242,17 +246,16 @@ def _paths(found: Sequence[Match], subject: str, session: str) -> list[Path]:
 
 
 def _with_participants(
-    layout: Layout, visits: Sequence[Visit], section: ParticipantsSection
+    layout: Layout, visits: Sequence[Visit], path: Path, section: ParticipantsSection
 ) -> tuple[list[Visit], dict[str, dict[str, str]]]:
     """Everyone with files must be in the table, and everyone in the table gets a visit."""
-    path = patterns.matches(layout.folder, section.file)[0].path
     table = read_participants(path, section.id, section.by)
     ids = {id_key(name): name for name in table}
     unknown = [v.subject for v in visits if id_key(v.subject) not in ids and any(v.files.values())]
     if unknown:
         raise InputError(
             f"there are files of {listed(_distinct(unknown))}, but no such participant is in "
-            f"{os.path.relpath(path, layout.folder)}, whose {section.id} are {listed(list(table))}. Add a "
+            f"{section.file}, whose {section.id} are {listed(list(table))}. Add a "
             "row, or correct the name."
         )
     subjects = {id_key(each.subject) for each in visits}

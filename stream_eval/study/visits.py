@@ -17,7 +17,7 @@ import numpy as np
 from msgspec.structs import replace as replace_fields
 
 from stream_eval.align.model import on_device_clock, points
-from stream_eval.datasets import feeds
+from stream_eval.datasets import feeds, logs
 from stream_eval.datasets.contents import Contents, Item, nothing_read, open_files, zone_named
 from stream_eval.datasets.dataset import Dataset, Feed, ReadOptions, answers
 from stream_eval.datasets.devices import senses
@@ -134,10 +134,13 @@ class _Scorer:
                 signals=None if self._replayer.algorithms and name != reference else LIGHT_SIGNALS,
                 hints=answers(section.read) | dict(self._replayer.options.get("read", {})),
             )
-            zone = zone_named(self._zone(name)) or (
-                None if name == reference else self._opened(reference).zone
-            )
-            contents = open_files(files, options, zone)
+            zone, others = zone_named(self._zone(name)), []
+            if name != reference:
+                zone = zone or self._opened(reference).zone
+                # The reference's times say which part of an all-day log to read, unless its clock is far off.
+                if abs(self._choices(name).get("offset_s") or 0) <= logs.MARGIN_S:
+                    others = self._opened(reference).items
+            contents = open_files(files, options, zone, others)
             if not contents.items:
                 raise nothing_read(Path(files[0].name), contents)
             self._contents[name] = replace(contents, items=_own(contents.items, name, name == reference))

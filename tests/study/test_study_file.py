@@ -72,6 +72,12 @@ def test_a_wildcard_does_not_take_the_steps_for_the_devices_own_labels(tmp_path)
     assert [read.design.conditions_of(step) for step in ("rest-1", "arrest-1")] == [["rest"], []]
 
 
+def test_a_file_belongs_to_the_pattern_that_fits_it_most_closely(tmp_path):
+    text = STUDY.replace("/strap", "_ecg").replace("/Watch/*", "") + PEOPLE
+    read = study(tmp_path, text, ("P1.csv", "P1_ecg.csv", "P2.csv", "P2_ecg.csv"))
+    assert counts(read) == {("P1", ""): [1, 1], ("P2", ""): [1, 1]}
+
+
 def test_another_reference_can_be_chosen(tmp_path):
     assert study(tmp_path, reference="watch").design.devices == (Device("strap"),)
     with pytest.raises(InputError, match="offsets are against strap"):

@@ -211,3 +211,14 @@ def test_a_cluster_gives_the_same_runs_and_fills_the_cache(folder, tmp_path, rep
     replays.clear()
     runs(folder, cache=tmp_path / "out", epoch_s=10)
     assert not replays and stored(found) == stored(runs(folder))
+
+
+def test_of_a_log_that_serves_everyone_only_each_persons_time_is_read(folder):
+    times = np.arange(START - 3600, START + 2 * 86_400, 5).astype("datetime64[s]").tolist()
+    log = [{"dateTime": f"{t:%m/%d/%y %H:%M:%S}", "value": {"bpm": 70, "confidence": 2}} for t in times]
+    (folder / "heart_rate-2025-06-16.json").write_bytes(msgspec.json.encode(log))
+    change(folder / "study.toml", "{subject}/watch.csv", "heart_rate-*.json")
+    found = runs(folder, device="watch")
+    for day, run in enumerate(found.values()):
+        assert run.outputs[0].score.coverage == 1
+        assert run.references["strap"].alignment.model[0][0] == pytest.approx(START + day * 86_400, abs=40)
