@@ -26,24 +26,31 @@ from stream_eval.datasets.steps import read_steps
 from stream_eval.errors import InputError
 from stream_eval.evaluator import Evaluator
 from stream_eval.evaluator.run import MIN_STEP_S, labelled_spans
-from stream_eval.events import Chunk, Event, Notice
+from stream_eval.events import Event, Notice
 from stream_eval.formats.base import listed, squash
 from stream_eval.formats.files import File, disk_file
 from stream_eval.formats.members import members
+from stream_eval.formats.table.time_units import EPOCH_S
 from stream_eval.results import Result, RunInfo
 from stream_eval.streams.series import Samples
 from stream_eval.study.cache import Entry, Job
 from stream_eval.study.replaying import ALIGNING, AlignedRun, Replayer
 from stream_eval.study.runs import StudyRun
-from stream_eval.study.study_file import Layout, Visit
+from stream_eval.study.study_file import Layout, StepsSection, Visit
 from stream_eval.study.workers import Failure, attempt
 from stream_eval.text import label_text
+
+TELLING_BYTES = 4096  # two recordings differ within this much of their start
 
 
 def visit_job(
     layout: Layout, visit: Visit, devices: Sequence[str], replayer: Replayer
 ) -> Job[list[StudyRun]]:
-    """The job gives a run for each of the `devices`."""
+    """The job gives a run for each of the `devices`.
+
+    An aligned run is kept under what its own two sides hold, so another device's files and the steps can
+    change without it. The finished runs of the visit are kept under everything.
+    """
     held = {
         name: (own.reading, replayer.fingerprint(visit.files[name])) for name, own in layout.devices.items()
     }
@@ -83,8 +90,9 @@ class _Scorer:
         self._files: dict[Path, list[File]] = {}
         self._contents: dict[str, Contents] = {}
         self._aligned: dict[str, AlignedRun | Failure] = {}
-        self._steps: dict[object, Chunk] = {}
+        self._steps: dict[object, Samples] = {}
         self._read_by: dict[object, tuple[Evaluator, list[Notice]]] = {}
+        """The evaluator that has read the reference, and what the reference's files gave notice of."""
 
     def scored(self, name: str) -> StudyRun:
         if isinstance(run := self._aligned_run(name), Failure):
@@ -93,9 +101,8 @@ class _Scorer:
 
     def _aligned_run(self, name: str) -> AlignedRun | Failure:
         if name not in self._aligned:
-            self._aligned[name] = self._entries[name].recall(AlignedRun) or attempt(
-                partial(self._replay, name)
-            )
+            kept = self._entries[name].recall(AlignedRun)
+            self._aligned[name] = kept or attempt(partial(self._replay, name))
         return self._aligned[name]
 
     def _replay(self, name: str) -> AlignedRun:
@@ -159,36 +166,41 @@ class _Scorer:
 
     def _over_steps(self, name: str, run: AlignedRun) -> AlignedRun:
         """Makes a device's run the visit's steps, which are moved to that device's clock."""
-        section, reference, paths = self._layout.steps, self._layout.reference, self._visit.steps
+        section, reference = self._layout.steps, self._layout.reference
         if section is None:
             return run
-        if len(paths) != 1:
-            raise InputError(f"there are {len(paths) or 'no'} files of steps like {section.file}")
-        clock, notices = section.clock, run.result.notices
+        own, result, clock = run.against(reference), run.result, section.clock
+        # The timer is the run of the device whose clock the steps are on.
         timer = run if clock == reference else self._aligned_run(clock)
-        timed = run.result if isinstance(timer, Failure) else timer.result
-        start, zone = _start(timed, clock), self._zone(clock) or timed.run.zone
-        if (steps := self._steps.get((start, zone))) is None:
-            options = ReadOptions(timezone=zone, hints=answers(section.read))
-            steps = self._steps[start, zone] = read_steps(paths[0], start, options)
-        t = steps.t
+        t, labels = self._logged(section, result if isinstance(timer, Failure) else timer.result)
         if isinstance(timer, Failure):
             # Times with a date need nothing of that device but its offset.
             offset_s = self._choices(clock).get("offset_s")
-            if offset_s is None or steps.stream.clock != "unix":
+            if offset_s is None or t[0] < EPOCH_S[0]:
                 raise InputError(f"its steps are on the clock of {clock}, and {timer.message}")
             t = t + offset_s
         elif clock not in (name, reference):
             t = t + np.interp(t, *np.array(points(timer.against(reference).segments)).T)
             if timer.against(reference).alignment.state == "searching":
                 text = f"The steps are on the clock of {clock}, which is unconfirmed. Give {clock} an offset."
-                notices = [*notices, Notice(text, "warning", code="steps-clock-unconfirmed")]
-        own = run.against(reference)
-        t = t if clock == name else on_device_clock(t, points(own.segments))
-        labels = np.array([label_text(label).lower() for label in steps.v[:, 0]], object)
+                notice = Notice(text, "warning", code="steps-clock-unconfirmed")
+                result = replace_fields(result, notices=[*result.notices, notice])
+        if clock != name:
+            t = on_device_clock(t, points(own.segments))
         if not (spans := labelled_spans(Samples(t, labels), own.run.end)):
-            raise InputError(f"{paths[0].name} has no step of {MIN_STEP_S:g} s or more")
-        return AlignedRun(replace_fields(run.result, notices=notices), [own.over_steps(spans)], run.settings)
+            raise InputError(f"{self._visit.steps[0].name} has no step of {MIN_STEP_S:g} s or more")
+        return AlignedRun(result, [own.over_steps(spans)], run.settings)
+
+    def _logged(self, section: StepsSection, result: Result) -> Samples:
+        """Reads the steps. `result` tells when the device whose clock they are on began, and in which zone."""
+        if len(paths := self._visit.steps) != 1:
+            raise InputError(f"there are {len(paths) or 'no'} files of steps like {section.file}")
+        start, zone = _start(result, section.clock), self._zone(section.clock) or result.run.zone
+        if (start, zone) not in self._steps:
+            steps = read_steps(paths[0], start, ReadOptions(timezone=zone, hints=answers(section.read)))
+            labels = np.array([label_text(label).lower() for label in steps.v[:, 0]], object)
+            self._steps[start, zone] = Samples(steps.t, labels)
+        return self._steps[start, zone]
 
 
 def _start(result: Result, device: str) -> feeds.Start | None:
@@ -222,11 +234,16 @@ def _own(items: Sequence[Item], name: str, is_reference: bool) -> list[Item]:
 
 def _refuse_same_samples(name: str, tested: Sequence[Item], reference: str, true: Sequence[Item]) -> None:
     """A device that was scored against its own samples would seem perfect."""
-    theirs = {(item.file, stream) for item in true for stream in item.reading.streams or [None]}
+
+    def samples(item: Item) -> set[object]:
+        # A workbook's sheet is a new `File` each time, and two zips may hold files of one name.
+        file = item.file.name, item.file.size, item.file.read(TELLING_BYTES)
+        return {(file, stream) for stream in item.reading.streams or [None]}
+
+    theirs = set().union(*map(samples, true))
     for item in tested:
-        if same := [each for each in item.reading.streams or [None] if (item.file, each) in theirs]:
-            what = same[0].signal if same[0] else "samples"
+        if senses([item]) and samples(item) & theirs:
             raise InputError(
-                f"{name} and {reference} both take the {what} of {item.file.name}. Narrow their files, or "
+                f"{name} and {reference} take the same samples from {item.file.name}. Narrow their files, or "
                 'leave a column out of one with read = ["COLUMN=ignore"].'
             )

@@ -97,7 +97,7 @@ def test_what_is_missing_is_a_row_and_harms_no_other_device(folder):
 
 def test_a_device_is_not_scored_against_its_own_samples(folder):
     change(folder / "study.toml", "/ring.csv", "/s*p.csv")
-    assert "both take the ibi of P01/strap.csv" in runs(folder)["P01/ring"].left_out
+    assert "the same samples from P01/strap.csv" in runs(folder)["P01/ring"].left_out
 
 
 @pytest.mark.parametrize(
@@ -213,12 +213,17 @@ def test_a_cluster_gives_the_same_runs_and_fills_the_cache(folder, tmp_path, rep
     assert not replays and stored(found) == stored(runs(folder))
 
 
-def test_of_a_log_that_serves_everyone_only_each_persons_time_is_read(folder):
+def test_of_a_log_that_serves_everyone_only_each_persons_time_is_read(folder, monkeypatch):
     times = np.arange(START - 3600, START + 2 * 86_400, 5).astype("datetime64[s]").tolist()
     log = [{"dateTime": f"{t:%m/%d/%y %H:%M:%S}", "value": {"bpm": 70, "confidence": 2}} for t in times]
     (folder / "heart_rate-2025-06-16.json").write_bytes(msgspec.json.encode(log))
     change(folder / "study.toml", "{subject}/watch.csv", "heart_rate-*.json")
-    found = runs(folder, device="watch")
-    for day, run in enumerate(found.values()):
-        assert run.outputs[0].score.coverage == 1
-        assert run.references["strap"].alignment.model[0][0] == pytest.approx(START + day * 86_400, abs=40)
+    lengths, study_run = [], Replayer.study_run
+
+    def measured(self, name, aligned):
+        lengths.append(np.ptp(aligned.pairings[0].recorded))
+        return study_run(self, name, aligned)
+
+    monkeypatch.setattr(Replayer, "study_run", measured)
+    assert [run.outputs[0].score.coverage for run in runs(folder, device="watch").values()] == [1, 1]
+    assert lengths == pytest.approx([240, 240], abs=15)  # the strap's time, and a margin at each end
