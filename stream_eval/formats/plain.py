@@ -7,7 +7,7 @@ import numpy as np
 
 from stream_eval.errors import InputError
 from stream_eval.events import Notice, Stream
-from stream_eval.formats.base import Context, Inference, Reading
+from stream_eval.formats.base import IGNORE, Context, Inference, Reading
 from stream_eval.formats.files import Unrecognised
 from stream_eval.formats.table import long_form, single_column
 from stream_eval.formats.table.columns import ColumnGroup, group, listed_names
@@ -28,6 +28,7 @@ MAX_VALUES_IN_A_ROW = 20  # a lone row with more, and no header, is a series and
 def read(table: Table, context: Context) -> list[Reading]:
     stated = Stated(table)
     table, said = stated.named(table)
+    context = context.assuming(dict.fromkeys(stated.constant, IGNORE))
     if _pairs_beats_with_intervals(table):
         context = context.assuming({"column 2": "ibi"}, time="column 1")
         said.append(Inference("the rows are beats and their intervals", "each value is a step of the times"))

@@ -141,9 +141,11 @@ def _from_log(table: Table, timing: RowTiming, label: int, edge: int | None) -> 
     ).filter(edges.str.contains(f"(?i)^({_START}|{_END})$"), labels.is_not_null())
     rows = rows.filter(pl.col("t").is_not_nan()).unique(maintain_order=True).sort("t", "starts")
     starts = pl.when("starts").then("t")
+    key = pl.col("name").str.normalize("NFKC").str.to_lowercase().str.strip_chars(".")
     # The same name's next row is a step's end, unless it is another start.
-    own_end = pl.when(~pl.col("starts")).then("t").shift(-1).over("name")
-    closing = pl.when(pl.col("name").str.contains(f"(?i)^({_END})$")).then("t")
+    own_end = pl.when(~pl.col("starts")).then("t").shift(-1).over(key)
+    # An end whose name never starts, such as a misspelt one, closes whichever step is open.
+    closing = pl.when(~pl.col("starts").any().over(key)).then("t")
     following = pl.coalesce(starts, closing).shift(-1).backward_fill()
     spans = rows.with_columns(end=pl.coalesce(own_end, following, math.inf)).filter("starts")
     return (AnnotatedSpan(*row) for row in spans.select("name", "t", "end").iter_rows())
@@ -168,8 +170,7 @@ def _reading(states: Sequence[AnnotatedSpan], absolute: bool, file: File, contex
     for state in sorted(states, key=lambda each: (each.start_time, each.end_time)):
         if not (math.isfinite(state.start_time) and state.start_time <= state.end_time):
             raise InputError(
-                f"{file.name}: {state.label!r} runs from {state.start_time} to {state.end_time}. "
-                "Give it a start, and an end after that."
+                f"{file.name}: {state.label!r} lacks a readable start, or an end after that. Correct its row."
             )
         if rows and state.start_time < rows[-1][0] - TOUCH_S:
             raise InputError(

@@ -21,6 +21,7 @@ FORMS = {
     "spanning row": lines("step,start,end", [("whole visit", 0, 140), *SPANS]),
     "log": lines("timestamp,session,status", [(round(1000 * (T0 + t)), *rest) for t, *rest in EDGES]),
     "log, newest first": lines("time,condition,edge", EDGES[::-1]),
+    "log, misspelt": "time,step,edge\n5,sit,start\n60,Sit,end\n70,walk,start\n130,wlak,end\n",
     "edges in names": lines("time,event", [(t, f"{label}_{edge}") for t, label, edge in EDGES]),
 }
 

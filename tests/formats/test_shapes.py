@@ -253,3 +253,10 @@ def test_a_workbook_with_a_far_cell_is_refused(tmp_path):
         sheet.write("XFD1048576", 1)
     with pytest.raises(InputError, match="past the limit"):
         read(tmp_path / "a.xlsx")
+
+
+def test_a_start_and_a_rate_that_every_row_repeats(tmp_path):
+    got = read(
+        saved(tmp_path, lines("EDA,start_time_unix,sampling_rate", [(i, T0, 4.0) for i in range(1, 9)]))
+    )
+    assert got.signals == {"eda"} and (got["eda"].t - T0).tolist() == [i / 4 for i in range(8)]

@@ -1,4 +1,4 @@
-"""What a table says of itself, in the lines above its header or in a JSON file beside it."""
+"""What a table says of itself, above its header, in a constant column, or in a JSON file beside it."""
 
 import re
 from dataclasses import dataclass, replace
@@ -36,6 +36,13 @@ class Stated:
         for row in table.layout.preamble:
             for key, value in _PAIR.findall("\t".join(row)):
                 self._facts[squash(key)] = Fact(value.strip(), "a line above the rows says so")
+        self.constant: list[str] = []
+        """The columns in which every row repeats the start or the rate, as in some public datasets."""
+        for i, name in enumerate(table.layout.names):
+            cells = table.sample.text[i].drop_nulls()
+            if re.fullmatch(f"{RATE_NAME}|{_START}", name.key) and len(cells) > 2 and cells.n_unique() == 1:
+                self._facts[name.key] = Fact(cells[0], f"the column {name.text!r} says so")
+                self.constant.append(name.text)
         beside = table.file.beside(f"{table.file.path.stem}.json")
         if beside and beside.name != table.file.name:
             try:
@@ -86,7 +93,9 @@ class Stated:
             return timing
         t = timing.start()(table.sample)
         start = self._start(str(fact.value), context)
-        if start is None or not np.isfinite(t).any() or not 0 <= np.nanmin(t) < STOPWATCH_S:
+        # Later times may be an uptime, unless each row has the start beside its own time.
+        latest_s = dates.DAY_S if self.constant else STOPWATCH_S
+        if start is None or not np.isfinite(t).any() or not 0 <= np.nanmin(t) < latest_s:
             return timing
         seconds, zoned = start
         said = Inference(f"the times count from {fact.value}", fact.source)
