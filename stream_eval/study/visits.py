@@ -192,7 +192,7 @@ class _Scorer:
         return AlignedRun(result, [own.over_steps(spans)], run.settings)
 
     def _logged(self, section: StepsSection, result: Result) -> Samples:
-        """Reads the steps. `result` tells when the device whose clock they are on began, and in which zone."""
+        """Reads the steps. `result` gives the start and the zone of the device whose clock they are on."""
         if len(paths := self._visit.steps) != 1:
             raise InputError(f"there are {len(paths) or 'no'} files of steps like {section.file}")
         start, zone = _start(result, section.clock), self._zone(section.clock) or result.run.zone
