@@ -33,7 +33,7 @@ class Measure:
 _CHANGE = np.convolve(hann(17), [1, 0, -1])
 _PULSING, _STEADY = band_pass(0.7, 4, 25, 51), hann(125)
 _SLOPE = np.convolve(band_pass(0.7, 7, PULSE.rate_hz, 2 * PULSE.rate_hz), [-0.5, 0, 0.5])
-_SLOPE_SCALE = hann(3 * PULSE.rate_hz)
+_SLOPE_SCALE = hann(3 * PULSE.rate_hz - 2)
 
 
 def _change(x: Floats) -> Floats:
