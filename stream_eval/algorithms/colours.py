@@ -20,6 +20,7 @@ SAME_SAMPLE_S = 0.02  # two colours' samples that are stamped this close were ta
 RATE_HZ, BLOCK = 25, 128  # the weights hold for a block of this many samples
 MEMORY = 4  # they come from this many blocks before it
 BAND_HZ = (0.7, 4.0)
+VOTES = (1.5, 1.0, 1.0)  # the first colour breaks a tie
 
 # A lamp's flicker aliases to a steady rate. It adds the same counts to every colour, whereas a pulse depends
 # on the colour. And since the colours are sampled in turn, it reaches each in another phase.
@@ -96,7 +97,10 @@ def _weights(t: Floats, light: Floats, first: int, last: int) -> Floats:
     rows, contrast = np.arange(len(power)), power / noise[:, None]
     peak = contrast.sum(axis=2).argmax(axis=1)
     cross, best = cross[rows, peak], contrast[rows, peak].argmax(axis=1)
-    pulse = np.maximum(cross[rows, best], 0)  # this is in proportion to the pulse's height in each colour
+    pulse = cross[rows, best]  # this is in proportion to the pulse's height in each colour
+    # A colour can show the pulse upside down. The colours vote on its sign, and any that loses is left out.
+    votes = (pulse / np.sqrt(power[rows, peak] + _TINY) * VOTES).sum(axis=1, keepdims=True)
+    pulse = np.maximum(pulse * np.sign(votes), 0)
     pulse[:, 0] += _TINY  # with nothing to go by, the first colour stands alone
     weights = pulse / noise
     weights *= (pulse.max(axis=1) / (weights * pulse).sum(axis=1))[:, None]

@@ -30,12 +30,12 @@ ONSET_SLOPE_SHARE = 0.1  # of its steepest slope: a slower rise before a respons
 RANGE_US = SIGNALS["eda"].plausible  # wider than theirs, since a dry wrist lies below their floor
 MAX_SLOPE_US_PER_S = 10.0
 SURROUNDINGS_S = 4  # on each side of a fault, which is as far as it can move the tonic level
-# Their slope is never reached at a wrist's low level, so a step is also judged against the level.
+# Their slope is never reached at a wrist's low level, so a sudden change is also judged against the level.
 MAX_RISE_SHARE, MAX_FALL_SHARE = 0.25, 0.1  # between two grid points; sweat dries more slowly than it comes
-MIN_STEP_US = 0.05  # a smaller change may be noise, whatever the level
-# A response tapers off, so a jump that is over within half a second is a step too.
+MIN_SUDDEN_US = 0.05  # a smaller change may be noise, whatever the level
+# A response tapers off, so a jump that is over within half a second is a fault too.
 MIN_JUMP_US, MIN_JUMP_SHARE = 0.2, 0.04  # it must be more than both, the second a share of the level
-TAPER_SHARE = 0.1  # of the jump: a step changes less than this just before and just after
+TAPER_SHARE = 0.1  # of the jump: around a fault, the level changes less than this
 STILL_S = 6  # living skin never keeps one value for this long, but a railed sensor does
 STILL_US = 1e-9  # averaging leaves rounding errors
 # Open electrodes may read a little above zero, but then they are far steadier than skin.
@@ -48,7 +48,7 @@ _BEHIND = max(_AHEAD, _SURROUNDINGS + _STILL, _LONGEST_RISE + len(_LOW_PASS))
 
 
 class SkinResponses:
-    """From `eda` in µS to `OUTPUTS`.
+    """Gives `OUTPUTS` from `eda` in µS.
 
     The first four share a grid of 4 Hz, and have no values in a gap. `scr` is each response's amplitude and
     `scr_onset` the time at which it began, both stamped at its peak. No response is given in bad time.
@@ -100,13 +100,13 @@ def _sums(x: NDArray[Any], reach: int) -> Floats:
 
 
 def _faults(raw: Floats, measured: slice) -> NDArray[np.bool_]:
-    """The points that are out of range, end a step, or end a stretch in which the sensor stood still."""
+    """The points that are out of range, end a jump, or end a stretch in which the sensor stood still."""
     faults = (raw < RANGE_US[0]) | (raw > RANGE_US[1])
 
     change, before = raw[1:] - raw[:-1], raw[:-1]
     size = np.abs(change)
     steep_for_level = (change > MAX_RISE_SHARE * before) | (change < -MAX_FALL_SHARE * before)
-    faults[1:] |= (size > MAX_SLOPE_US_PER_S / RATE_HZ) | (steep_for_level & (size > MIN_STEP_US))
+    faults[1:] |= (size > MAX_SLOPE_US_PER_S / RATE_HZ) | (steep_for_level & (size > MIN_SUDDEN_US))
 
     # The padding at a segment's ends is still, but the sensor may not have been.
     size[: measured.start] = size[max(0, measured.stop - 1) :] = np.inf

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stream_eval.algorithms.grid import Grid, Piece
+from stream_eval.algorithms.grid import ROUNDING, Grid, Piece, joined
 from stream_eval.align.correlation import PULSE
 from stream_eval.align.motion import RATE_HZ
 from stream_eval.events import Floats
@@ -16,37 +16,47 @@ from stream_eval.streams.series import Samples
 GRID_MARGIN_S = 0.1  # a grid point is interpolated from the sample after it
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, slots=True)
 class Measure:
+    """A filter from the `source` signal to the `output` signal, on a grid of `rate_hz`."""
+
     source: str
     output: str
     rate_hz: float
     apply: Callable[[Floats], Floats]
-    """From (channels, n) to (n,) or (n, outputs), shorter by `context` at each end."""
+    """This takes (channels, n), and gives every `stride`-th value that has its `context` on both sides."""
     context: int
     stride: int = 1
-    """Every so many of its values are kept."""
     repeats_s: float = 0.0
     """A reading repeated for less than this is one reading."""
 
 
 _CHANGE = np.convolve(hann(17), [1, 0, -1])
-_PULSING, _STEADY = band_pass(0.7, 4, 25, 51), hann(125)
+_MOTION_STRIDE, _PERFUSION_HZ = 4, 25
+_CHANGE_PARTS = [_CHANGE[::-1][k::_MOTION_STRIDE] for k in range(_MOTION_STRIDE)]
+_PULSING, _STEADY = band_pass(0.7, 4, _PERFUSION_HZ, 51), hann(125)
 _SLOPE = np.convolve(band_pass(0.7, 7, PULSE.rate_hz, 2 * PULSE.rate_hz), [-0.5, 0, 0.5])
 _SLOPE_SCALE = hann(3 * PULSE.rate_hz - 2)
 
 
 def _change(x: Floats) -> Floats:
-    """Along each axis, below about 8 Hz. Gravity drops out."""
-    return np.array([np.convolve(axis, _CHANGE, "valid") for axis in x]).T
+    """The change along each axis, below about 8 Hz. Gravity drops out."""
+    # Filtering the interleaved parts one by one computes only the values that are kept.
+    stride, count = _MOTION_STRIDE, x.shape[1] - len(_CHANGE) + 1
+    parts = [
+        (slice(k, k + count + (len(taps) - 1) * stride, stride), taps) for k, taps in enumerate(_CHANGE_PARTS)
+    ]
+    return np.array([sum(np.correlate(axis[part], taps) for part, taps in parts) for axis in x]).T
 
 
 def _perfusion(x: Floats) -> Floats:
-    """The pulsing part of the light over its steady part."""
+    """The pulsing part of the light over its steady part, once a second."""
     edge = len(_PULSING) // 2
     pulsing = np.sqrt(np.convolve(np.convolve(x[0], _PULSING, "valid") ** 2, _STEADY, "valid"))
     steady = np.abs(np.convolve(x[0, edge:-edge], _STEADY, "valid"))
-    return np.asarray(pulsing / np.where((steady > 0) & (pulsing > 1e-9 * steady), steady, np.nan))
+    return np.asarray(pulsing / np.where((steady > 0) & (pulsing > ROUNDING * steady), steady, np.nan))[
+        ::_PERFUSION_HZ
+    ]
 
 
 def _scaled_fall(x: Floats) -> Floats:
@@ -54,17 +64,17 @@ def _scaled_fall(x: Floats) -> Floats:
     fall, edge = np.convolve(x[0], _SLOPE, "valid"), len(_SLOPE_SCALE) // 2
     rms = np.sqrt(np.convolve(fall * fall, _SLOPE_SCALE, "valid"))
     context = edge + len(_SLOPE) // 2
-    moving = rms > 1e-9 * np.abs(x[0, context:-context])  # a flat line leaves only rounding errors
+    moving = rms > ROUNDING * np.abs(x[0, context:-context])
     return np.asarray(fall[edge:-edge] / np.where(moving, rms, np.inf))
 
 
 MOTION = Measure(
     source="acc",
     output="motion",
-    rate_hz=4 * RATE_HZ,
+    rate_hz=_MOTION_STRIDE * RATE_HZ,
     apply=_change,
     context=len(_CHANGE) // 2,
-    stride=4,
+    stride=_MOTION_STRIDE,
     repeats_s=0.1,  # OpenBCI boards repeat each reading for ten rows, which would delay every tap by 18 ms
 )
 PULSE_SLOPE = Measure(
@@ -77,28 +87,17 @@ PULSE_SLOPE = Measure(
 
 
 def perfusion(light: str) -> Measure:
-    context = len(_PULSING) // 2 + len(_STEADY) // 2
-    return Measure(
-        source=light,
-        output=light.replace("ppg", "perfusion"),
-        rate_hz=25,
-        apply=_perfusion,
-        context=context,
-        stride=25,
-    )
+    output, context = light.replace("ppg", "perfusion"), len(_PULSING) // 2 + len(_STEADY) // 2
+    return Measure(light, output, _PERFUSION_HZ, _perfusion, context, stride=_PERFUSION_HZ)
 
 
 def trace(signal: str, rate_hz: float) -> Measure:
-    return Measure(
-        source=signal,
-        output="trace",
-        rate_hz=rate_hz,
-        apply=lambda x: x[0, 1:-1],
-        context=1,
-    )
+    return Measure(signal, "trace", rate_hz, lambda x: x[0, 1:-1], context=1)
 
 
 class Filtered:
+    """The stage that applies a `Measure`."""
+
     def __init__(self, measure: Measure) -> None:
         self._measure = measure
         self._grid = Grid(measure.rate_hz, measure.context)
@@ -128,22 +127,21 @@ class Filtered:
         since = np.maximum.accumulate(np.where(changed, t, self._changed_t))
         self._changed_t = float(since[-1])
         kept = np.flatnonzero(changed | (t - since > self._measure.repeats_s))
-        return t[kept], v[kept]
+        return (t, v) if len(kept) == len(t) else (t[kept], v.take(kept, axis=0))
 
     def _run(self, pieces: Iterable[Piece]) -> dict[str, Samples]:
-        measure, times, values = self._measure, [], []
+        measure, parts = self._measure, []
         for piece in pieces:
-            y, skip = measure.apply(piece.x), -piece.first % measure.stride
-            times.append(
-                np.arange(piece.first + skip, piece.first + len(y), measure.stride) / measure.rate_hz
-            )
-            values.append(y[skip :: measure.stride].astype(np.float32))
-            self.frontier = (piece.first + len(y) - 1) / measure.rate_hz
-        return {measure.output: Samples(np.concatenate(times), np.concatenate(values))} if times else {}
+            skip, end = -piece.first % measure.stride, piece.first + piece.x.shape[1] - 2 * measure.context
+            t = np.arange(piece.first + skip, end, measure.stride) / measure.rate_hz
+            if len(t):
+                parts.append(Samples(t, measure.apply(piece.x[:, skip:]).astype(np.float32)))
+            self.frontier = (end - 1) / measure.rate_hz
+        return {measure.output: joined(parts)} if parts else {}
 
 
 class RatioSpo2:
-    """The textbook line through the ratio of ratios. No sensor has been calibrated to it."""
+    """Gives SpO2 by the textbook line through the ratio of ratios, to which no sensor was calibrated."""
 
     lookahead_s = 0.0
     frontier = -math.inf

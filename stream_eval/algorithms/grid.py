@@ -34,8 +34,10 @@ def since(samples: Samples, start: float, before: int = 0) -> Samples:
 
 @dataclass(frozen=True, slots=True)
 class Piece:
+    """A stretch of one segment, which is a run of samples with no gap."""
+
     x: Floats
-    """Shape (channels, n), with `pad` samples of context at both ends, and `history` more at the start."""
+    """Each channel has `pad` samples of context at both ends, and `history` more at the start."""
     first: int
     """The grid index of the first sample after the context."""
     closes: bool
@@ -45,6 +47,8 @@ class Piece:
 
 
 class Grid:
+    """Resamples a signal as it arrives, and gives it in pieces that overlap by their context."""
+
     def __init__(self, rate_hz: float, pad: int, history: int = 0) -> None:
         self.rate_hz, self.pad, self._before = rate_hz, pad, pad + history
         self._t: Floats = np.empty(0)  # the last sample, while a segment is open

@@ -32,10 +32,10 @@ _BATCH = 64  # windows at a time, which keeps them in the processor's cache
 
 
 class PulseRate:
-    """From `ppg`, the `beats` found in it and any `motion`, to `hr`.
+    """Gives `hr` from `ppg`, the `beats` found in it, and any `motion`.
 
     There is a rate at every whole second that the PPG covers, NaN if no pulse shows. Where the beats are
-    used, each also has the rate of the interval that it ends.
+    used, each also has the rate of the interval that it starts, so that a rate holds over its own interval.
     """
 
     lookahead_s = (_PAD + 4) / RATE_HZ  # interpolation waits for the means after a grid point
@@ -75,26 +75,29 @@ class PulseRate:
             self._tracker, self._last_bpm, self._doubt = None, math.nan, Doubt()
         self._last_second = float(seconds[-1])
 
-        decided: list[tuple[float, bool]] = []
+        rates: list[tuple[float, float]] = []
         for first in range(0, len(centres), _BATCH):
             batch = centres[first : first + _BATCH]
             near = slice(batch[0] - REACH, batch[-1] + REACH + 1)
-            decided += self._decide(slope[near], motion[:, near], batch - near.start, beats, first)
-        bpm, by_beats = zip(*decided, strict=True)
-        return beats.rates(np.array(bpm), np.array(by_beats))
+            decided = self._decide(slope[near], motion[:, near], batch - near.start, beats, first)
+            for second, (bpm, by_beats) in zip(seconds[first:].tolist(), decided, strict=False):
+                held = by_beats[0][1] if by_beats and by_beats[0][0] <= second else bpm
+                rates += [(second, held), *(each for each in by_beats if each[0] > second)]
+        return Samples(*np.array(rates).T)
 
     def _decide(
         self, slope: Floats, motion: Floats, centres: NDArray[np.intp], beats: "_Beats", first: int
-    ) -> Iterator[tuple[float, bool]]:
-        """For each second from the piece's `first` on: its rate, and whether the beats give it."""
+    ) -> Iterator[tuple[float, list[tuple[float, float]]]]:
+        """For each second from the piece's `first` on: its rate, and any intervals that stand in for it."""
         moves = motion_spectra(motion, centres)
         rhythmic, felt = is_rhythmic(moves).tolist(), (moves[:, 0] > 0).tolist()
         spectra = None  # these cost the most, so they are made only once a second needs them
         for row, k in enumerate(range(first, first + len(centres))):
             share, rival = beats.clear_share[k], False
             # Every other beat alone makes clean pulses too, so the beats must carry on from the last rate.
-            if not rhythmic[row] and share >= CLEAN_SHARE and beats.are_near(k, self._last_bpm):
-                bpm, trusted, by_beats, self._tracker = beats.mean_bpm[k], True, True, None
+            by_beats = beats.rates_near(k, self._last_bpm)
+            if by_beats and share >= CLEAN_SHARE and not rhythmic[row]:
+                bpm, trusted, self._tracker = beats.mean_bpm[k], True, None
             else:
                 spectra = spectra or evidence(slope, motion, centres, moves)
                 self._tracker = self._tracker or RateTracker(self._last_bpm)
@@ -102,17 +105,17 @@ class PulseRate:
                 # Motion in time with the heart takes the pulse out of the spectrum, but leaves clean beats.
                 if not trusted and share >= CLEAN_SHARE and abs(beats.mean_bpm[k] - bpm) < IN_STEP_BPM:
                     bpm, trusted = beats.mean_bpm[k], True
-                by_beats = not rhythmic[row] and share >= FAIR_SHARE and beats.are_near(k, bpm)
+                by_beats = beats.rates_near(k, bpm) if share >= FAIR_SHARE and not rhythmic[row] else []
                 rival = not felt[row] and share < FAIR_SHARE and has_rival(spectra.power[row], bpm)
             self._last_bpm = bpm
             if felt[row]:
                 self._doubt.seconds = 0
             elif self._doubt.is_too_great(bpm if trusted else None, rival):
                 trusted = False
-            yield bpm if trusted else math.nan, trusted and by_beats
+            yield (bpm, by_beats) if trusted else (math.nan, [])
 
     def _motion_beside(self, piece: Piece) -> Floats:
-        """Shape (axes, n), column for column with the piece, and zero where either has no data."""
+        """The motion on each axis, column for column with the piece, and zero where either has no data."""
         t, v = self._motion
         if not len(t):
             return np.empty((0, piece.x.shape[1]))
@@ -134,37 +137,25 @@ class _Beats:
         measured = (np.array([piece.measured.start, piece.measured.stop]) + piece.first - _PAD) / RATE_HZ
         rows = slice(*beats.t.searchsorted(measured))
         t, trust = beats.t[rows], beats.v[rows, CLEAR] if len(beats.t) else beats.t
-        self._seconds, self._ends, self._intervals_s = seconds, t[1:], t[1:] - t[:-1]
-        self._from = t[:-1].searchsorted(seconds - JUDGED_REACH_S)
-        self._to = np.maximum(self._from, self._ends.searchsorted(seconds + JUDGED_REACH_S))
+        starts, ends, intervals_s = t[:-1], t[1:], np.diff(t)
+        first = starts.searchsorted(seconds - JUDGED_REACH_S)
+        last = np.maximum(first, ends.searchsorted(seconds + JUDGED_REACH_S))
 
-        clear = (trust[1:] == humps.CLEAR) & (self._intervals_s <= BEAT_INTERVAL_S[1])
+        clear = (trust[1:] == humps.CLEAR) & (intervals_s <= BEAT_INTERVAL_S[1])
         # Sums of whole microseconds are exact, wherever they start.
-        micros = np.rint(self._intervals_s * 1e6).astype(np.int64)
+        micros = np.rint(intervals_s * 1e6).astype(np.int64)
         sums = np.zeros((3, len(micros) + 1), dtype=np.int64)
         np.cumsum([micros, micros * clear, clear], axis=1, out=sums[:, 1:])
-        all_us, clear_us, clear_count = sums[:, self._to] - sums[:, self._from]
+        all_us, clear_us, clear_count = sums[:, last] - sums[:, first]
         self.clear_share: list[float] = (clear_us / np.maximum(all_us, MIN_JUDGED_S * 1e6)).tolist()
         self.mean_bpm: list[float] = (60e6 * clear_count / np.maximum(clear_us, 1)).tolist()
 
-        held, following = (self._ends.searchsorted(seconds + later_s, "right") for later_s in (0, 1))
-        standing = np.maximum(held - 1, self._from).tolist(), np.minimum(following + 1, self._to).tolist()
-        self._standing, self._bpm = list(map(slice, *standing)), (60 / self._intervals_s).tolist()
+        first = np.maximum(first, ends.searchsorted(seconds, "right"))
+        last = np.minimum(last, starts.searchsorted(seconds + 1))
+        self._rows = list(map(slice, first.tolist(), last.tolist()))
+        self._rates = list(zip(starts.tolist(), (60 / intervals_s).tolist(), strict=True))
 
-    def are_near(self, k: int, bpm: float) -> bool:
-        """Whether the intervals that would stand in second `k`, and the next, have rates near `bpm`."""
-        return all(NEAR_RATIO[0] <= each / bpm <= NEAR_RATIO[1] for each in self._bpm[self._standing[k]])
-
-    def rates(self, bpm: Floats, by_beats: NDArray[np.bool_]) -> Samples:
-        """`bpm` at each second. Where `by_beats`, the last interval's rate instead, then each new one's."""
-        seconds, ends, beat_bpm = self._seconds, self._ends, 60 / self._intervals_s
-        last = ends.searchsorted(seconds, "right") - 1
-        held = by_beats & (last >= self._from)
-        bpm[held] = beat_bpm[last[held]]
-
-        rows = np.arange(*ends.searchsorted([seconds[0], seconds[-1] + 1]))
-        second = (ends[rows] - seconds[0]).astype(np.intp)
-        rows = rows[by_beats[second] & (rows >= self._from[second]) & (ends[rows] > seconds[second])]
-        t = np.concatenate([seconds, ends[rows]])
-        order = t.argsort()
-        return Samples(t[order], np.concatenate([bpm, beat_bpm[rows]])[order])
+    def rates_near(self, k: int, bpm: float) -> list[tuple[float, float]]:
+        """The start and rate of each interval that overlaps second `k`, if all are near `bpm`."""
+        rates = self._rates[self._rows[k]]
+        return rates if all(NEAR_RATIO[0] <= each / bpm <= NEAR_RATIO[1] for _, each in rates) else []

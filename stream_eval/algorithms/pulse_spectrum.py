@@ -56,7 +56,7 @@ def _power(windows: Floats, size: int) -> Floats:
 
 
 def _windows(x: Floats, centres: NDArray[np.intp]) -> Floats:
-    """From (channels, n) to (centres, channels, WINDOW)."""
+    """Cuts (channels, n) into (centres, channels, WINDOW)."""
     windows = np.lib.stride_tricks.sliding_window_view(x, WINDOW, axis=1).transpose(1, 0, 2)
     return np.ascontiguousarray(windows[centres - WINDOW // 2])
 

@@ -13,7 +13,7 @@ SAME_RESPONSE_S = 0.2
 
 
 class ReportedResponses:
-    """Moves each to its peak."""
+    """Moves each reported response from its onset to its peak, where detected responses are stamped."""
 
     lookahead_s = SAME_RESPONSE_S
 

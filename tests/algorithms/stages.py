@@ -22,7 +22,8 @@ def run_stage(stage, inputs, untils=()):
             since = until
         assert stage.frontier >= frontier
         assert all((samples.t > frontier).all() for samples in outputs[-1].values())
-    return {name: joined([output[name] for output in outputs]) for name in outputs[0]}
+    names = {name for output in outputs for name in output}
+    return {name: joined([output[name] for output in outputs if name in output]) for name in names}
 
 
 def random_untils(seed, start, end):

@@ -8,6 +8,7 @@ from stream_eval.algorithms.envelopes import MOTION, Filtered
 from stream_eval.algorithms.pulse_rate import PulseRate
 from stream_eval.algorithms.rhythm import DetectedBeats
 from tests.algorithms.stages import random_untils, run_stage, same
+from tests.pieces import only, simulated
 
 START = 1.75e9 + 0.377
 
@@ -51,7 +52,7 @@ def test_clean_beats_give_their_own_rates(bpm, has_accelerometer):
     t, light, acc = wrist(lambda t: bpm * (1 + 0.08 * np.sin(t)), 60, noise=0.003)
     stamps, found = rates(t, light, acc if has_accelerometer else None)
     beats = detect_beats(PPG, START + t, light)[3:-3] - START
-    assert found[stamps.searchsorted(beats[1:])] == pytest.approx(60 / np.diff(beats))
+    assert found[stamps.searchsorted(beats[:-1])] == pytest.approx(60 / np.diff(beats))
 
 
 @pytest.mark.parametrize(
@@ -107,3 +108,43 @@ def test_pieces_change_nothing(seed, rate_hz, has_accelerometer):
         inputs["motion"] = tuple(x[rows] for x in inputs["motion"])
     whole = run_stage(PulseRate(), inputs)
     assert same(whole, run_stage(PulseRate(), inputs, random_untils(seed, START, START + 160)))
+
+
+def test_pulses_that_turn_high_and_low_do_not_halve_the_rate():
+    t, _, acc = wrist(climbing)
+    count = t * 160 / 60
+    fall = np.exp(-0.5 * ((count % 1 - 0.5) / 0.15) ** 2) * np.where((t > 30) & (count % 2 < 1), 0.58, 1)
+    light = -np.cumsum(fall)
+    assert np.diff(detect_beats(PPG, t, light))[-20:-1] == pytest.approx(2 * 60 / 160, abs=0.02)
+    stamps, found = rates(t, light, acc)
+    assert found[stamps > 35] == pytest.approx(160, abs=8)
+
+
+def test_an_arm_swing_that_the_accelerometer_misses_is_no_heart():
+    t, light, acc = wrist(lambda t: np.full(len(t), 135))
+    step = 2 * np.pi * 160 / 60 * t
+    acc[:, 0] += np.sin(step)
+    stamps, found = rates(t, light + 2 * np.sin(step) + 2.2 * np.sin(step / 2), acc)
+    assert np.nanmax(np.abs(found - 135)) < 3 and np.isfinite(found).any()
+
+
+@pytest.mark.parametrize("ppg_motion", [1, 2, 3])
+def test_a_runner_without_an_accelerometer_gets_no_wrong_value(ppg_motion):
+    wholes, truth = simulated(duration_s=150, running=(30, 150), ppg_motion=ppg_motion, posture_s=None)
+    (light,) = only(wholes, "ppg_ir")
+    stamps, found = rates(light.t - START, light.v[:, 0])
+    true_bpm = np.interp(stamps, truth.pulses[1:] - START, 60 / np.diff(truth.pulses))
+    assert (np.abs(found - true_bpm) > 15).sum() < 10 and np.isfinite(found[stamps < 25]).mean() > 0.9
+
+
+@pytest.mark.parametrize(("lasting_s", "answers"), [(2, True), (40, False)])
+def test_doubt_outlasts_a_second_rhythm_but_not_one_movement(lasting_s, answers):
+    t, light, _ = wrist(lambda t: np.full(len(t), 70))
+    stamps, found = rates(t, light + 1.2 * (np.abs(t - 50) < lasting_s / 2) * np.sin(2 * np.pi * 1.8 * t))
+    assert (np.isfinite(found[stamps > 80]) == answers).all()
+
+
+def test_the_rate_ends_soon_after_the_pulse():
+    t, light, acc = wrist(lambda t: np.full(len(t), 70))
+    stamps, found = rates(t, np.where(t < 40, light, np.random.default_rng(0).normal(5e4, 0.03, len(t))), acc)
+    assert np.isfinite(found[stamps > 55]).mean() < 0.05

@@ -36,7 +36,7 @@ class Simulation:
     _rows: cyton.CytonRows
 
     def dataset(self) -> Dataset:
-        """Straight from the arrays, with no packets in between."""
+        """The dataset comes straight from the arrays, with no packets in between."""
         blocks = int(np.ceil(self.truth.scenario.duration_s / BLOCK_S))
         done = [0, 0]
 
@@ -55,7 +55,7 @@ class Simulation:
         return Dataset(DEVICE, (REFERENCE,), feeds, lambda: sum(done) / (2 * blocks), INFO, (), REFERENCE)
 
     def write(self, zip_path: Path | str) -> None:
-        """As a release zip. An existing file is never replaced."""
+        """Writes the run as a release zip. An existing file is never replaced."""
         release.write(Path(zip_path), self.device, self.reference, self._rows, self.truth)
 
 
@@ -112,7 +112,7 @@ def _oximeter(scenario: Scenario, person: Person) -> Chunk:
 
 
 def _predictions(scenario: Scenario, person: Person, rng: np.random.Generator) -> Chunk:
-    """Once a second, a little late, and now and then wrong."""
+    """A classifier answers once a second, a little late, and now and then wrong."""
     t = np.arange(0.5, scenario.duration_s)
     changes, held = (np.array(column) for column in zip(*person.postures, strict=True))
     seen = held[changes[1:].searchsorted(t - PREDICTION_LAG_S)]
@@ -128,7 +128,7 @@ def _truth(scenario: Scenario, person: Person, skin: Skin, reported: Floats) -> 
         scenario,
         beats=scenario.start + person.beats[inside],
         pulses=scenario.start + person.pulses[inside],
-        reported_delay_s=float(np.median(delays)),
+        reported_delay_s=float(np.median(delays)) if len(reported) else np.nan,
         taps=scenario.start + person.taps,
         postures=tuple((scenario.start + at, label) for at, label in person.postures),
         spo2_t=scenario.start + person.t,

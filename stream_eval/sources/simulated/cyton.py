@@ -19,9 +19,9 @@ ACC_STEP_G = 0.002
 LOST_TOGETHER = 10  # radio loss comes in runs
 MAINS_HZ = 50.0
 WAVES = ((-0.17, 0.025, 110), (-0.03, 0.008, -110), (0, 0.01, 1000), (0.03, 0.009, -220), (0.25, 0.05, 260))
-"""P, Q, R, S and T: seconds from the R peak, width, and height in microvolts."""
+"""The waves P, Q, R, S and T each have a time from the R peak, a width, and a height in microvolts."""
 VENTRICULAR_WAVES = ((0, 0.028, 1000), (0.07, 0.025, -300), (0.28, 0.06, -330))
-"""No P wave, a wide QRS complex, and a T wave that points the other way."""
+"""A ventricular beat has no P wave, a wide QRS complex, and a T wave that points the other way."""
 EDA_HZ, TEMPERATURE_HZ = 16.0, 2.0
 DETACHED_US = 0.001  # what open electrodes read
 

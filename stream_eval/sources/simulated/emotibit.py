@@ -1,4 +1,4 @@
-"""What an EmotiBit measures of a person. Series are by tag."""
+"""What an EmotiBit measures of a person. Each series is named by its EmotiBit tag."""
 
 import numpy as np
 
@@ -85,7 +85,7 @@ def motion(scenario: Scenario, person: Person, rng: np.random.Generator) -> Seri
 
 
 def skin_sensors(scenario: Scenario, person: Person, skin: Skin, rng: np.random.Generator) -> Series:
-    """Conductance, and the two thermometers."""
+    """Gives the skin's conductance, and the readings of the two thermometers."""
     t = sample_times(rng, scenario.duration_s, EDA_HZ)
     contact_c = one_pole(skin.temperature_c, THERMOMETER_S * GRID_HZ) + scenario.temperature_bias_c
 

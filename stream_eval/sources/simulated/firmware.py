@@ -1,4 +1,4 @@
-"""What an EmotiBit's firmware makes of its own samples. Series are by tag."""
+"""What an EmotiBit's firmware makes of its own samples. Each series is named by its EmotiBit tag."""
 
 from itertools import pairwise
 
@@ -33,7 +33,7 @@ def heart_rate(t: Floats, infrared: Floats) -> Series:
 
     crossings = np.flatnonzero((wave[:-1] < 0) & (wave[1:] >= 0)) + 1
     swings = (np.maximum.reduceat(wave, crossings) - np.minimum.reduceat(wave, crossings))[:-1].tolist()
-    accepted, usual = [], float(np.median(swings))
+    accepted, usual = [], float(np.median(swings or [0]))
     for crossing, swing in zip(crossings[1:].tolist(), swings, strict=True):
         if SWING_COUNTS[0] < swing < SWING_COUNTS[1] and abs(swing - usual) < SWING_TOLERANCE * usual:
             accepted.append(crossing)

@@ -40,7 +40,7 @@ class Person:
     upright: Floats
     running: Floats
     exertion: Floats
-    """From 0 to 1, following `running` as the heart does."""
+    """Exertion goes from 0 to 1, and follows `running` as slowly as the heart does."""
     spo2: Floats
 
     def at(self, t: Floats, series: Floats) -> Floats:
@@ -66,7 +66,7 @@ class Person:
         return STANDING_TILT * self.at(t, self.upright)
 
     def acceleration(self, t: Floats, mounting: Floats) -> Floats:
-        """In g with gravity, shape (n, 3), for a sensor whose axes are turned by `mounting`."""
+        """The acceleration in g, with gravity, on the three axes of a sensor that `mounting` turns."""
         tilt = self.tilt(t)
         gravity = np.column_stack((np.sin(tilt), np.zeros(len(t)), np.cos(tilt)))
         felt: Floats = (gravity + np.outer(self.jolts(t), (0.36, 0.48, 0.8))) @ mounting
@@ -79,7 +79,7 @@ def _footfall(x: Floats) -> Floats:
 
 
 def mounting(rng: np.random.Generator) -> Floats:
-    """Some way for a sensor to be strapped on."""
+    """A random rotation, for the way that a sensor is strapped on."""
     return np.linalg.qr(rng.normal(size=(3, 3))).Q.astype(np.float64)
 
 

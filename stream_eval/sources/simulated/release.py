@@ -61,7 +61,7 @@ def write(
 
 
 def _openbci_text(rows: CytonRows) -> str:
-    """In the layout of the OpenBCI GUI, version 5. Only channel 0 has electrodes."""
+    """The rows are written as version 5 of the OpenBCI GUI does. Only channel 0 has electrodes."""
     stamp = pl.Series(np.round(rows.t * 1e6).astype(np.int64)).cast(pl.Datetime("us"))
     columns: list[tuple[str, pl.Series | pl.Expr]] = [
         ("Sample Index", pl.Series(rows.index % 256.0)),
@@ -86,7 +86,7 @@ def _openbci_text(rows: CytonRows) -> str:
 
 
 def _annotations(truth: Truth) -> str:
-    """In Unix seconds on the reference's clock."""
+    """The postures are written in Unix seconds on the reference's clock."""
     edges = truth.labels().t.round(3).tolist()
     states = [
         {"label": label, "start_time": start, "end_time": end}

@@ -26,11 +26,11 @@ class Scenario:
 
     # The person
     heart_rate_bpm: float = 68.0
-    """Seated."""
+    """The heart beats at this rate while the person sits."""
     variability: float = 1.0
     """1 is an ordinary heart, 0.1 a very steady one."""
     pulse_travel_s: float = 0.22
-    """From the R peak to the pulse's steepest edge, on average."""
+    """The mean time from the R peak to the pulse's steepest edge."""
     posture_s: float | None = 45.0
     """Time spent sitting, then standing, and so on. None stays seated."""
     walking: tuple[float, float] | None = None
@@ -46,25 +46,25 @@ class Scenario:
     premature: float = 0.0
     """The share of beats that are ventricular: early, wide, with a weak pulse and a pause after."""
     premature_height: float = 1.2
-    """Of their R wave, against a normal one. Negative points down."""
+    """The height of their R wave against a normal one's. A negative one points down."""
     responses_per_min: float = 5.0
     """Spontaneous skin responses when seated."""
     taps: Literal["both", "start", "none"] = "both"
-    """Three at the start, and for `both` three more near the end."""
+    """The devices are tapped three times at the start, and for `both` three more times near the end."""
     even_taps: bool = False
     desaturation: float = 0.0
     """How many points SpO2 dips in the middle of the run."""
     noise: float = 1.0
-    """Scales the noise of every sensor."""
+    """This scales the noise of every sensor."""
 
     # What the EmotiBit gives
     motion: bool = True
     pulse: bool = True
-    """Raw PPG."""
+    """Whether it gives its raw PPG."""
     interference: tuple[float, float] | None = None
     """A steady line in every colour of the PPG, in Hz and counts. Real ones have some 10 counts."""
     beats: bool = True
-    """HR and BI, as its firmware computes them."""
+    """Whether it gives HR and BI, as its firmware computes them."""
     other_sensors: bool = True
     labels: bool = True
     """An imperfect classifier's postures, and the true ones on the reference."""
@@ -85,11 +85,11 @@ class Scenario:
     sync_every: int = 1
     """One request in so many is answered. There is one every 5.1 s."""
     sync_delay_s: float = 0.0
-    """Added to each answer's round trip."""
+    """This is added to each answer's round trip."""
 
     # What the reference gives, besides ECG and acceleration
     skin_reference: bool = False
-    """Skin conductance and temperature."""
+    """Whether it records skin conductance and temperature."""
     detached: tuple[float, float] | None = None
     """When its skin electrodes are off."""
 
@@ -105,7 +105,7 @@ class Scenario:
     jitter_s: float = 0.0005
     """The mean delay before a sample is stamped."""
     burst: int = 1
-    """ECG samples that arrive together, under one stamp."""
+    """This many ECG samples arrive together, under one stamp."""
 
     def __post_init__(self) -> None:
         limits = {
@@ -140,8 +140,8 @@ class Scenario:
                 )
 
     def offset_after(self, elapsed_s: Any) -> Any:
-        step_at_s, step_s = self.step or (0.0, 0.0)
-        return self.offset_s + self.drift_ppm * 1e-6 * elapsed_s + step_s * (elapsed_s >= step_at_s)
+        jump_at_s, jump_s = self.step or (0.0, 0.0)
+        return self.offset_s + self.drift_ppm * 1e-6 * elapsed_s + jump_s * (elapsed_s >= jump_at_s)
 
 
 class Responses(NamedTuple):
@@ -161,30 +161,30 @@ class Truth:
 
     scenario: Scenario
     beats: Floats
-    """R peaks."""
+    """The times of the R peaks."""
     pulses: Floats
     """For each beat, the steepest fall of the PPG counts."""
     reported_delay_s: float
-    """From an R peak to the beat that the firmware reports: the median."""
+    """The median time from an R peak to the beat that the firmware reports."""
     taps: Floats
     postures: tuple[tuple[float, str], ...]
-    """Each holds from its time until the next."""
+    """Each posture holds from its time until the next."""
     spo2_t: Floats
     spo2: Floats
     premature: NDArray[np.bool_]
-    """Which of the beats are."""
+    """For each beat, whether it is premature."""
     steps: Floats
-    """Footfalls."""
+    """The times of the footfalls."""
     responses: Responses
-    """Where the reference's electrodes sit."""
+    """The skin's responses where the reference's electrodes sit."""
     device_responses: Responses
-    """Where the EmotiBit sits: smaller, and without those that it misses."""
+    """The responses where the EmotiBit sits are smaller, and some are missing."""
     temperature_t: Floats
     temperature_c: Floats
 
     @property
     def pulse_delay_s(self) -> float:
-        """From an R peak to its pulse: the median."""
+        """The median time from an R peak to its pulse."""
         return float(np.median(self.pulses - self.beats))
 
     def offset_s(self, t: Any) -> Any:

@@ -38,11 +38,11 @@ class Skin:
     reference: Site
     device: Site
     temperature_c: Floats
-    """On the person's grid."""
+    """The temperature is given on the person's grid of times."""
 
 
 def _response(x: Floats) -> Floats:
-    """From 0 at its onset to 1 at its peak, where x is 1, then a slow recovery."""
+    """A response rises from 0 at its onset to 1 at its peak, where x is 1, and then slowly recovers."""
     rounding = 0.4  # of the peak
     recovery = np.exp((rounding - np.hypot(x - 1, rounding)) / RECOVERY_RISES)
     return np.where(x < 1, np.sin(np.pi / 2 * x) ** 2, recovery)
@@ -69,7 +69,7 @@ def skin_of(scenario: Scenario, person: Person, rng: np.random.Generator) -> Ski
 
 
 def _onsets(scenario: Scenario, person: Person, effort: Floats, rng: np.random.Generator) -> Floats:
-    """One after each change of posture, and others at random, more often with effort."""
+    """A response follows each change of posture, and others come at random, more often with effort."""
     chance = scenario.responses_per_min / 60 / GRID_HZ * (1 + effort)
     spontaneous = person.t[rng.random(len(chance)) < chance]
     provoked = [at + rng.uniform(*LATENCY_S) for at, _ in person.postures[1:]]

@@ -15,7 +15,7 @@ def bump(t: Any, at: float, width: float) -> Any:
 
 
 def ramp(t: Any, at: float, width: float) -> Any:
-    """From 0 to 1, steepest at `at`, and nine tenths done within `width` either side."""
+    """A rise from 0 to 1 that is steepest at `at`, and nine tenths done within `width` either side."""
     return 0.5 + 0.5 * np.tanh(1.5 * (t - at) / width)
 
 
