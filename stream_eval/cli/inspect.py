@@ -30,10 +30,9 @@ def command(
     json: Json = False,
 ) -> None:
     """Show what a file or dataset holds, and whether it follows the release convention."""
-    from stream_eval.datasets.convention import departures
-    from stream_eval.datasets.export import Export
     from stream_eval.datasets.open import open_dataset
-    from stream_eval.datasets.survey import survey
+    from stream_eval.datasets.release import departures
+    from stream_eval.datasets.survey import Export, survey
 
     files = Export(export) if export else None
     options = replace(read_options(device, timezone, read), first_eeg_channel=not export)

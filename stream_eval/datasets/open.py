@@ -8,17 +8,21 @@ from functools import cache
 from itertools import chain
 from pathlib import Path
 
-from stream_eval.datasets import feeds, sides, steps
+from stream_eval.datasets import feeds, steps
 from stream_eval.datasets.contents import Item, nothing_read, open_file, open_files, zone_named
 from stream_eval.datasets.dataset import Dataset, Feed, ReadOptions
 from stream_eval.datasets.devices import (
+    OWN_ECG,
     assign,
     data_folder,
     device_named,
     device_of,
+    made_from_the_ecg,
     require_one_source,
     senses,
+    shared_signals,
     under_test,
+    with_own_ecg,
 )
 from stream_eval.datasets.recorded import open_recorded
 from stream_eval.errors import InputError
@@ -74,11 +78,11 @@ def open_dataset(path: Path, options: ReadOptions = DEFAULTS, *, any_device: boo
     devices = {name: items for name, items in devices.items() if name in kept}
     placed = placed_files(devices, device, contents.zone, notices)
     references = [owner for owner in devices if owner not in (device, OPERATOR)]
-    if both := sides.with_own_ecg(devices, device):
-        ecg = next(name for name in (sides.OWN_ECG, f"{device}_{sides.OWN_ECG}") if name not in devices)
+    if both := with_own_ecg(devices, device):
+        ecg = next(name for name in (OWN_ECG, f"{device}_{OWN_ECG}") if name not in devices)
         # `inspect` scores nothing, so it need not ask.
         told = options.told("hr_from") or ("pulse" if any_device else None)
-        moved = dict.fromkeys(sides.made_from_the_ecg(devices[device], told), ecg)
+        moved = dict.fromkeys(made_from_the_ecg(devices[device], told), ecg)
         placed[device] = [replace(each, moved=moved) for each in placed[device]]
         references.append(ecg)
         text = f"{both.file.name} holds a pulse and an ECG on one clock, so the ECG is the reference."
@@ -126,11 +130,9 @@ def _references(
     if not options.reference:
         return others
     # A file that holds both sides gives its ECG a name only later.
-    own = options.reference == sides.OWN_ECG and sides.with_own_ecg({device: devices[device]}, device)
+    own = options.reference == OWN_ECG and with_own_ecg({device: devices[device]}, device)
     chosen = (
-        []
-        if own and sides.OWN_ECG not in others
-        else [device_named(others, options.reference, "--reference ")]
+        [] if own and OWN_ECG not in others else [device_named(others, options.reference, "--reference ")]
     )
     if unused := [name for name in others if name not in chosen and senses(devices[name])]:
         text = f"Not read, as {options.reference} is the one reference: {listed(unused)}."
@@ -141,7 +143,7 @@ def _references(
 def _unread(devices: dict[str, list[Item]], asked: frozenset[str]) -> frozenset[str]:
     """The signals that were not asked for but that two devices have, and so can be compared."""
     optional = RAW_SIGNALS | {tag.signal for tag in TAGS.values()} - ALWAYS_READ
-    return (sides.shared_signals(devices) & optional) - asked
+    return (shared_signals(devices) & optional) - asked
 
 
 def _said_of(item: Item) -> list[Notice]:

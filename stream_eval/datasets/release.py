@@ -1,4 +1,4 @@
-"""The checks that datasets pass before they are released together."""
+"""Whether a dataset is packed as EmotiBit's validation releases are, and the checks before a release."""
 
 import hashlib
 import zipfile
@@ -7,12 +7,36 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from stream_eval.datasets.convention import departures
+from stream_eval.datasets.dataset import Dataset
+from stream_eval.datasets.devices import data_folder, device_of
 from stream_eval.datasets.open import open_dataset
 from stream_eval.datasets.versions import FREEFORM, numbers
 from stream_eval.errors import InputError
+from stream_eval.formats.base import EMOTIBIT
+from stream_eval.formats.members import members
 from stream_eval.recording.manifest import changed_files, files_of, manifest_of, read_result
 from stream_eval.recording.names import parse_release_name, release_name
+from stream_eval.text import file_name
+
+
+def departures(path: Path, dataset: Dataset) -> list[str]:
+    """List the ways in which a dataset departs from the convention. None of them stops it being scored."""
+    if path.is_file() and path.suffix.lower() != ".zip":
+        return ["it is a single file"]
+    release = parse_release_name(path.resolve().name)
+    reference = file_name(release.reference).lower() if release and release.reference else ""
+    folders = {device_of(folder) for file in members(path) if (folder := data_folder(file.name))}
+    found = []
+    if path.is_dir():
+        found.append("it is not a zip")
+    if not reference:
+        found.append("its name is not <procedure>_v<X.Y.Z>_<reference>.zip")
+    found += [
+        f"it has no {name}-data folder" for name in (EMOTIBIT, reference) if name and name not in folders
+    ]
+    if len(dataset.references) > 1:
+        found.append("it holds more than one reference, where a release has a zip for each")
+    return found
 
 
 class Asset(Struct, frozen=True):

@@ -9,10 +9,10 @@ from stream_eval.errors import InputError
 from stream_eval.events import Notice, Stream
 from stream_eval.formats.base import IGNORE, Context, Inference, Reading
 from stream_eval.formats.files import Unrecognised
-from stream_eval.formats.table import long_form, single_column
+from stream_eval.formats.table import evidence, long_form
 from stream_eval.formats.table.columns import ColumnGroup, group, listed_names
+from stream_eval.formats.table.evidence import checked, checked_by_pace, of_unknown_columns
 from stream_eval.formats.table.list_cells import has_lists, pick_of_lists
-from stream_eval.formats.table.name_checks import checked, checked_by_pace, of_unknown_columns
 from stream_eval.formats.table.quantities import SAMPLED_IBI, are_the_steps, interval_scale, pick_of
 from stream_eval.formats.table.row_times import stamped_by_packet, summed
 from stream_eval.formats.table.rows import Table
@@ -101,7 +101,7 @@ def _pairs_beats_with_intervals(table: Table) -> bool:
         return False
     t, values = table.sample.block((0, 1))[table.sample.with_numbers()].T
     intervals_s = values * interval_scale("", values) / 1000
-    return single_column.paced_like_a_heart(t) and are_the_steps(t, intervals_s)
+    return evidence.paced_like_a_heart(t) and are_the_steps(t, intervals_s)
 
 
 def _check_shape(table: Table) -> None:
@@ -178,7 +178,7 @@ def _single_column(
         not named and "rate" in context.settings and not name.is_time
     ):
         return None
-    signal, said = (named, groups[0].inference) if named else single_column.meaning(table)
+    signal, said = (named, groups[0].inference) if named else evidence.meaning(table)
     if signal == "ibi":
         timing = summed(table, 0)
         intervals = ColumnGroup("ibi", (0,), (), name.unit, True, said)
@@ -191,8 +191,8 @@ def _single_column(
         if named or name.is_time or not table.is_numeric(0):
             raise
         times = None  # to ask for a unit of time would be to suggest that they are times
-    if times is None or not (named or single_column.paced_like_a_heart(times.start()(table.sample))):
-        raise single_column.unknown(table)
+    if times is None or not (named or evidence.paced_like_a_heart(times.start()(table.sample))):
+        raise evidence.unknown(table)
     return times, [Pick(Stream("", signal), (0,) if signal == "markers" else (), inferences=(said,))]
 
 

@@ -19,6 +19,7 @@ from stream_eval.formats.base import ANNOTATIONS, Context, Reading, whole_readin
 from stream_eval.formats.documents import read_json
 from stream_eval.formats.files import File, Unrecognised
 from stream_eval.formats.limits import MAX_DOCUMENT_BYTES, MAX_SPAN_DAYS
+from stream_eval.formats.table.cells import is_value
 from stream_eval.formats.table.columns import signal_of
 from stream_eval.formats.table.dates import DAY_S
 from stream_eval.formats.table.rows import Table, sampled_whole
@@ -64,7 +65,9 @@ def read_annotations(file: File, context: Context) -> list[Reading] | None:
 def read_table(table: Table, context: Context) -> list[Reading] | None:
     names = table.layout.names
     signals = [context.named(name.text, name.label) or signal_of(name)[0] for name in names]
-    texts = [i for i, name in enumerate(names) if not table.is_numeric(i) and not name.may_be_time]
+    # A column that the user has named as something else says nothing of steps.
+    free = [i for i, name in enumerate(names) if context.named(name.text, name.label) in ("", "labels")]
+    texts = [i for i in free if not any(map(is_value, table.sample.text[i].drop_nulls().head(1)))]
     if "labels" not in signals and any(
         (signal and signal not in TEXT_SIGNALS) or name.key == "value"
         for signal, name in zip(signals, names, strict=True)
@@ -72,7 +75,7 @@ def read_table(table: Table, context: Context) -> list[Reading] | None:
         return None  # a watch's readings have starts and ends too
 
     def find(pattern: str) -> int | None:
-        return next((i for i, name in enumerate(names) if re.fullmatch(pattern, name.key)), None)
+        return next((i for i in free if re.fullmatch(pattern, names[i].key)), None)
 
     start, end = (find(rf"{_OF_A_TIME}({words}){_OF_A_TIME}") for words in (_START, _END))
     end = find("duration|length") if end is None else end

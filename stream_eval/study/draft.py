@@ -12,9 +12,10 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path, PurePosixPath
 
-from stream_eval.datasets import feeds, sides
+from stream_eval.datasets import feeds
 from stream_eval.datasets.contents import open_files
 from stream_eval.datasets.dataset import ReadOptions
+from stream_eval.datasets.devices import signals_of
 from stream_eval.errors import InputError
 from stream_eval.formats.base import listed
 from stream_eval.formats.members import members
@@ -121,7 +122,7 @@ def _sample(path: Path, pattern: str) -> Sample:
     def opened() -> Sample:
         contents = open_files(members(path), ReadOptions(), None)
         said = [*contents.refused.values(), *(n.text for i in contents.items for n in i.reading.notices)]
-        signals = frozenset(sides.signals_of(contents.items) & SIGNALS.keys())
+        signals = frozenset(signals_of(contents.items) & SIGNALS.keys())
         start = feeds.start_of(item.reading.events() for item in contents.items)
         return Sample(pattern, signals, start and start[0], "" if signals else " ".join(said))
 

@@ -21,6 +21,7 @@ FORMS = {
     "spanning row": lines("step,start,end", [("whole visit", 0, 140), *SPANS]),
     "log": lines("timestamp,session,status", [(round(1000 * (T0 + t)), *rest) for t, *rest in EDGES]),
     "log, newest first": lines("time,condition,edge", EDGES[::-1]),
+    "log, unnamed": lines("when,what,edge", [(day(t), *rest) for t, *rest in EDGES]),
     "log, misspelt": "time,step,edge\n5,sit,start\n60,Sit,end\n70,walk,start\n130,wlak,end\n",
     "edges in names": lines("time,event", [(t, f"{label}_{edge}") for t, label, edge in EDGES]),
 }
@@ -55,6 +56,10 @@ def test_a_step_with_no_end_lasts_until_the_next(tmp_path):
 def test_readings_with_starts_and_ends_are_no_steps(tmp_path):
     text = lines("source,start time,end,hr", [("watch", T0 + i, T0 + i + 1, 60) for i in range(9)])
     assert "labels" not in read(saved(tmp_path, text), {"time": "start time"}).signals
+
+
+def test_a_log_that_is_named_as_markers_stays_markers(tmp_path):
+    assert read(saved(tmp_path, FORMS["edges in names"]), {"event": "markers"}).signals == {"markers"}
 
 
 def test_the_clock_is_asked_for_only_where_it_matters_and_is_unclear(tmp_path):

@@ -13,8 +13,9 @@ import msgspec
 from stream_eval.events import Stream
 from stream_eval.formats.emotibit.tags import LSL_TAGS, Tag
 from stream_eval.formats.messages.writer import ADDRESS_SIGNALS, LSL_ELEMENT, Outlet, slug
-from stream_eval.formats.table.columns import parse_name, signal_of
+from stream_eval.formats.table.columns import is_single, parse_name, signal_of
 from stream_eval.signals import PPG_SIGNALS, TEXT_SIGNALS
+from stream_eval.streams.intake import MAX_READING_HZ
 
 STRING_FORMAT = 3  # pylsl's cf_string, which is not imported here
 OPENBCI_SOURCE_ID = "openbcigui"
@@ -162,10 +163,18 @@ def _guess(info: Info, device: str) -> Stream:
         return replace(_stream(info, device, signal, everything), unit=unit)
     if info.source_id == OPENBCI_SOURCE_ID:  # its type is EEG whatever it sends
         return _stream(info, device, _own_name(info), everything)
-    named = [signal_of(parse_name(each))[0] for each in (info.name, info.type)]
+    named = [_signal_called(each, info) for each in (info.name, info.type)]
     named.sort(key=lambda each: each in ("", "ppg_green"))  # a bare `PPG` names no colour
     guess = next((each for each in named if each and (each in TEXT_SIGNALS or not info.text)), None)
     return _stream(info, device, guess or ("markers" if info.text else _own_name(info)), everything)
+
+
+def _signal_called(text: str, info: Info) -> str:
+    """A name means what it means in a table, except that a fast `Pulse` or `State` is no rate or label."""
+    name = parse_name(text)
+    signal = signal_of(name)[0]
+    spelt_out = name.key in (signal, "heartrate", "predictions")
+    return "" if is_single(signal) and info.rate_hz > MAX_READING_HZ and not spelt_out else signal
 
 
 def _by_label(info: Info, whole: str) -> dict[str, tuple[int, ...]]:
@@ -174,7 +183,7 @@ def _by_label(info: Info, whole: str) -> dict[str, tuple[int, ...]]:
         return {}
     chosen: dict[str, tuple[int, ...]] = {}
     for column, label in enumerate(info.labels):
-        if (signal := signal_of(parse_name(label))[0]) and signal not in TEXT_SIGNALS:
+        if (signal := _signal_called(label, info)) and signal not in TEXT_SIGNALS:
             chosen[signal] = (*chosen.get(signal, ()), column)
     vague = whole in PPG_SIGNALS and not any("gr" in label.lower() for label in info.labels)
     if not chosen.keys() - {whole, "ppg_green" if vague else ""}:

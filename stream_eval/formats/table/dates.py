@@ -1,10 +1,11 @@
-"""Dates and times of day written as text."""
+"""Dates, times of day and the names of zones, written as text."""
 
 import calendar
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from zoneinfo import ZoneInfo, available_timezones
 
 import numpy as np
 import polars as pl
@@ -12,7 +13,6 @@ import polars as pl
 from stream_eval.errors import InputError
 from stream_eval.events import Floats
 from stream_eval.formats.files import File
-from stream_eval.formats.table.zones import ABBREVIATIONS
 
 HOUR_S, DAY_S = 3600, 86_400
 QUARTER_HOUR_S = 900  # every zone's offset, and every change of it, is a multiple
@@ -35,6 +35,31 @@ _RESPELLINGS = (
     (r"^(\d\d?:\d\d:[\d.]+(?: ?[ap]m)?),? (\S+[-/. ]\S+[-/., ]+\d{2,4})$", "$2 $1"),  # the time first
 )
 _ISO = re.compile(r"\d{4}-\d\d-\d\d([T ])\d\d:\d\d:\d\d(?:\.\d+)?(Z|[+-]\d\d:?\d\d|)")
+ABBREVIATIONS = {
+    name: hours * 3600.0
+    for hours, names in {
+        -10: "hst", -9: "akst", -8: "pst akdt", -7: "pdt mst", -6: "mdt", -5: "est cdt", -4: "edt",
+        -3.5: "nst", -3: "adt brt", -2.5: "ndt", 0: "z utc utcz ut gmt wet", 1: "cet mez west bst wat",
+        2: "cest mesz eet sast cat", 3: "eest msk eat idt", 5: "pkt", 7: "wib ict", 8: "awst hkt sgt",
+        9: "jst kst", 9.5: "acst", 10: "aest", 10.5: "acdt", 11: "aedt", 12: "nzst", 13: "nzdt",
+    }.items()
+    for name in names.split()
+}  # fmt: skip
+"""Offsets in seconds. CST, IST and AST are missing on purpose: each names zones far apart."""
+
+
+def zone_of(name: str) -> ZoneInfo | None:
+    """The zone with this name, such as `europe/berlin`, in any letter case."""
+    return next((ZoneInfo(each) for each in available_timezones() if each.lower() == name.lower()), None)
+
+
+def zone_in_heading(heading: str) -> tzinfo | None:
+    """Find the zone in a heading such as `time_utc`, `UTC time`, `Time (EST)` or `Time [Europe/Berlin]`."""
+    found = re.search(r"[(\[]([a-z_/]+)[)\]]$|(utc|gmt)$|^(utc|gmt)", heading.lower())
+    name = found[found.lastindex or 0] if found else ""
+    if name in ABBREVIATIONS:
+        return timezone(timedelta(seconds=ABBREVIATIONS[name]))
+    return zone_of(name) if "/" in name else None
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,7 +12,7 @@ from stream_eval.events import Floats, Notice
 from stream_eval.formats.base import Context, Inference, Skips, squash
 from stream_eval.formats.limits import MAX_CHANNELS
 from stream_eval.formats.table.columns import ColumnName, group, own_name, parse_name, signal_of
-from stream_eval.formats.table.name_checks import checked, checked_by_pace, of_unknown_columns
+from stream_eval.formats.table.evidence import checked, checked_by_pace, of_unknown_columns
 from stream_eval.formats.table.quantities import pick_of
 from stream_eval.formats.table.rows import Rows, Table, read_rows
 from stream_eval.formats.table.streams import Pick

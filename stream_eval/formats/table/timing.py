@@ -14,10 +14,17 @@ from stream_eval.events import Floats
 from stream_eval.formats.base import Context, Inference, Origin, squash
 from stream_eval.formats.table import dates
 from stream_eval.formats.table.cells import present
-from stream_eval.formats.table.dates import DAY_S, QUARTER_HOUR_S, Localiser, take_apart
+from stream_eval.formats.table.dates import (
+    ABBREVIATIONS,
+    DAY_S,
+    QUARTER_HOUR_S,
+    Localiser,
+    take_apart,
+    zone_in_heading,
+    zone_of,
+)
 from stream_eval.formats.table.rows import Rows, Table
 from stream_eval.formats.table.time_units import EPOCH_S, SERIAL_DAYS, per_second, unit_of
-from stream_eval.formats.table.zones import ABBREVIATIONS, zone_in_heading, zone_of
 
 SERIAL_1970 = 25_569
 STOPWATCH_S = 60  # a time of day that starts this near 00:00 is a stopwatch

@@ -89,6 +89,7 @@ def test_the_outlets_of_one_bridge_are_one_device(tmp_path):
     [
         ("PPG", ("Green", "Red", "IR"), {"ppg_green": [0], "ppg_red": [1], "ppg_ir": [2]}),
         ("EEG", ("Cz", "ECG", "Pz"), {"eeg": [0, 2], "ecg": [1]}),
+        ("PPG", ("Pulse", "a", "b"), {"ppg_green": [0, 1, 2]}),
         ("Accelerometer", ("X", "Y", "Z"), {"acc": [0, 1, 2]}),
     ],
 )
