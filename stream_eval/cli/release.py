@@ -36,6 +36,7 @@ def command(
     from urllib.parse import quote
 
     from stream_eval.datasets.release import check_release
+    from stream_eval.evaluator.verdicts import SKIPPED, UNFINISHED
     from stream_eval.reports.files import write_new
     from stream_eval.study.catalog import short_names
     from stream_eval.study.comparing import compare
@@ -44,9 +45,11 @@ def command(
         raise InputError(f"--source {source} is not a web address. Give one that starts with https://.")
     assets = check_release(paths, short_names(paths))
     study = compare(paths, subjects=subjects or ())
-    for run in study.runs:
+    for asset, run in zip(assets, study.runs, strict=True):
         if not run.outputs:
             raise InputError(f"{run.name} cannot be released, as it has no score: {run.left_out}")
+        if any(output.inherited.no_pass in (UNFINISHED, SKIPPED) for output in run.outputs):
+            asset.warnings.append("its procedure was not followed to the end")
     description = _describe(assets, study, changes, quote(source, safe=":/?#&=%@+"))
     for asset in assets:
         for warning in asset.warnings:

@@ -14,7 +14,7 @@ from stream_eval.datasets.versions import FREEFORM, numbers
 from stream_eval.errors import InputError
 from stream_eval.formats.base import EMOTIBIT
 from stream_eval.formats.members import members
-from stream_eval.recording.manifest import changed_files, files_of, manifest_of, read_result
+from stream_eval.recording.manifest import changed_files, files_of, manifest_of
 from stream_eval.recording.names import parse_release_name, release_name
 from stream_eval.text import file_name
 
@@ -85,9 +85,6 @@ def _check(path: Path, called: str) -> Asset:
             raise InputError(f"{path} has changed since it was recorded, in {changed[0]}. Use the original.")
         if not manifest.complete:
             warnings.append("its run was interrupted, or part of it was lost")
-    result = read_result(path)
-    if result and any(notice.code == "procedure-incomplete" for notice in result.notices):
-        warnings.append("its procedure was not followed to the end")
     warnings += departures(path, open_dataset(path))
     if numbers(name.version)[2]:
         warnings.append("a change of the last version number alone needs no new release")

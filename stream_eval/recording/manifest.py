@@ -28,8 +28,6 @@ JOURNAL = "journal/events.journal"
 FORMAT = "stream-eval recording"
 MAX_MANIFEST_BYTES = 256 << 20  # a day's result takes about 10 MB
 VERIFYING_THREADS = 4  # inflating and hashing release the GIL
-# Format 1 had no codes, so this notice of its results is known by its words.
-FORMAT_1_UNFINISHED = "No verdict is given, as the procedure was stopped before its end."
 
 
 class Synchronisation(Struct, frozen=True, kw_only=True):
@@ -141,17 +139,8 @@ def read_result(path: Path) -> Result | None:
     if manifest is None or bytes(manifest.result) == b"null":
         return None
     try:
-        result = msgspec.json.decode(manifest.result, type=Result)
+        return msgspec.json.decode(manifest.result, type=Result)
     except msgspec.DecodeError as error:
         raise InputError(
             f"{path}: its stored result cannot be read ({error}). Replay it to get one."
         ) from error
-    return _with_codes(result) if manifest.format_version == 1 else result
-
-
-def _with_codes(result: Result) -> Result:
-    notices = [
-        replace(notice, code="procedure-incomplete") if notice.text == FORMAT_1_UNFINISHED else notice
-        for notice in result.notices
-    ]
-    return msgspec.structs.replace(result, notices=notices)

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 
 REFERENCES = {
+    "Bland and Altman, 1999": "Bland JM, Altman DG (1999). Measuring agreement in method comparison studies. "
+    "Stat Methods Med Res 8(2), 135–160. doi:10.1177/096228029900800204",
     "Bland and Altman, 2007": "Bland JM, Altman DG (2007). Agreement between methods of measurement with "
     "multiple observations per individual. J Biopharm Stat 17(4), 571–582. doi:10.1080/10543400701329422",
     "Consumer Technology Association, 2018": "Consumer Technology Association (2018). Physical activity "

@@ -1,78 +1,27 @@
 """Agreement over subjects who each gave many pairs of values.
 
-Everything comes from six sums for each subject, so a study's size in memory does not depend on the length
-of its runs. Intervals take the subject as the unit, since a subject's epochs are far from independent.
+Intervals take the subject as the unit, since a subject's epochs are far from independent.
 """
 
 import math
-from collections.abc import Callable, Iterable, Sequence
-from statistics import fmean, stdev
-from typing import NamedTuple, Self
+from collections.abc import Callable, Sequence
+from statistics import fmean
+from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
 from stream_eval.events import Floats
 from stream_eval.results import Z_95, Interval
+from stream_eval.scorers.agreement import Sums
 
 MIN_JACKKNIFE_SUBJECTS = 3  # with one left out, two must remain
-NEGLIGIBLE = 1e-12  # of a mean square: a variance below this is rounding error
 MAX_CORRELATION = 1 - 1e-9  # keeps Fisher's z finite
-
-
-class Sums(NamedTuple):
-    """Over pairs of values. The error is the device's value minus the reference's."""
-
-    n: float
-    reference: float
-    error: float
-    reference_squared: float
-    product: float
-    error_squared: float
-
-    @classmethod
-    def of_pairs(cls, device: Floats, reference: Floats) -> Self:
-        error = device - reference
-        sums = (reference.sum(), error.sum(), reference @ reference, reference @ error, error @ error)
-        return cls(len(error), *map(float, sums))
-
-    @classmethod
-    def total(cls, parts: Iterable[Self]) -> Self:
-        return cls(*map(math.fsum, zip(*parts, strict=True)))
-
-    def without(self, part: "Sums") -> "Sums":
-        return Sums(*(whole - own for whole, own in zip(self, part, strict=True)))
-
-    @property
-    def bias(self) -> float:
-        return self.error / self.n
-
-    @property
-    def reference_mean(self) -> float:
-        return self.reference / self.n
-
-    @property
-    def device_mean(self) -> float:
-        return self.reference_mean + self.bias
-
-    @property
-    def error_variance(self) -> float:
-        return max(self.error_squared / self.n - self.bias**2, 0.0)
-
-    @property
-    def covariance(self) -> float:
-        """Of the error and the reference."""
-        return self.product / self.n - self.reference_mean * self.bias
-
-    @property
-    def level_variance(self) -> float:
-        """Of the level, which is the mean of a pair."""
-        reference_variance = self.reference_squared / self.n - self.reference_mean**2
-        variance = reference_variance + self.covariance + self.error_variance / 4
-        return variance if variance > NEGLIGIBLE * self.reference_squared / self.n else 0.0
+HALF_WIDTHS = Z_95 * math.sqrt(math.pi / 2)  # 95% of normal errors are within this many of their mean size
 
 
 def icc(sums: Sums) -> float | None:
-    """Two-way, absolute agreement, single measures: McGraw and Wong's ICC(A,1), Shrout and Fleiss's (2,1)."""
+    """Gives McGraw and Wong's ICC(A,1), which is two-way, of absolute agreement and of single measures."""
     n = sums.n
     if n < 3 or not sums.level_variance:
         return None
@@ -82,37 +31,36 @@ def icc(sums: Sums) -> float | None:
     return (pairs - residual) / (pairs + residual + 2 * (methods - residual) / n)
 
 
-def concordance(sums: Sums) -> float | None:
-    """Lin's coefficient."""
-    if sums.n < 3 or not sums.level_variance:
-        return None
-    twice_covariance = 2 * sums.level_variance - sums.error_variance / 2
-    return twice_covariance / (twice_covariance + sums.error_squared / sums.n)
-
-
 def proportional_bias(sums: Sums) -> float | None:
-    """The slope of a Bland-Altman plot: of the error against the mean of the pair."""
+    """Gives the slope of a Bland-Altman plot, which has the error against the mean of the pair."""
     if sums.n < 3 or not sums.level_variance:
         return None
     return (sums.covariance + sums.error_variance / 2) / sums.level_variance
 
 
-def t_interval(centre: float, standard_error: float, subjects: int) -> Interval:
+def t_interval(centre: float, standard_error: float, freedom: float) -> Interval:
     from scipy.special import stdtrit
 
-    half = float(stdtrit(subjects - 1, 0.975)) * standard_error
+    half = float(stdtrit(freedom, 0.975)) * standard_error
     return centre - half, centre + half
 
 
 def mean_interval(values: Sequence[float]) -> Interval | None:
-    """For one value from each subject."""
-    if len(values) < 2:
-        return None
-    return t_interval(fmean(values), stdev(values) / math.sqrt(len(values)), len(values))
+    """Takes one value from each subject."""
+    k = len(values)
+    return t_interval(fmean(values), math.sqrt(np.var(values, ddof=1) / k), k - 1) if k > 1 else None
+
+
+def welch_interval(one: Sequence[float], other: Sequence[float]) -> Interval:
+    """Gives the interval of one group's mean minus another's, whose spreads may differ."""
+    sizes = np.array([len(one), len(other)])
+    variances = np.array([np.var(one, ddof=1), np.var(other, ddof=1)]) / sizes
+    freedom = variances.sum() ** 2 / (variances**2 / (sizes - 1)).sum() if variances.any() else 1
+    return t_interval(fmean(one) - fmean(other), math.sqrt(variances.sum()), freedom)
 
 
 def jackknife(figure: Callable[[Sums], float | None], subjects: Sequence[Sums]) -> Interval | None:
-    """A 95% interval, from how the figure moves as each subject in turn is left out."""
+    """Gives a 95% interval, from how the figure moves as each subject in turn is left out."""
     if len(subjects) < MIN_JACKKNIFE_SUBJECTS:
         return None
     total = Sums.total(subjects)
@@ -120,11 +68,11 @@ def jackknife(figure: Callable[[Sums], float | None], subjects: Sequence[Sums]) 
     others = [value for own in subjects if (value := figure(total.without(own))) is not None]
     if centre is None or len(others) < len(subjects):
         return None
-    return t_interval(centre, math.sqrt((len(others) - 1) * np.var(others)), len(others))
+    return t_interval(centre, math.sqrt((len(others) - 1) * np.var(others)), len(others) - 1)
 
 
 def correlation_interval(figure: Callable[[Sums], float | None], subjects: Sequence[Sums]) -> Interval | None:
-    """The jackknife on Fisher's z, which keeps the interval between -1 and 1."""
+    """Takes the jackknife on Fisher's z, which keeps the interval between -1 and 1."""
 
     def fisher_z(sums: Sums) -> float | None:
         value = figure(sums)
@@ -139,12 +87,12 @@ class LimitsOfAgreement(NamedTuple):
     sd: float | None = None
     limits: Interval | None = None
     bias_ci: Interval | None = None
-    lower_ci: Interval | None = None
-    upper_ci: Interval | None = None
+    lower_limit_ci: Interval | None = None
+    upper_limit_ci: Interval | None = None
 
 
 def limits_of_agreement(subjects: Sequence[Sums]) -> LimitsOfAgreement:
-    """For a true value that varies, by analysis of variance of the errors (Bland and Altman, 2007)."""
+    """Analyses the errors' variance as Bland and Altman (2007) do for a true value that varies."""
     total, k = Sums.total(subjects), len(subjects)
     bias = total.bias
     if total.n < 2:
@@ -158,7 +106,7 @@ def limits_of_agreement(subjects: Sequence[Sums]) -> LimitsOfAgreement:
     between_part, within_part = between / typical_size, within * (1 - 1 / typical_size)
     variance = between_part + within_part
     bias_variance = within / total.n + (between - within) / typical_size * squared_sizes / total.n**2
-    bias_ci = t_interval(bias, math.sqrt(bias_variance), k)
+    bias_ci = t_interval(bias, math.sqrt(bias_variance), k - 1)
     lower, upper = limits = _around(bias, variance)
     if k < MIN_JACKKNIFE_SUBJECTS:
         return LimitsOfAgreement(bias, math.sqrt(variance), limits, bias_ci)
@@ -178,7 +126,7 @@ def _around(bias: float, variance: float) -> Interval:
 
 
 def _variance_ratios(degrees_of_freedom: float) -> Interval:
-    """The ends of a variance's 95% interval, as multiples of its estimate."""
+    """Gives the ends of a variance's 95% interval, as multiples of its estimate."""
     from scipy.special import chdtri
 
     low, high = degrees_of_freedom / chdtri(degrees_of_freedom, [0.025, 0.975])
@@ -186,7 +134,7 @@ def _variance_ratios(degrees_of_freedom: float) -> Interval:
 
 
 def _within_ratios(subjects: Sequence[Sums]) -> Interval:
-    """The same for the variance within subjects.
+    """Gives the ends of the interval of the variance within subjects, as multiples of its estimate.
 
     Zou counts every pair as a degree of freedom. Epochs resemble their neighbours, and a device is noisier
     on some people than on others, so here it has only as many as its spread over subjects shows
@@ -199,6 +147,46 @@ def _within_ratios(subjects: Sequence[Sums]) -> Interval:
         return 1.0, 1.0
     departures = squares / squares.sum() - freedom / freedom.sum()
     # Widened from the normal's quantile to Student's, since the spread is itself known from few subjects.
-    relative_error = t_interval(0, math.sqrt(departures @ departures * k / (k - 1)), k)[1] / Z_95
+    relative_error = t_interval(0, math.sqrt(departures @ departures * k / (k - 1)), k - 1)[1] / Z_95
     shown = 2 / relative_error**2 if relative_error else math.inf
     return _variance_ratios(min(max(shown, k - 1), float(freedom.sum())))
+
+
+def ratio_limits(subjects: Sequence[Floats]) -> Interval | None:
+    """Gives the limits of device over reference, by way of logarithms. Each subject has those two rows."""
+    if any((own <= 0).any() for own in subjects):
+        return None
+    limits = limits_of_agreement([Sums.of_pairs(*np.log(own)) for own in subjects]).limits
+    return limits and (math.exp(limits[0]), math.exp(limits[1]))
+
+
+class LimitsAt(Struct, frozen=True):
+    """The bias and the limits of agreement where the mean of a pair is `level`."""
+
+    level: float
+    bias: float
+    limits: Interval
+
+
+def limits_by_level(subjects: Sequence[Floats]) -> list[LimitsAt]:
+    """Gives the two ends of limits that follow the size of the measurement, or none if they need not.
+
+    The bias is a line through the errors, and the width a line through the sizes of what remains (Bland and
+    Altman, 1999). Each has a slope only if the slope's interval excludes zero.
+    """
+    levels, errors = [own.mean(axis=0) for own in subjects], [own[0] - own[1] for own in subjects]
+    bias = _line(levels, errors)
+    size = _line(levels, [np.abs(e - np.polyval(bias, x)) for x, e in zip(levels, errors, strict=True)])
+    found = []
+    for level in (min(map(np.min, levels)), max(map(np.max, levels))) if bias[0] or size[0] else ():
+        centre, half = float(np.polyval(bias, level)), HALF_WIDTHS * max(float(np.polyval(size, level)), 0.0)
+        found.append(LimitsAt(float(level), centre, (centre - half, centre + half)))
+    return found
+
+
+def _line(levels: Sequence[Floats], values: Sequence[Floats]) -> tuple[float, float]:
+    """Gives the slope and the intercept. Each value is taken as the error of a pair at its level."""
+    subjects = [Sums.of_pairs(x + y / 2, x - y / 2) for x, y in zip(levels, values, strict=True)]
+    total, interval = Sums.total(subjects), jackknife(proportional_bias, subjects)
+    slope = fmean(interval) if interval and not interval[0] <= 0 <= interval[1] else 0.0
+    return slope, total.bias - slope * (total.reference_mean + total.bias / 2)

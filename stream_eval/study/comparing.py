@@ -9,26 +9,20 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, TypeAlias
 
-import msgspec
-
 from stream_eval.api import chosen
 from stream_eval.errors import InputError
 from stream_eval.events import Settings
-from stream_eval.formats.documents import read_json
 from stream_eval.plugins import loader
-from stream_eval.requirements import parse_requirement
+from stream_eval.requirements import Requirement, parse_requirement
 from stream_eval.results import Result
 from stream_eval.study import catalog, gate, screening
 from stream_eval.study.cache import Cache
 from stream_eval.study.catalog import Entry
 from stream_eval.study.design import Design
-from stream_eval.study.differences import paired_differences
 from stream_eval.study.gathering import Source, runs_of_sources, runs_of_study_file, study_file_in
-from stream_eval.study.pooling import Pool, pools
 from stream_eval.study.replaying import ALIGNING, CUTTING, DATASET_NAME, READING, Replayer
 from stream_eval.study.result import Study
 from stream_eval.study.runs import StudyRun
-from stream_eval.study.step_figures import figure_pools, pooled_changes
 from stream_eval.study.study_file import StudyFile, read_study_file
 from stream_eval.study.user_code import Pinned, pin
 from stream_eval.study.workers import OnProgress, Workers, no_progress
@@ -92,36 +86,26 @@ def compare(
         runs = runs_of_study_file(file, replayer, runner)
     else:
         runs = runs_of_sources(given, subjects, subject_pattern, replayer, runner)
-    study = study_of(runs, same_procedure, design)
+    study = study_of(runs, same_procedure, design, requirements)
 
-    unmet = [
-        each for requirement in requirements for each in gate.unmet(requirement, study.runs, study.pools)
-    ]
+    unmet = [each for requirement in requirements for each in gate.unmet(study, requirement)]
     if stored is not None:
-        unmet += gate.regressions(study.pools, stored, margin_percent)
-    if requirements or stored is not None:
-        unmet += gate.faults(study.runs)
+        unmet += gate.regressions(study, stored, margin_percent)
+    unmet += gate.faults(study, gated=bool(requirements) or stored is not None)
     settings = {"same_procedure": same_procedure, "algorithms": under_test, "require": require} | options
     return dataclasses.replace(study, settings=settings | {"baseline": stored is not None}, unmet=unmet)
 
 
-def study_of(runs: Sequence[StudyRun], same_procedure: bool = False, design: Design | None = None) -> Study:
+def study_of(
+    runs: Sequence[StudyRun], same_procedure: bool, design: Design, requirements: Sequence[Requirement]
+) -> Study:
     if not any(run.outputs for run in runs):
         first = runs[0]
         cause = first.left_out if first.name in (first.left_out or "") else f"{first.name}: {first.left_out}"
         error = NothingScored(f"None of these runs has a score. For example:\n{cause}")
         error.runs = runs
         raise error
-    runs = screening.screen(runs, same_procedure)
-    pooled = pools(runs)
-    return Study(
-        runs,
-        pooled,
-        paired_differences(runs, pooled),
-        figure_pools(runs, pooled),
-        pooled_changes(runs, pooled),
-        design=design or Design(),
-    )
+    return Study.of(screening.screen(runs, same_procedure), design, requirements)
 
 
 def _study_file(
@@ -162,37 +146,16 @@ def _tables(predictions: Predictions) -> dict[str, str]:
     return {name: str(file) for name, file in predictions.items()}
 
 
-class _StoredStudy(msgspec.Struct):
-    pools: list[dict[str, Any]] = []
-
-
-def _stored_pools(path: Path) -> list[Pool]:
-    """Gives the pools of a study's JSON or `--out` folder. Anything else has none."""
-    file = path / catalog.STUDY_FILE if path.is_dir() else path
-    if not Entry(file, "").is_result:
-        return []
-    stored = read_json(file, _StoredStudy, f"{file}, read as the result of `compare --json`")
-    try:
-        return msgspec.convert(stored.pools, list[Pool])
-    except msgspec.ValidationError as error:
-        raise InputError(
-            f"{file} lacks what a baseline needs, as a comparison by an earlier release does. Give "
-            "--baseline the results or the datasets that it was made from."
-        ) from error
-
-
 def _baseline(
     baseline: str | PathLike[str] | Study, pattern: str | None, same_procedure: bool, workers: Workers
-) -> list[Pool]:
-    """From a study, its `--out` folder or its JSON, or else from results that are pooled here."""
-    if isinstance(baseline, Study):
-        found = baseline.pools
-    else:
-        found = _stored_pools(Path(baseline))
-        if not found:
-            found = compare(
-                baseline, subject_pattern=pattern, same_procedure=same_procedure, workers=workers.count
-            ).pools
-    if not any(pool.subjects for pool in found):
-        raise InputError("The baseline has no pooled score. Give the --out folder of an earlier `compare`.")
-    return found
+) -> gate.Baseline:
+    """Takes a study, its `--out` folder or its JSON, or else results that are pooled here."""
+    if not isinstance(baseline, Study):
+        file = Path(baseline) / catalog.STUDY_FILE if Path(baseline).is_dir() else Path(baseline)
+        if Entry(file, "").is_result and (stored := gate.stored_baseline(file)):
+            return gate.checked(stored)
+        baseline = compare(
+            baseline, subject_pattern=pattern, same_procedure=same_procedure, workers=workers.count
+        )
+    runs = [gate.BaselineRun(run.subject, run.scoring) for run in baseline.runs]
+    return gate.checked(gate.Baseline(baseline.pools, runs))

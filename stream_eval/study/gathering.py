@@ -15,7 +15,6 @@ from stream_eval.study.cache import Job, run_jobs
 from stream_eval.study.catalog import Entry
 from stream_eval.study.replaying import Replayer, score_dataset
 from stream_eval.study.runs import StudyRun, run_of
-from stream_eval.study.stored import upgraded
 from stream_eval.study.study_file import StudyFile
 from stream_eval.study.visits import blank_run, visit_job
 from stream_eval.study.workers import Failure, Workers
@@ -61,7 +60,7 @@ def runs_of_sources(
     scored = iter(_scored(jobs, [[StudyRun(name=entry.name)] for entry in entries], replayer, workers))
     runs = []
     for item, name, subject in zip(items, names, whose, strict=True):
-        run = run_of(name, upgraded(item)) if isinstance(item, Result) else next(scored)
+        run = run_of(name, item) if isinstance(item, Result) else next(scored)
         runs.append(replace(run, info=replace(run.info, subject=subject or run.info.subject)))
     return runs
 

@@ -1,29 +1,29 @@
-"""The scores of a pairing as pools take them: by source, over the whole run and by step."""
+"""A pairing's tables of epochs as a study keeps them. The device and each algorithm take the same path."""
 
+import zlib
 from collections.abc import Iterator, Sequence
 
 import msgspec
-import numpy as np
 from msgspec import Struct
-from numpy.typing import NDArray
+from msgspec.structs import replace
 
-from stream_eval.evaluator.verdicts import MIN_REFERENCE_SHARE, NEVER_ALIGNED
-from stream_eval.events import DEVICE, Floats
+from stream_eval.evaluator import verdicts
+from stream_eval.evaluator.table import Columns, as_rows
+from stream_eval.evaluator.verdicts import Doubts
+from stream_eval.events import BUILT_IN, DEVICE
 from stream_eval.reports.epochs import step_labels
-from stream_eval.reports.wording import main_figure, never_locked
-from stream_eval.results import (
-    AgreementScore,
-    Alignment,
-    Epochs,
-    LabelScore,
-    Pairing,
-    Score,
-    Step,
-)
-from stream_eval.study import samples
-from stream_eval.study.samples import Sample
+from stream_eval.results import RULES, Epochs, LabelScore, Pairing, Result, Score, Step
+from stream_eval.signals import signal_named
+from stream_eval.study import tally
+from stream_eval.study.tally import Tally
 
-NO_SCORE = "no score could be computed"
+MAIN_FIGURES = {"spo2": "arms", "beats": "f1", "scr": "f1", "statements": "f1", "labels": "balanced_accuracy"}
+OLDER = "it was scored by an earlier release, in another way (score its recording again)"
+NOTHING_COMPARED = {
+    verdicts.NO_CLOCK: "it could not be lined up with the reference",
+    verdicts.TOO_SHORT: verdicts.TOO_SHORT,
+}
+NO_REFERENCE = "it has no time with a good reference"
 
 
 class ScoreKind(Struct, frozen=True):
@@ -34,20 +34,16 @@ class ScoreKind(Struct, frozen=True):
     scored: str
     code: str = ""
     """A digest of the algorithm's file."""
-    figure: str = ""
+    figure: str = "mae"
     """The name of the figure that stands for the score."""
     unit: str = ""
-    convention: str = ""
     epoch_s: float | None = None
     simulated: bool = False
-
-
-class Part(Struct, frozen=True):
-    """A score as a pool sees it, for a whole run or for all the repeats of one step."""
-
-    sample: Sample | None
-    left_out: str | None = None
-    no_pass: str | None = None
+    procedure: str = ""
+    cleaned: bool = True
+    """False for beat intervals, and what is made of them, if cleaning was turned off."""
+    older: bool = False
+    """True if an earlier release scored it under other rules."""
 
 
 class Output(Struct, frozen=True, kw_only=True):
@@ -58,128 +54,128 @@ class Output(Struct, frozen=True, kw_only=True):
     headline: bool
     """Whether it is the one that the run reports for its quantity."""
     score: Score | None
-    parts: dict[str, Part]
-    """By the step's label. The whole run is under ""."""
-    packed_epochs: bytes = b""
+    inherited: Doubts
+    """The doubts about the clock, the heart and the procedure, which every step inherits."""
+    whole: Tally
+    by_step: dict[str, Tally]
+    """The repeats of a label are added up."""
+    steps: list[Step]
+    """These keep their figures, and not their scores."""
+    packed_table: bytes
+    left_out: str | None
     same_as: str = ""
     """The run that this repeats, against its reference, if it was given twice."""
 
     @property
-    def epochs(self) -> Floats:
-        """Three rows: start times, the device's values and the reference's. NaN where there is none."""
-        return np.frombuffer(self.packed_epochs).reshape(3, -1)
+    def table(self) -> Epochs:
+        return msgspec.msgpack.decode(zlib.decompress(self.packed_table), type=Epochs)
+
+    @property
+    def unconfirmed(self) -> bool:
+        """Whether its clock is in doubt."""
+        return self.inherited.withheld not in (None, verdicts.INTERRUPTED, OLDER)
+
+    def doubts(self, part: Tally) -> Doubts:
+        """Judges a part of it. The minute of reference is asked of the pool, and not of each run."""
+        return self.inherited.besides(verdicts.shortfalls(self.kind.quantity, part.seconds, least_s=0))
 
 
-def epoch_steps(epochs: Floats, epoch_s: float | None, steps: Sequence[Step]) -> NDArray[np.object_]:
-    """The label of the step that holds each epoch's middle, or ""."""
-    return step_labels(epochs[0] + (epoch_s or 0) / 2, steps)
+def is_users(scored: str) -> bool:
+    return scored != DEVICE and not scored.startswith(BUILT_IN)
 
 
-def outputs_of(pairing: Pairing, simulated: bool) -> Iterator[Output]:
-    codes = {each.name: each.code for each in pairing.algorithms}
-    headlines = {
-        (quantity, (score and score.scored) or _silent_source(pairing, quantity)): score
-        for quantity, score in pairing.scores.items()
-    }
-    found = {key: (score, pairing.epochs.get(key[0])) for key, score in headlines.items()}
-    for each in pairing.algorithms:
-        for quantity, score in each.scores.items():
-            key = quantity, (score and score.scored) or each.name
-            found.setdefault(key, (score, each.epochs.get(quantity)))
-    for (quantity, scored), (score, epochs) in found.items():
-        kind = ScoreKind(quantity, pairing.device, scored, codes.get(scored, ""), simulated=simulated)
-        if score:
-            kind = msgspec.structs.replace(kind, figure=main_figure(quantity, score))
-        if isinstance(score, AgreementScore):
-            kind = msgspec.structs.replace(
-                kind, unit=score.unit, convention=score.convention, epoch_s=score.epoch_s
+def why_empty(part: Tally) -> str | None:
+    """Says why nothing in this part can be held for or against the device, if that is so."""
+    if part.seconds.reference or part.means:
+        return None
+    if not part.seconds.run:
+        return "no score could be computed"
+    return NOTHING_COMPARED.get(verdicts.shortfalls("", part.seconds).withheld or "", NO_REFERENCE)
+
+
+def outputs_of(result: Result, pairing: Pairing) -> Iterator[Output]:
+    scoring, units = result.scoring, {(s.device, s.signal): s.unit for s in result.streams}
+    for source in pairing.sources:
+        for quantity, score in source.scores.items():
+            table, signal = source.epochs.get(quantity, Epochs([], [], [])), signal_named(quantity)
+            credited = table.scored or (score and score.scored) or source.name
+            figure = MAIN_FIGURES.get(quantity, "mae")
+            # A user's own quantity is in the device's unit, which is known even if it had no score.
+            unit = signal.unit or getattr(score, "unit", "") or units.get((pairing.device, quantity), "")
+            epoch_s = table.epoch_s or getattr(score, "epoch_s", None) or signal.epoch_s
+            kind = ScoreKind(
+                quantity,
+                pairing.device,
+                source.name if is_users(source.name) else credited,
+                source.code,
+                figure,
+                unit if figure in ("mae", "arms") else "",
+                epoch_s if table.t and table.is_curve else None,
+                result.run.simulated,
+                cleaned=not scoring
+                or scoring.hrv_cleaning
+                or table.method not in ("variability", "intervals"),
+                older=not scoring or scoring.rules != RULES,
             )
-        columns, headline = _columns(epochs), (quantity, scored) in headlines
-        parts = {"": _whole_run(score, kind, pairing.alignment)}
-        # Within one step the true label never changes, so labels have no score by step.
-        if score and not isinstance(score, LabelScore):
-            parts |= _scored_steps(pairing, kind) if headline else _cut_steps(pairing, kind, columns)
-        yield Output(
-            kind=kind,
-            reference=pairing.reference,
-            headline=headline,
-            score=score,
-            parts=parts,
-            packed_epochs=columns.tobytes(),
-        )
+            headline = (pairing.scores.get(quantity), pairing.epochs.get(quantity, table)) == (score, table)
+            steps = source.steps or (pairing.steps if headline else [])
+            yield _output(kind, pairing.reference, headline, table, score, steps)
+    if pairing.algorithms and "statements" in pairing.scores:  # they have no table, so no source lists them
+        own = {"statements": pairing.scores["statements"]}
+        yield from outputs_of(result, replace(pairing, scores=own, algorithms=[]))
 
 
-def _silent_source(pairing: Pairing, quantity: str) -> str:
-    """Whose score it is that could not be computed."""
-    owners = (each.name for each in pairing.algorithms if each.scores.get(quantity, "absent") is None)
-    return next(owners, DEVICE)
+def silence(kind: ScoreKind, witness: Output) -> Output:
+    """Makes the output of a source that gave nothing at all, where `witness` shows what the reference had."""
+    rows = witness.table
+    zeros, causes = (
+        [0.0] * len(rows.t),
+        ["device" if s else c for s, c in zip(rows.reference_s, rows.cause, strict=True)],
+    )
+    table = replace(
+        rows, device=[None] * len(zeros), answered_s=zeros, scored_s=zeros, cause=causes, further={}
+    )
+    steps = [replace(step, scores={kind.quantity: None}, figures={}) for step in witness.steps]
+    return _output(kind, witness.reference, False, replace(table, scored=kind.scored), None, steps)
 
 
-def _columns(epochs: Epochs | None) -> Floats:
-    return (
-        np.array([epochs.t, epochs.device, epochs.reference], float)
-        if epochs and epochs.is_curve
-        else np.empty((3, 0))
+def _output(
+    kind: ScoreKind, reference: str, headline: bool, table: Epochs, score: Score | None, steps: Sequence[Step]
+) -> Output:
+    rows, is_curve = _rows(table, kind, steps), kind.epoch_s is not None
+    repeats: dict[str, list[Score | None]] = {}
+    for step in steps:
+        if step.label and kind.quantity in step.scores:
+            repeats.setdefault(step.label, []).append(step.scores[kind.quantity])
+    by_step = {}
+    for label, scores in repeats.items():
+        chosen = rows["step"] == label
+        by_step[label] = tally.of_rows({name: each[chosen] for name, each in rows.items()}, is_curve, scores)
+    inherited = Doubts(OLDER if kind.older else table.withheld, table.no_pass)
+    if score and (isinstance(score, LabelScore) or not table.t):  # the rows cannot show all of these doubts
+        inherited = inherited.besides(Doubts(score.withheld, score.no_pass))
+    whole = tally.of_rows(rows, is_curve, [score])
+    return Output(
+        kind=kind,
+        reference=reference,
+        headline=headline,
+        score=score,
+        inherited=inherited,
+        whole=whole,
+        by_step=by_step,
+        steps=[replace(step, scores={}) for step in steps if kind.quantity in step.scores],
+        packed_table=zlib.compress(msgspec.msgpack.encode(replace(table, step=rows["step"].tolist())), 1),
+        left_out=why_empty(whole),
     )
 
 
-def _whole_run(score: Score | None, kind: ScoreKind, alignment: Alignment) -> Part:
-    if score and score.withheld:
-        return Part(None, score.withheld)
-    if score is None or getattr(score, kind.figure) is None:
-        return Part(None, NEVER_ALIGNED if never_locked(alignment) else NO_SCORE)
-    return Part(samples.of_score(score), no_pass=score.no_pass)
-
-
-def _scored_steps(pairing: Pairing, kind: ScoreKind) -> dict[str, Part]:
-    repeats: dict[str, list[Step]] = {}
-    for step in pairing.steps:
-        if step.label and kind.quantity in step.scores:
-            repeats.setdefault(step.label, []).append(step)
-    return {label: _one_step(steps, kind) for label, steps in repeats.items()}
-
-
-def _one_step(repeats: Sequence[Step], kind: ScoreKind) -> Part:
-    """The repeats of a label, judged together.
-
-    By itself a short step has no verdict, which is no reason to keep it from a pool of many. So it is left
-    out only if too little of it had a good reference. A doubt about the clock leaves out its whole run.
-    """
-    epoch_s = kind.epoch_s or 0.0
-    scores, unscored = [], 0
-    good_s = attainable_s = 0.0
-    for step in repeats:
-        score, length_s = step.scores[kind.quantity], step.end - step.start
-        if score and getattr(score, kind.figure) is not None:
-            scores.append(score)
-            good_s += _reference_share(score) * length_s
-            # Up to half a window is lost at each end of a step, however good the reference is.
-            attainable_s += max(length_s - epoch_s, 0.0)
-        elif length_s >= 2 * epoch_s:  # a shorter one may hold no whole window
-            unscored += 1
-    if not scores:
-        return Part(None, NO_SCORE)
-    withheld = next((score.withheld for score in scores if score.withheld), None)
-    if withheld and good_s < MIN_REFERENCE_SHARE * attainable_s:
-        return Part(None, withheld)
-    no_pass = next((score.no_pass for score in scores if score.no_pass), None)
-    if unscored:
-        no_pass = f"{unscored} of the step's {len(repeats)} repeats had no score"
-    return Part(samples.merge(list(map(samples.of_score, scores))), no_pass=no_pass)
-
-
-def _reference_share(score: Score) -> float:
-    """Of the time, that which had a good reference. A wholly silent device gets no benefit of the doubt."""
-    return (score.coverage or 0.0) / score.availability if score.availability else 1.0
-
-
-def _cut_steps(pairing: Pairing, kind: ScoreKind, epochs: Floats) -> dict[str, Part]:
-    """A result has scores by step only for its headline, so the others' come from their epochs."""
-    if not epochs.size:
-        return {}
-    labels = epoch_steps(epochs, kind.epoch_s, pairing.steps)
-    parts = {}
-    for label in dict.fromkeys(step.label for step in pairing.steps if step.label):
-        sample = samples.of_pairs(*epochs[1:, labels == label])
-        parts[label] = Part(sample, None if sample else NO_SCORE)
-    return parts
+def _rows(table: Epochs, kind: ScoreKind, steps: Sequence[Step]) -> Columns:
+    """A result from before release 0.3.0 has only times and values, and its steps held an epoch's middle."""
+    rows = as_rows(table)
+    if table.end:
+        return rows
+    labels = step_labels(rows["t"] + (kind.epoch_s or 0) / 2, steps)
+    return {name: rows[name] for name in ("t", "device", "reference")} | {
+        "reference_t": rows["t"],
+        "step": labels,
+    }

@@ -1,23 +1,26 @@
-"""Scores of many runs, pooled by subject. Every run is accounted for beside every pool."""
+"""The figures of a pool, from the runs of its group. Each subject counts once in a mean."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from statistics import fmean
-from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from stream_eval.events import BUILT_IN, DEVICE
-from stream_eval.reports.wording import ERRORS
-from stream_eval.results import Interval
-from stream_eval.signals import SIGNALS, signal_named
-from stream_eval.study import agreement, samples
-from stream_eval.study.agreement import Sums
-from stream_eval.study.outputs import Output, Part, ScoreKind
-from stream_eval.study.runs import StudyRun
-from stream_eval.study.samples import Sample
+from stream_eval.reports import wording as w
+from stream_eval.results import AgreementScore, Interval
+from stream_eval.scorers.agreement import Sums, concordance
+from stream_eval.study import agreement, tally
+from stream_eval.study.groups import Group
+from stream_eval.study.outputs import ScoreKind
+from stream_eval.study.tally import Tally
+
+NAMED_RUNS = 3  # in a sentence; the table of runs has them all
+RANGES = dict.fromkeys(("mae", "arms", "rmse", "mape"), (0.0, math.inf)) | dict.fromkeys(
+    ("f1", "precision", "recall", "balanced_accuracy", "availability", "coverage"), (0.0, 1.0)
+)
 
 
 class Reason(Struct, frozen=True):
@@ -28,8 +31,8 @@ class Reason(Struct, frozen=True):
 class SubjectFigures(Struct, frozen=True, kw_only=True):
     subject: str
     runs: int
-    value: float
-    """The main figure."""
+    value: float | None
+    """The main figure. It is None if the device was silent throughout."""
     n: int | None = None
     mape: float | None = None
     bias: float | None = None
@@ -39,46 +42,66 @@ class SubjectFigures(Struct, frozen=True, kw_only=True):
 
 
 class Pool(Struct, frozen=True, kw_only=True):
-    """One quantity from one source, over the whole run or over one step. Every `ci` is a 95% interval."""
+    """One quantity from one source, over the whole run, a step or a condition. Intervals are of 95%."""
 
     quantity: str
     step: str | None
     kind: ScoreKind
+    source: str = ""
+    """The name of what was scored, as a sentence has it."""
+    condition: bool = False
     headline: bool = True
     """False for what was scored beside the algorithm under test."""
+    by: str | None = None
+    level: str | None = None
+    too_few: bool = False
+    """A subgroup has a column of the participants' table and a level, which may have too few people."""
+    lookahead_s: float | None = None
+
     subjects: int = 0
+    answering: int = 0
+    """The subjects for whom the device gave anything to score."""
     runs: int = 0
+    conventions: dict[str, int] = {}
+    reference_s: float = 0.0
     left_out: int = 0
-    no_pass: int = 0
-    """Runs that are in the pool, but whose device was in doubt."""
     apart: int = 0
-    """Runs that are in another pool of this quantity, because they were scored in another way."""
+    """The runs that are in another pool of this quantity, because they were scored in another way."""
+    withheld: int = 0
+    unconfirmed: int = 0
+    no_pass: int = 0
+    """These count the pool's own runs that have no verdict, those of them whose clock is the cause, and the
+    runs whose device is in doubt."""
     left_out_runs: list[Reason] = []
+    withheld_runs: list[Reason] = []
     no_pass_runs: list[Reason] = []
 
     mean: float | None = None
-    """Of the main figure. Each subject counts once, however many runs they did."""
+    """The main figure."""
     ci: Interval | None = None
+    confirmed_mean: float | None = None
+    """The main figure without the runs whose clock is unconfirmed."""
     between_subject_sd: float | None = None
     between_subject_variance: float | None = None
     mape: float | None = None
     mape_ci: Interval | None = None
     figures: dict[str, float] = {}
-    """The mean over subjects of every figure that the scores have."""
     figure_sds: dict[str, float] = {}
-    """Their SD between subjects."""
+    figure_cis: dict[str, Interval] = {}
+    """Every figure that the scores have has its mean over subjects, its SD between them and its interval."""
 
     n: int | None = None
-    """Pairs of values. The figures from here to `concordance_ci` are over all of them."""
+    """The number of pairs of values. The figures from here to `concordance_ci` are over all of them."""
     device_mean: float | None = None
     reference_mean: float | None = None
     bias: float | None = None
     bias_ci: Interval | None = None
     sd: float | None = None
-    """Of the errors, from the variances within and between subjects."""
     limits: Interval | None = None
     lower_limit_ci: Interval | None = None
     upper_limit_ci: Interval | None = None
+    limits_by_level: list[agreement.LimitsAt] = []
+    ratio_limits: Interval | None = None
     proportional_bias: float | None = None
     proportional_bias_ci: Interval | None = None
     icc: float | None = None
@@ -86,181 +109,114 @@ class Pool(Struct, frozen=True, kw_only=True):
     concordance: float | None = None
     concordance_ci: Interval | None = None
     icc_of_means: float | None = None
-    """With one pair for each subject: their means."""
+    """The ICC with one pair for each subject, which is their means."""
     by_subject: list[SubjectFigures] = []
 
-
-class PooledOutput(NamedTuple):
-    run: StudyRun
-    output: Output
-
-
-def pools(runs: Sequence[StudyRun]) -> list[Pool]:
-    """For each kind of score, the whole run and then each step. The headline of a quantity comes first."""
-    found = []
-    for kind, headline in _kinds(runs).items():
-        outputs = [output for _, output in members(runs, kind)]
-        for step in dict.fromkeys(["", *(label for output in outputs for label in output.parts)]):
-            found.append(replace(_pool(runs, kind, step), headline=headline))
-    return found
+    @property
+    def availability(self) -> float | None:
+        return self.figures.get("availability")
 
 
-def members(runs: Sequence[StudyRun], kind: ScoreKind) -> list[PooledOutput]:
-    """What is in the whole-run pool of this kind."""
-    return [PooledOutput(run, output) for run in runs for output in _pooled(run) if output.kind == kind]
+def reasons(found: Iterable[Reason]) -> Iterator[str]:
+    """Gives each reason once, after the runs that it applies to."""
+    runs: dict[str, dict[str, None]] = {}
+    for each in found:
+        runs.setdefault(" ".join(each.reason.split()).rstrip("."), {})[each.run] = None
+    for reason, names in runs.items():
+        shown = list(names)
+        if len(shown) > NAMED_RUNS:
+            shown[NAMED_RUNS - 1 :] = [f"{len(shown) - NAMED_RUNS + 1} more"]
+        yield f"{w.listed(shown)}: {reason}"
 
 
-def _pooled(run: StudyRun) -> list[Output]:
-    if run.left_out:
-        return []
-    return [output for output in run.outputs if output.parts[""].sample and not output.same_as]
-
-
-def _kinds(runs: Sequence[StudyRun]) -> dict[ScoreKind, bool]:
-    """Each with whether it is a headline. A source that was always left out has an empty pool."""
-    headlines: dict[ScoreKind, int] = {}
-    for output in (output for run in runs for output in _pooled(run)):
-        headlines[output.kind] = headlines.get(output.kind, 0) + output.headline
-    sources = {(kind.quantity, _owner(kind)) for kind in headlines}
-    quantities = {kind.quantity for kind in headlines}
-    for output in sorted((output for run in runs for output in run.outputs), key=lambda each: not each.score):
-        kind = output.kind
-        # A headline that could not be computed does not say whose it is.
-        unattributed = output.score is None and kind.scored == DEVICE and kind.quantity in quantities
-        if (kind.quantity, _owner(kind)) not in sources and not unattributed:
-            sources.add((kind.quantity, _owner(kind)))
-            headlines[kind] = output.headline
-    order = {name: k for k, name in enumerate(SIGNALS)}
-    kinds = sorted(headlines, key=lambda k: (order.get(k.quantity, len(order)), k.quantity, -headlines[k]))
-    return {kind: bool(headlines[kind]) for kind in kinds}
-
-
-def _owner(kind: ScoreKind) -> str:
-    """A built-in score that could not be computed does not say which stage it is from."""
-    return BUILT_IN if kind.scored.startswith(BUILT_IN) else kind.scored
-
-
-def _pool(runs: Sequence[StudyRun], kind: ScoreKind, step: str) -> Pool:
-    by_subject: dict[str, list[Sample]] = {}
-    left_out, no_pass, apart = [], [], 0
-    for run in runs:
-        own = [each for each in run.outputs if each.kind == kind and each.parts[""].sample]
-        if run.left_out:
-            part = Part(None, run.left_out)
-        elif own and own[0].same_as:
-            continue  # its recording is in the pool already
-        elif own:
-            part = own[0].parts.get(step) or Part(None, "it has no score for this step")
-        else:
-            part = Part(None, _why_absent(run, kind))
-        if part.sample:
-            by_subject.setdefault(run.subject, []).append(part.sample)
-        elif part.left_out:
-            left_out.append(Reason(run.name, part.left_out))
-        else:
-            apart += 1
-        if part.no_pass:
-            no_pass.append(Reason(run.name, part.no_pass))
-    return replace(
-        pooled(kind, step or None, by_subject),
-        left_out=len(left_out),
-        left_out_runs=left_out,
-        no_pass=len(no_pass),
-        no_pass_runs=no_pass,
-        apart=apart,
-    )
-
-
-def _why_absent(run: StudyRun, kind: ScoreKind) -> str | None:
-    """For a run that has nothing of this kind to pool. None if it is pooled apart."""
-    title = signal_named(kind.quantity).title
-    rivals = [each for each in run.outputs if each.kind.quantity == kind.quantity]
-    same_source = [each for each in rivals if _owner(each.kind) == _owner(kind)]
-    candidates = same_source or rivals
-    if candidates and not any(each.parts[""].sample for each in candidates):
-        return candidates[0].parts[""].left_out
-    if same_source:
-        return None
-    if kind.scored in run.algorithms:
-        return f"{kind.scored} gave no {title}"
-    if kind.scored == DEVICE and any(each.kind.device == kind.device for each in rivals):
-        return f"the device gave no {title} of its own"
-    return None if rivals else f"it has no score for {title}"
-
-
-def pooled(kind: ScoreKind, step: str | None, by_subject: Mapping[str, Sequence[Sample]]) -> Pool:
-    """The figures of a pool, from the runs of each subject."""
-    pool = Pool(quantity=kind.quantity, step=step, kind=kind)
-    if not by_subject:
-        return pool
-    merged = {subject: samples.merge(own) for subject, own in by_subject.items()}
-    values = dict(_by_figure(list(merged.values())))
-    main, mapes = values[kind.figure], values.get("mape", [])
+def pool_of(group: Group) -> Pool:
+    kind, members, runs = group.kind, group.members, group.by_subject()
+    subjects = {name: tally.merged([each.part for each in own]) for name, own in runs.items()}
+    figures = {name: part.figures() for name, part in subjects.items()}
+    values: dict[str, list[float]] = {}
+    for name, value in (each for own in figures.values() for each in own.items()):
+        values.setdefault(name, []).append(value)
+    estimates = {name: mean_with_interval(name, each) for name, each in values.items()}
+    means = {name: mean for name, (mean, _) in estimates.items()}
     sds = {name: float(np.std(each, ddof=1)) for name, each in values.items() if len(each) > 1}
-    sd = sds.get(kind.figure)
-    pool = replace(
-        pool,
-        subjects=len(merged),
-        runs=sum(map(len, by_subject.values())),
-        mean=fmean(main),
-        ci=_clipped(agreement.mean_interval(main), math.inf if kind.figure in ERRORS else 1.0),
-        between_subject_sd=sd,
-        between_subject_variance=sd and sd**2,
-        mape=fmean(mapes) if mapes else None,
-        mape_ci=_clipped(agreement.mean_interval(mapes), math.inf),
-        figures={name: fmean(each) for name, each in values.items()},
+    cis = {name: ci for name, (_, ci) in estimates.items() if ci}
+    confirmed = [tally.merged([x.part for x in own if not x.output.unconfirmed]) for own in runs.values()]
+    confirmed_values = [x for part in confirmed if (x := part.figures().get(kind.figure)) is not None]
+    doubts = [(run.name, output.doubts(part)) for run, output, part in members]
+    withheld = [Reason(name, each.withheld) for name, each in doubts if each.withheld]
+    no_pass = [Reason(name, each.no_pass) for name, each in doubts if each.no_pass]
+    scores = [each.output.score for each in members if each.output.score]
+    pool = Pool(
+        quantity=kind.quantity,
+        step=group.step,
+        kind=kind,
+        source=group.source,
+        condition=group.condition,
+        headline=group.headline,
+        lookahead_s=max((each.lookahead_s for each in scores if each.lookahead_s), default=None),
+        subjects=len(subjects),
+        answering=len(values.get(kind.figure, ())),
+        runs=len(members),
+        conventions=dict(Counter(each.convention for each in scores if isinstance(each, AgreementScore))),
+        reference_s=sum(each.part.seconds.reference for each in members),
+        left_out=len(group.left_out),
+        apart=len(group.apart),
+        withheld=len(withheld),
+        unconfirmed=sum(each.output.unconfirmed for each in members),
+        no_pass=len(no_pass),
+        left_out_runs=[Reason(run.name, reason) for run, reason in group.left_out],
+        withheld_runs=withheld,
+        no_pass_runs=no_pass,
+        mean=means.get(kind.figure),
+        ci=cis.get(kind.figure),
+        confirmed_mean=fmean(confirmed_values) if confirmed_values else None,
+        between_subject_sd=sds.get(kind.figure),
+        between_subject_variance=sds[kind.figure] ** 2 if kind.figure in sds else None,
+        mape=means.get("mape"),
+        mape_ci=cis.get("mape"),
+        figures=means,
         figure_sds=sds,
-        by_subject=[_subject(name, len(by_subject[name]), merged[name], kind) for name in merged],
+        figure_cis=cis,
+        by_subject=[_subject(x, len(runs[x]), figures[x], subjects[x].sums, kind) for x in subjects],
     )
-    sums = [sample.sums for sample in merged.values() if sample.sums]
-    return _with_agreement(pool, sums) if len(sums) == len(merged) else pool
+    paired = [part for part in subjects.values() if part.sums.n]
+    return _with_agreement(pool, paired) if paired else pool
 
 
-def _by_figure(subjects: Sequence[Sample]) -> Iterator[tuple[str, list[float]]]:
-    for name in samples.FIGURES:
-        if values := [each.figures[name] for each in subjects if name in each.figures]:
-            yield name, values
+def mean_with_interval(figure: str, values: Sequence[float]) -> tuple[float, Interval | None]:
+    """The t interval is cut off at the values that the figure can take."""
+    interval, (least, most) = agreement.mean_interval(values), RANGES.get(figure, (-math.inf, math.inf))
+    return fmean(values), interval and (max(interval[0], least), min(interval[1], most))
 
 
-def _clipped(interval: Interval | None, most: float) -> Interval | None:
-    return interval and (max(interval[0], 0.0), min(interval[1], most))
-
-
-def _subject(name: str, runs: int, sample: Sample, kind: ScoreKind) -> SubjectFigures:
-    figures, sums = sample.figures, sample.sums
-    row = SubjectFigures(
-        subject=name,
-        runs=runs,
-        value=figures[kind.figure],
-        mape=figures.get("mape"),
-        availability=figures.get("availability"),
-    )
-    if sums is None:
+def _subject(
+    name: str, runs: int, figures: Mapping[str, float], sums: Sums, kind: ScoreKind
+) -> SubjectFigures:
+    row = SubjectFigures(subject=name, runs=runs, value=figures.get(kind.figure))
+    row = replace(row, mape=figures.get("mape"), availability=figures.get("availability"))
+    if not sums.n:
         return row
     return replace(
         row, n=round(sums.n), bias=sums.bias, device_mean=sums.device_mean, reference_mean=sums.reference_mean
     )
 
 
-def _with_agreement(pool: Pool, subjects: Sequence[Sums]) -> Pool:
-    total, limits = Sums.total(subjects), agreement.limits_of_agreement(subjects)
-    means = np.array([(each.device_mean, each.reference_mean) for each in subjects])
+def _with_agreement(pool: Pool, parts: Sequence[Tally]) -> Pool:
+    subjects, pairs = [part.sums for part in parts], [part.pairs[2:] for part in parts if part.packed_pairs]
+    total, means = Sums.total(subjects), np.array([(x.device_mean, x.reference_mean) for x in subjects])
     return replace(
         pool,
         n=round(total.n),
         device_mean=total.device_mean,
         reference_mean=total.reference_mean,
-        bias=limits.bias,
-        bias_ci=limits.bias_ci,
-        sd=limits.sd,
-        limits=limits.limits,
-        lower_limit_ci=limits.lower_ci,
-        upper_limit_ci=limits.upper_ci,
+        **agreement.limits_of_agreement(subjects)._asdict(),
+        limits_by_level=agreement.limits_by_level(pairs) if pairs else [],
+        ratio_limits=agreement.ratio_limits(pairs) if pairs and pool.quantity in w.HRV_FIGURES else None,
         proportional_bias=agreement.proportional_bias(total),
         proportional_bias_ci=agreement.jackknife(agreement.proportional_bias, subjects),
         icc=agreement.icc(total),
         icc_ci=agreement.correlation_interval(agreement.icc, subjects),
-        concordance=agreement.concordance(total),
-        concordance_ci=agreement.correlation_interval(agreement.concordance, subjects),
+        concordance=concordance(total),
+        concordance_ci=agreement.correlation_interval(concordance, subjects),
         icc_of_means=agreement.icc(Sums.of_pairs(*means.T)),
     )

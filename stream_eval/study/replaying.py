@@ -24,8 +24,7 @@ from stream_eval.events import Settings
 from stream_eval.results import Result, scoring_of
 from stream_eval.study.cache import Cache, Entry
 from stream_eval.study.catalog import files_read_with
-from stream_eval.study.runs import StudyRun, run_of
-from stream_eval.study.stored import stored_result
+from stream_eval.study.runs import StudyRun, run_of, stored_result
 from stream_eval.study.user_code import Pinned, digest_files
 
 READING = ("device", "reference", "timezone", "read")

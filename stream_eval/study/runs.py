@@ -2,22 +2,18 @@
 
 import hashlib
 from collections.abc import Sequence
+from pathlib import Path
 
 import msgspec
 import numpy as np
 from msgspec import Struct
 
-from stream_eval.events import BUILT_IN, DEVICE
+from stream_eval.events import BUILT_IN
+from stream_eval.formats.documents import read_json
+from stream_eval.recording.manifest import read_result
 from stream_eval.reports.methods import reference_signals
-from stream_eval.results import (
-    Alignment,
-    Change,
-    Pairing,
-    Result,
-    RunInfo,
-    Step,
-)
-from stream_eval.study.outputs import Output, outputs_of
+from stream_eval.results import RULES, Alignment, Pairing, Result, RunInfo, Scoring
+from stream_eval.study.outputs import Output, is_users, outputs_of
 
 FINGERPRINTS = 64  # kept for each run: enough to know it by a fifth of its epochs
 
@@ -26,8 +22,6 @@ class Against(Struct, frozen=True):
     """What a run has for each of its references, apart from scores."""
 
     alignment: Alignment
-    steps: list[Step]
-    changes: list[Change]
     signals: list[str]
 
 
@@ -38,6 +32,11 @@ class StudyRun(Struct, frozen=True, kw_only=True):
     """Who it is counted as."""
     device: str = ""
     """The device under test, where a study file names it. A run with no result counts against that one."""
+    procedure: str = ""
+    """The procedure that it is pooled under. It is empty if that is unknown, or if all count as one."""
+    recording: int = 0
+    """The place in the study of the first run that is the same recording."""
+    scoring: Scoring | None = None
     left_out: str | None = None
     """Why it is in no pool at all."""
     outputs: list[Output] = []
@@ -48,6 +47,7 @@ class StudyRun(Struct, frozen=True, kw_only=True):
     """Errors and failed algorithms, which take away a pass."""
     failures: int = 0
     """Calls of algorithms that raised an error."""
+    crashed: list[str] = []
     warnings: list[str] = []
     fingerprints: list[int] = []
     digest: str = ""
@@ -56,7 +56,15 @@ class StudyRun(Struct, frozen=True, kw_only=True):
     """Whether it was taken whole from the cache."""
 
     def not_pooled(self, output: Output) -> str | None:
-        return self.left_out or output.parts[""].left_out or output.same_as or None
+        return self.left_out or output.left_out or output.same_as or None
+
+
+def stored_result(path: Path) -> Result | None:
+    """Reads a JSON result, or a recording's own. One that was scored under older rules must be replayed."""
+    if path.suffix.lower() == ".json" and path.is_file():
+        return read_json(path, Result, f"{path}, read as the result of `replay --json`")
+    result = read_result(path)
+    return result if result and result.scoring and result.scoring.rules == RULES else None
 
 
 def run_of(name: str, result: Result, algorithms: Sequence[str] = ()) -> StudyRun:
@@ -70,42 +78,36 @@ def run_of(name: str, result: Result, algorithms: Sequence[str] = ()) -> StudyRu
             faults.append(f"the algorithm {algorithm} failed")
         elif not any(each.scores for each in own):
             faults.append(f"the algorithm {algorithm} gave nothing to score")
-    outputs = [each for pairing in result.pairings for each in outputs_of(pairing, result.run.simulated)]
+    outputs = [each for pairing in result.pairings for each in outputs_of(result, pairing)]
     if BUILT_IN in algorithms and not any(each.kind.scored.startswith(BUILT_IN) for each in outputs):
         faults.append("the built-in algorithm found no raw signal to work on")
     return StudyRun(
         name=name,
         info=result.run,
-        left_out=None if outputs else "it holds no score",
+        scoring=result.scoring,
+        left_out=None if outputs else next(iter(faults), "it holds no score"),
         outputs=outputs,
         references={pairing.reference: _against(result, pairing) for pairing in result.pairings},
         algorithms=names,
         faults=faults,
         failures=sum({each.name: each.failures for each in listed}.values()),
+        crashed=[each.name for each in listed if each.failures],
         warnings=[notice.text for notice in result.notices if notice.level != "info"],
         fingerprints=_fingerprints(outputs),
         digest=hashlib.sha256(msgspec.json.encode(result.pairings)).hexdigest(),
     )
 
 
-def is_users(scored: str) -> bool:
-    return scored != DEVICE and not scored.startswith(BUILT_IN)
-
-
 def _against(result: Result, pairing: Pairing) -> Against:
-    return Against(
-        msgspec.structs.replace(pairing.alignment, track=[], model=[], taps=[]),
-        [msgspec.structs.replace(step, scores={}) for step in pairing.steps],
-        pairing.changes,
-        reference_signals(result, pairing),
-    )
+    alignment = msgspec.structs.replace(pairing.alignment, track=[], model=[], taps=[])
+    return Against(alignment, reference_signals(result, pairing))
 
 
 def _fingerprints(outputs: Sequence[Output]) -> list[int]:
     """Other people's datasets have no run id, so a run is known by its epochs too."""
     found = set()
     for output in outputs:
-        t, device, _ = output.epochs
+        t, _, device, _ = output.whole.pairs
         # Round values recur by chance, and so does an algorithm's constant.
         _, firsts = np.unique(device, return_index=True)
         telling = firsts[np.abs(device - device.round(2))[firsts] > 1e-9]

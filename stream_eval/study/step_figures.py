@@ -1,19 +1,21 @@
-"""Figures that a step has as a whole, such as its pNN50, and how they change from step to step."""
+"""Figures that a step has as a whole, such as its mean heart rate, and how they change from step to step."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from statistics import fmean
 
+import msgspec
 import numpy as np
 from msgspec import Struct
-from msgspec.structs import replace
 
+from stream_eval.evaluator.final.steps import changes
+from stream_eval.events import Floats
 from stream_eval.reports.wording import HRV_FIGURES, STEP_FIGURES
-from stream_eval.results import Change, Interval, Step
-from stream_eval.study import agreement, samples
+from stream_eval.results import Change, Interval, Sides, Step
+from stream_eval.study import agreement, tally
+from stream_eval.study.groups import Group, Member
 from stream_eval.study.outputs import ScoreKind
-from stream_eval.study.pooling import Pool, PooledOutput, Reason, members, pooled
-from stream_eval.study.runs import StudyRun
-from stream_eval.study.samples import Sample
+from stream_eval.study.pooling import Pool, pool_of
 
 
 class PooledChange(Struct, frozen=True, kw_only=True):
@@ -23,6 +25,7 @@ class PooledChange(Struct, frozen=True, kw_only=True):
     before: str
     after: str
     kind: ScoreKind
+    source: str
     subjects: int
     left_out: int
     device: float
@@ -30,84 +33,67 @@ class PooledChange(Struct, frozen=True, kw_only=True):
     reference: float
     reference_ci: Interval | None
     same_way: int
-    """Subjects in whom both moved in the same direction."""
+    """The number of subjects in whom both moved in the same direction."""
 
 
-def figure_pools(runs: Sequence[StudyRun], pools: Sequence[Pool]) -> list[Pool]:
-    """Each run gives one pair of values for a step."""
-    found = []
-    for figure, source, own in _sources(runs, pools):
-        kind = _kind(figure, source)
-        steps = [run.references[output.reference].steps for run, output in own]
-        for label in dict.fromkeys(step.label for each in steps for step in each if figure in step.figures):
-            by_subject: dict[str, list[Sample]] = {}
-            left_out = list(source.left_out_runs)
-            for (run, _), each in zip(own, steps, strict=True):
-                if sample := _sample(figure, [step for step in each if step.label == label]):
-                    by_subject.setdefault(run.subject, []).append(sample)
-                else:
-                    left_out.append(Reason(run.name, "the figure could not be computed for this step"))
-            pool = pooled(kind, label, by_subject)
-            found.append(replace(pool, left_out=len(left_out), left_out_runs=left_out, apart=source.apart))
-    return found
+def figure_pools(groups: Sequence[Group]) -> Iterator[Pool]:
+    """Each run gives one pair of values for a step or a condition, which is the mean of its repeats."""
+    for figure, group in _by_figure([each for each in groups if each.step]):
+        own = replace(group, members=[], left_out=list(group.left_out))
+        for run, output, part in group.members:
+            pair = _pair(figure, [step for step in output.steps if step.label in group.labels])
+            # A device that gave too little for the figure stays in its pool, and cannot pass.
+            if pair.size or output.doubts(part).no_pass:
+                own.members.append(Member(run, output, tally.of_pairs(pair, part.seconds)))
+            else:
+                own.left_out.append((run, "the figure could not be computed for this step"))
+        if any(figure in step.figures for each in own.members for step in each.output.steps):
+            yield pool_of(own)
 
 
-def pooled_changes(runs: Sequence[StudyRun], pools: Sequence[Pool]) -> list[PooledChange]:
-    found = []
-    for figure, source, own in _sources(runs, pools):
-        moves: dict[tuple[str, str], dict[str, list[Change]]] = {}
-        giving: dict[tuple[str, str], set[int]] = {}
-        for run, output in own:
-            for change in run.references[output.reference].changes:
-                if change.figure == figure:
-                    key = change.before, change.after
-                    moves.setdefault(key, {}).setdefault(run.subject, []).append(change)
-                    giving.setdefault(key, set()).add(id(run))
+def _pair(figure: str, repeats: Sequence[Step]) -> Floats:
+    """Averages the repeats that have both sides, by their length, into one epoch or none."""
+    sides = [(step.figures.get(figure, Sides(None, None)), step.end - step.start) for step in repeats]
+    rows = np.array([(0, 0, x.device, x.reference, length_s) for x, length_s in sides], float).reshape(-1, 5)
+    rows = rows[np.isfinite(rows).all(axis=1)].T
+    return np.array(np.average(rows[:4], 1, rows[4], keepdims=True) if rows.size else rows[:4])
+
+
+def pooled_changes(groups: Sequence[Group]) -> Iterator[PooledChange]:
+    for figure, group in _by_figure([each for each in groups if each.step is None]):
+        moves: dict[tuple[str, str], dict[str, list[tuple[int, Change]]]] = {}
+        for k, (run, output, _) in enumerate(group.members):
+            for each in changes(output.steps):
+                if each.figure == figure:
+                    moves.setdefault((each.before, each.after), {}).setdefault(run.subject, []).append(
+                        (k, each)
+                    )
         for (before, after), subjects in moves.items():
-            device = [fmean(change.device for change in each) for each in subjects.values()]
-            reference = [fmean(change.reference for change in each) for each in subjects.values()]
-            found.append(
-                PooledChange(
-                    figure=figure,
-                    before=before,
-                    after=after,
-                    kind=_kind(figure, source),
-                    subjects=len(subjects),
-                    left_out=source.left_out + source.runs - len(giving[before, after]),
-                    device=fmean(device),
-                    device_ci=agreement.mean_interval(device),
-                    reference=fmean(reference),
-                    reference_ci=agreement.mean_interval(reference),
-                    same_way=int(np.sum(np.sign(device) == np.sign(reference))),
-                )
+            device = [fmean(each.device for _, each in own) for own in subjects.values()]
+            reference = [fmean(each.reference for _, each in own) for own in subjects.values()]
+            giving = {k for own in subjects.values() for k, _ in own}
+            yield PooledChange(
+                figure=figure,
+                before=before,
+                after=after,
+                kind=group.kind,
+                source=group.source,
+                subjects=len(subjects),
+                left_out=len(group.left_out) + len(group.members) - len(giving),
+                device=fmean(device),
+                device_ci=agreement.mean_interval(device),
+                reference=fmean(reference),
+                reference_ci=agreement.mean_interval(reference),
+                same_way=int(np.sum(np.sign(device) == np.sign(reference))),
             )
-    return found
 
 
-def _sources(
-    runs: Sequence[StudyRun], pools: Sequence[Pool]
-) -> Iterator[tuple[str, Pool, list[PooledOutput]]]:
-    """A run gives a figure only if it is in the pool of the quantity that the figure is made from."""
-    for figure in STEP_FIGURES:
-        quantity = "rmssd" if figure in HRV_FIGURES else "hr" if figure == "hr" else "eda"
-        for pool in pools:
-            if pool.quantity == quantity and pool.step is None and pool.headline:
-                yield figure, pool, [each for each in members(runs, pool.kind) if each.output.headline]
-
-
-def _kind(figure: str, source: Pool) -> ScoreKind:
-    return replace(source.kind, quantity=figure, figure="mae", unit="", epoch_s=None)
-
-
-def _sample(figure: str, repeats: Sequence[Step]) -> Sample | None:
-    """The repeats of a step are averaged by their length."""
-    rows = [
-        (sides.device, sides.reference, step.end - step.start)
-        for step in repeats
-        if (sides := step.figures.get(figure)) and sides.device is not None and sides.reference is not None
-    ]
-    if not rows:
-        return None
-    table = np.array(rows)
-    device, reference = np.average(table[:, :2], axis=0, weights=table[:, 2])
-    return samples.of_pairs(np.array([device]), np.array([reference]))
+def _by_figure(groups: Sequence[Group]) -> Iterator[tuple[str, Group]]:
+    """A figure has the runs, the source and the doubts of the quantity that it is made from."""
+    for figure, title in STEP_FIGURES.items():
+        unit = title.partition(", ")[2]
+        quantity = "rmssd" if figure in HRV_FIGURES else figure.partition("_")[0]
+        for group in groups:
+            if group.kind.quantity == quantity:
+                own = {"quantity": figure, "figure": "mae", "unit": unit, "epoch_s": None}
+                yield figure, replace(group, kind=msgspec.structs.replace(group.kind, **own))

@@ -8,7 +8,6 @@ import pytest
 from stream_eval.api import evaluate
 from stream_eval.datasets.dataset import ReadOptions
 from stream_eval.datasets.recorded import open_recorded
-from stream_eval.datasets.release import check_release
 from stream_eval.errors import InputError
 from stream_eval.events import Cost, Notice, Packets, Settings, Stream, chunk
 from stream_eval.recording import journal
@@ -127,12 +126,6 @@ def test_bare_numbers_in_format_1_keep_the_reading_that_their_run_gave_them(tmp_
         assert pairing.reference == stored.reference == "notes"
         assert pairing.scores["hr"].mae == pytest.approx(stored.scores["hr"].mae)
     assert read_manifest(repacked).format_version == 2
-
-
-def test_a_procedure_that_was_stopped_in_format_1_is_known_by_its_code():
-    path = FIXTURES.with_name("format-1-notes") / "simulated_v1.0.0_notes.zip"
-    assert "procedure-incomplete" in [notice.code for notice in read_result(path).notices]
-    assert "its procedure was not followed to the end" in check_release([path], [path.name])[0].warnings
 
 
 def test_format_2_opens_whole():

@@ -1,29 +1,18 @@
-"""Results made from pairs of values, for the tests of a study."""
+"""Results made from pairs of values, for the tests of a study. The evaluator's own scorers score them."""
+
+from dataclasses import replace as with_fields
 
 import numpy as np
 from msgspec.structs import replace
-from scipy import stats
 
 from stream_eval import results as r
+from stream_eval.evaluator import methods
+from stream_eval.evaluator.comparisons import Comparison
+from stream_eval.evaluator.table import Table, as_epochs, rows_of
+from stream_eval.evaluator.verdicts import Doubts
+from stream_eval.signals import signal_named
 
 START = 1_700_000_000.0
-
-
-def score(device, reference, **changes):
-    error, n = device - reference, len(device)
-    line = stats.linregress(reference, device) if np.ptp(reference) else None
-    rmse = float(np.sqrt(np.mean(error**2)))
-    fields = dict.fromkeys(("mae_ci", "bias_ci", "limits", "within_tolerance", "intercept", "pearson"))
-    fields |= dict.fromkeys(("spearman", "kendall", "concordance"))
-    fields |= {
-        "n": n, "mae": float(np.abs(error).mean()), "rmse": rmse, "arms": rmse, "bias": float(error.mean()),
-        "mape": float(100 * np.mean(np.abs(error) / reference)), "slope": line and float(line.slope),
-        "reference_range": (float(reference.min()), float(reference.max())), "constant_mae": 1.0,
-        "constant_rmse": float(reference.std()), "narrow_range": False, "unit": "bpm", "convention": "beats",
-        "device_mean": float(device.mean()), "reference_mean": float(reference.mean()), "epoch_s": 5.0,
-        "scored": "device", "coverage": 1.0, "availability": 1.0,
-    }  # fmt: skip
-    return r.AgreementScore(**fields | changes)
 
 
 def values(seed, error, n=24):
@@ -33,48 +22,50 @@ def values(seed, error, n=24):
     return reference + error * rng.choice([-1, 1], n), reference
 
 
-def epochs(device, reference):
-    t = START + 5.0 * np.arange(len(device))
-    return r.Epochs(t.tolist(), [None if np.isnan(v) else v for v in device.tolist()], reference.tolist())
+def source(name, device, reference, labels=(), quantity="hr", epoch_s=5.0, start=START, **about):
+    """`labels` share the epochs evenly. NaN is silence in `device`, and a bad reference in `reference`."""
+    edges, good = start + epoch_s * np.arange(len(device) + 1), np.isfinite(reference)
+    seconds = epoch_s * good, epoch_s * (good & np.isfinite(device))
+    rows = rows_of(edges, *seconds, device=device, reference=reference, reference_t=edges[:-1])
+    rows["step"] = np.full(len(device), "", object)
+    doubts = Doubts(about.pop("withheld", None), about.pop("no_pass", None))
+    comparison = Comparison("", quantity, "readings", name, {}, {}, signal_named(quantity).unit)
+    table, steps = Table(rows, {}), []
+
+    def scores(part):
+        score = methods.score(with_fields(comparison, epoch_s=epoch_s), part, doubts)
+        return {quantity: score and replace(score, **{"convention": "beats"} | about)}
+
+    for label, part in zip(labels, np.array_split(range(len(device)), len(labels) or 1), strict=False):
+        rows["step"][part], span = label, edges[[part[0], part[-1] + 1]].tolist()
+        own = scores(table.between(*span))
+        figures = {quantity: r.Sides(x.device_mean, x.reference_mean) for x in own.values() if x}
+        steps.append(r.Step(label, *span, own, figures))
+    epochs = as_epochs(rows, scored=name, epoch_s=epoch_s, **doubts._asdict())
+    return r.AlgorithmResult(name=name, scores=scores(table), epochs={quantity: epochs}, steps=steps)
 
 
 def result(device, reference, subject, hr=None, labels=(), algorithms=None, against="cyton", **run):
-    """`labels` share the epochs evenly. `algorithms` are values by name, or None for one that gave none."""
-    own = score(device, reference, **hr or {})
-    listed = [r.AlgorithmResult(name="device", scores={"hr": own}, epochs={"hr": epochs(device, reference)})]
-    for name, said in (algorithms or {}).items():
-        row = r.AlgorithmResult(name=name, scores={})
-        if said is not None:
-            heard = np.isfinite(said)
-            scored = score(said[heard], reference[heard], scored=name, availability=float(heard.mean()))
-            row = replace(row, scores={"hr": scored}, epochs={"hr": epochs(said, reference)})
-        listed.append(row)
+    """`hr` are options of `source`. `algorithms` are values by name, or None for one that gave none."""
+    hr, name = dict(hr or {}), run.pop("device_name", "emotibit")
+    listed = [source(hr.pop("scored", "device"), device, reference, labels, **hr)]
+    for algorithm, said in (algorithms or {}).items():
+        nothing = r.AlgorithmResult(name=algorithm, scores={})
+        listed.append(nothing if said is None else source(algorithm, said, reference, labels, **hr))
     headline = next((row for row in listed[1:] if row.scores), listed[0])
-    shown = np.array(headline.epochs["hr"].device, float)
-    steps = [
-        r.Step(
-            label,
-            START + 5.0 * part[0],
-            START + 5.0 * part[-1] + 5,
-            {"hr": score(shown[part], reference[part])},
-        )
-        for label, part in zip(
-            labels, map(np.ndarray.tolist, np.array_split(range(len(device)), len(labels) or 1)), strict=False
-        )
-    ]
     pairing = r.Pairing(
-        device="emotibit",
+        device=name,
         reference=against,
         alignment=r.Alignment(state="locked", basis="motion", offset_s=0.5),
         scores=headline.scores,
         live_scores={},
         epochs=headline.epochs,
         algorithms=listed if algorithms else [],
-        steps=steps,
-        span=(START, START + 5.0 * len(device)),
+        steps=headline.steps,
     )
+    scoring = r.Scoring(rules=r.RULES, **run.pop("scoring", {}))
     info = r.RunInfo(**{"procedure": "sit", "version": "1.0.0", "subject": subject} | run)
-    return r.Result(pairings=[pairing], streams=[], notices=[], run=info)
+    return r.Result(pairings=[pairing], streams=[], notices=[], run=info, scoring=scoring)
 
 
 def run(seed, subject=None, error=None, **options):

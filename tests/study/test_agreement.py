@@ -5,8 +5,8 @@ import pytest
 from scipy import stats
 
 from stream_eval import compare
+from stream_eval.scorers.agreement import Sums, concordance
 from stream_eval.study import agreement
-from stream_eval.study.agreement import Sums
 from tests.study import made
 
 
@@ -62,10 +62,8 @@ def test_one_pair_for_each_subject_gives_the_plain_limits():
 
 def test_values_that_never_vary_have_no_correlation():
     sums = Sums.of_pairs(np.full(50, 97.1), np.full(50, 97.1))
-    assert [f(sums) for f in (agreement.icc, agreement.concordance, agreement.proportional_bias)] == [
-        None
-    ] * 3
-    assert agreement.limits_of_agreement([sums] * 3).upper_ci == (0, 0)
+    assert [f(sums) for f in (agreement.icc, concordance, agreement.proportional_bias)] == [None] * 3
+    assert agreement.limits_of_agreement([sums] * 3).upper_limit_ci == (0, 0)
 
 
 @pytest.mark.parametrize("between_sd", [0.0, 2.0])
@@ -82,7 +80,7 @@ def test_intervals_cover_although_epochs_are_correlated_and_subjects_unequally_n
         limits = agreement.limits_of_agreement(subjects)
         cases = [
             (limits.bias_ci, 1),
-            (limits.upper_ci, 1 + 1.96 * np.sqrt(variance)),
+            (limits.upper_limit_ci, 1 + 1.96 * np.sqrt(variance)),
             (agreement.jackknife(agreement.proportional_bias, subjects), 0),
             (
                 agreement.correlation_interval(agreement.icc, subjects),

@@ -1,57 +1,63 @@
-"""Results that the first release wrote open for ever."""
+"""What earlier releases wrote opens for ever. These files are never made again."""
 
 import json
 from pathlib import Path
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
-from stream_eval import compare
+from stream_eval import InputError, compare, evaluate
+from stream_eval.results import RULES, Scoring
+from tests.study.made import run
 
-FIXTURES = Path(__file__).parents[1] / "fixtures" / "format-1"
-RESULT = FIXTURES / "simulated-result.json"
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+RESULTS = [FIXTURES / f"format-{k}" / "simulated-result.json" for k in (1, 2)]
 
 
-def test_a_first_release_result_is_pooled_whole():
-    (stored,) = json.loads(RESULT.read_text())["pairings"]
-    study = compare(RESULT, require="hr.mape<=10", baseline=RESULT)
+@pytest.mark.parametrize("path", RESULTS)
+def test_an_older_result_is_shown_whole_and_cannot_pass(path, tmp_path):
+    (stored,) = json.loads(path.read_text("utf-8"))["pairings"]
+    study = compare(path, require="hr.mape<=100")
+    for step, scores in [
+        (None, stored["scores"]),
+        *((x["label"], x["scores"]) for x in stored["steps"][-1:]),
+    ]:
+        for quantity, score in scores.items():
+            figure = next(score[key] for key in ("mae", "balanced_accuracy", "f1") if key in score)
+            repeated = step and [x["label"] for x in stored["steps"]].count(step) > 1
+            assert study.pool(quantity, step).mean == pytest.approx(figure, rel=0.5 if repeated else 1e-6)
     pool, score, epochs = study.pool("hr"), stored["scores"]["hr"], stored["epochs"]["hr"]
+    assert (pool.mape, pool.concordance, pool.availability, *pool.limits) == pytest.approx(
+        (score["mape"], score["concordance"], score["availability"], *score["limits"])
+    )
     pairs = np.array([epochs["device"], epochs["reference"]], float)
-    assert (pool.mean, pool.mape, pool.concordance, *pool.limits) == pytest.approx(
-        (score["mae"], score["mape"], score["concordance"], *score["limits"])
-    )
-    assert [pool.device_mean, pool.reference_mean] == pytest.approx(
-        pairs[:, np.isfinite(pairs).all(0)].mean(1)
-    )
-    assert (pool.kind.epoch_s, study.unmet) == (5, [])
-    assert study.pool("beats").mean == pytest.approx(stored["scores"]["beats"]["f1"])
-    assert study.pool("labels").mean == stored["scores"]["labels"]["balanced_accuracy"]
-    assert {pool.step for pool in study.pools} == {None, *(step["label"] for step in stored["steps"])}
+    assert pool.reference_mean == pytest.approx(pairs[1, np.isfinite(pairs).all(0)].mean())
+    assert (pool.kind.epoch_s, pool.withheld, pool.unconfirmed) == (5, 1, 0)
+    assert "score its recording again" in study.unmet[0] and "earlier release" in study.summary[0]
 
 
-def test_a_first_release_recording_gives_its_stored_result():
-    (run,) = compare(FIXTURES.with_name("format-1-notes") / "simulated_v1.0.0_notes.zip").runs
-    assert not run.replayed and any(output.score for output in run.outputs)
+def test_an_older_result_is_pooled_apart_and_has_a_report(tmp_path):
+    # This is how PowerShell and a JSON formatter would save it.
+    text = json.dumps(json.loads(RESULTS[0].read_text()), indent=2, sort_keys=True)
+    (tmp_path / "saved.json").write_text(text, "utf-16")
+    today = run(1, procedure="simulated-sit-stand", simulated=True)
+    study = compare([tmp_path, today])
+    pools = [pool for pool in study.whole_run_pools if pool.quantity == "hr"]
+    assert [(pool.kind.older, pool.runs, pool.apart) for pool in pools] == [(False, 1, 1), (True, 1, 1)]
+    assert "that an earlier release had scored" in study.report(tmp_path / "out").read_text("utf-8")
+    assert compare(replace(today, scoring=Scoring(rules=RULES - 1))).pool("hr").kind.older
 
 
-def test_a_score_that_the_first_release_could_not_compute_stays_so():
-    (run,) = compare(FIXTURES / "simulated_v1.0.0_cyton.zip").runs
-    assert not run.replayed and [output.score for output in run.outputs] == [None, None]
+def test_a_recording_with_an_older_result_is_scored_afresh():
+    path = FIXTURES / "format-1-notes" / "simulated_v1.0.0_notes.zip"
+    study = compare(path, require="hr.mape<=100")
+    assert study.runs[0].replayed and not study.pool("hr").kind.older
+    assert study.pool("hr").mean == pytest.approx(evaluate(path).pairings[0].scores["hr"].mae)
+    assert "the procedure was stopped before its end" in " ".join(study.unmet)
 
 
-@pytest.mark.parametrize(
-    ("withheld", "availability", "counts"),
-    [
-        ("the device answered under 80% of the time", 0.5, (1, 1, 0)),
-        ("the procedure was stopped before its end", 1.0, (1, 1, 0)),
-        ("under 70% of the overlap was scored", 1.0, (0, 0, 1)),
-        ("the clocks were never aligned", 0.5, (0, 0, 1)),
-    ],
-)
-def test_a_silent_device_that_was_withheld_then_stays_in_the_pool(tmp_path, withheld, availability, counts):
-    document = json.loads(RESULT.read_text())
-    document["pairings"][0]["scores"]["hr"] |= {"withheld": withheld, "availability": availability}
-    # As PowerShell and a JSON formatter would save it.
-    (tmp_path / "saved.json").write_text(json.dumps(document, indent=2, sort_keys=True), "utf-16")
-    pool = compare(tmp_path).pool("hr")
-    assert (pool.runs, pool.no_pass, pool.left_out) == counts
+@pytest.mark.parametrize("path", [*RESULTS, FIXTURES / "format-2" / "simulated-study.json"])
+def test_what_an_earlier_release_scored_is_no_baseline(path):
+    with pytest.raises(InputError, match=r"earlier release.*on its recordings again"):
+        compare(run(1), baseline=path)

@@ -1,118 +1,177 @@
-"""The files of a study: its page, its figures, and its tables as CSV."""
+"""The files of a study: its page, its figures, its JSON, and its tables as CSV."""
 
-import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import zip_longest
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import msgspec
 from msgspec.structs import asdict
 
 from stream_eval.reports.files import write_new
 from stream_eval.reports.tables import markdown_text, to_csv, to_markdown
 from stream_eval.study.catalog import STUDY_FILE
-from stream_eval.study.outputs import epoch_steps
-from stream_eval.study.pooling import Pool
-from stream_eval.study.report import grids
-
-if TYPE_CHECKING:
-    from stream_eval.study.result import Study
+from stream_eval.study.findings import Findings
+from stream_eval.study.report import contrasts, grids, words
 
 Row = dict[str, Any]
-EPOCH_COLUMNS = (
-    "run", "subject", "device", "reference", "quantity", "scored", "convention", "epoch_s", "pooled",
-    "step", "t", "device_value", "reference_value",
+LISTS = (
+    "pools", "differences", "device_differences", "subgroups", "level_differences", "sensitivity",
+    "step_figures", "changes", "bounds",
 )  # fmt: skip
+"""Each of these is a key of the JSON, and a CSV file."""
+PAIRS = {
+    "sources": "source",
+    "means": "value",
+    "availabilities": "availability",
+    "lookaheads_s": "lookahead_s",
+}
+EPOCHS_ABOUT = (
+    "run", "subject", "procedure", "device", "reference", "quantity", "scored", "convention", "epoch_s",
+    "pooled", "unconfirmed",
+)  # fmt: skip
+EPOCH_COLUMNS = {
+    "step": "step", "t": "t", "device_value": "device", "reference_value": "reference",
+    **{name: name for name in ("end", "reference_t", "reference_s", "answered_s", "scored_s", "cause")},
+}  # fmt: skip
 
 
-def write_report(study: "Study", folder: Path) -> list[Path]:
-    """The files written, the page first. If `folder` holds a study already, they go into a new subfolder."""
+def document(study: Findings) -> dict[str, Any]:
+    outcomes = words.outcomes(study)
+    runs = [
+        {"name": run.name, "subject": run.subject, "run": run.info, "scoring": run.scoring}
+        | {"replayed": run.replayed, "outcome": outcomes[run.name], "warnings": run.warnings}
+        for run in study.runs
+    ]
+    found: dict[str, Any] = {name: list(map(_with_kind, getattr(study, name))) for name in LISTS}
+    found["device_differences"] = [
+        row | {"against": row["against"].device} for row in found["device_differences"]
+    ]
+    found |= {"runs": runs, "rows": list(_scores(study)), "settings": study.settings}
+    return {"summary": words.summary(study), "unmet": study.unmet} | found
+
+
+def _with_kind(item: Any) -> Row:
+    """An item's own fields come before those of its kind."""
+    return (asdict(item.kind) if hasattr(item, "kind") else {}) | asdict(item)
+
+
+def _scores(study: Findings) -> Iterator[Row]:
+    """Gives the whole-run score of each run, reference, quantity and source."""
+    for run in study.runs:
+        for output in run.outputs:
+            yield {
+                "name": run.name,
+                "version": run.info.version,
+                "subject": run.subject,
+                "reference": output.reference,
+                "kind": output.kind,
+                "value": getattr(output.score, output.kind.figure, None),
+                "not_pooled": run.not_pooled(output),
+                "score": output.score,
+            }
+
+
+def write_report(study: Findings, folder: Path) -> list[Path]:
+    """Gives the files written, the page first. If `folder` holds a study, they go into a new subfolder."""
     from stream_eval.study.report.figures import pictures, subject_plots
     from stream_eval.study.report.page import page
 
-    drawn = pictures(study)
-    markdown = [
-        *map(markdown_text, [*study.banners, *study.summary]),
-        *map(to_markdown, grids.everything(study)),
+    drawn, whole = pictures(study), document(study)
+    tables = [
+        grids.overview(study, study.pools),
+        *(x for own in contrasts.sections(study).values() for x in own),
     ]
-    texts = {
-        "report.html": page(study, drawn),
-        STUDY_FILE: study.to_json(),
-        "comparison.md": "\n\n".join(markdown) + "\n",
+    tables += [*grids.scores_of_runs(study), grids.account(study)]
+    markdown = [*map(markdown_text, [*words.banners(study), *whole["summary"]]), *map(to_markdown, tables)]
+    files = {
+        "report.html": page(study, drawn).encode(errors="replace"),
+        STUDY_FILE: msgspec.json.encode(whole),
+        "comparison.md": ("\n\n".join(markdown) + "\n").encode(errors="replace"),
+        "epochs.csv": _epochs(study),
     }
-    files = {name: text.encode(errors="replace") for name, text in texts.items()}
-    files |= {name: to_csv(rows[0], map(dict.values, rows)) for name, rows in _tables(study).items() if rows}
-    files["epochs.csv"] = to_csv(EPOCH_COLUMNS, _epoch_rows(study))
+    files |= {
+        f"{name}.csv": to_csv(rows[0], map(dict.values, rows))
+        for name, rows in _tables(study, whole).items()
+        if rows
+    }
     files |= {picture.file: picture.image for each in drawn.values() for picture in each}
     return write_new(files | subject_plots(study), folder, "study")
 
 
-def pool_rows(pools: Sequence[Pool]) -> list[Row]:
-    """Of the means over subjects, those that have a column already are the same or are defined otherwise."""
-    return _aligned([(row := _plain(pool)) | _without(pool.figures, row) for pool in pools])
-
-
-def _without(figures: Mapping[str, float], row: Row) -> Row:
-    return {name: value for name, value in figures.items() if name not in row}
-
-
-def _tables(study: "Study") -> dict[str, list[Row]]:
-    return {
-        "pools.csv": study.rows(),
-        "subjects.csv": [
+def _tables(study: Findings, whole: Mapping[str, Any]) -> dict[str, list[Row]]:
+    return {name: plain_rows(getattr(study, name)) for name in LISTS} | {
+        "subjects": [
             asdict(pool.kind) | {"step": pool.step} | asdict(each)
             for pool in study.pools
             for each in pool.by_subject
         ],
-        "runs.csv": [
-            {"run": run.name}
-            | asdict(run.info)
-            | {"subject": run.subject, "outcome": " ".join(study.outcome(run))}
-            for run in study.runs
+        "runs": [
+            {"run": x["name"]} | asdict(x["run"]) | {"subject": x["subject"], "outcome": x["outcome"]}
+            for x in whole["runs"]
         ],
-        "scores.csv": _aligned(
-            [
-                _flat(row) | asdict(row["kind"]) | (_flat(asdict(row["score"])) if row["score"] else {})
-                for row in study.scores()
-            ]
+        "scores": _flat(
+            row | asdict(row["kind"]) | (asdict(row["score"]) if row["score"] else {})
+            for row in whole["rows"]
         ),
-        "differences.csv": [
-            _plain(each) | {"against": each.against.scored, "against_code": each.against.code}
-            for each in study.differences
-        ],
-        "step_figures.csv": pool_rows(study.step_figures),
-        "changes.csv": [
-            {"source": each.kind.scored, "convention": each.kind.convention} | _flat(asdict(each))
-            for each in study.changes
-        ],
     }
 
 
-def _plain(item: Any) -> Row:
-    return asdict(item.kind) | _flat(asdict(item))
+def plain_rows(items: Sequence[Any]) -> list[Row]:
+    """Gives a row of plain values for each item. A pool's further figures have columns too."""
+    rows = list(map(_with_kind, items))
+    for row in rows:
+        row |= {name: value for name, value in row.get("figures", {}).items() if name not in row}
+        row |= {f"runs_by_{name}": count for name, count in row.get("conventions", {}).items()}
+        if "sources" in row:
+            against = row["against"]
+            row |= {"against": against.scored, "against_device": against.device, "against_code": against.code}
+            for key, name in PAIRS.items():
+                row[name], row[f"against_{name}"] = row.pop(key)
+    return _flat(rows)
 
 
-def _flat(fields: Mapping[str, Any]) -> Row:
-    """Plain values only. An interval becomes two columns."""
-    row: Row = {}
-    for name, value in fields.items():
-        if name in ("ci", "limits") or (name.endswith(("_ci", "_range")) and not isinstance(value, bool)):
-            row[f"{name}_low"], row[f"{name}_high"] = value or (None, None)
-        elif isinstance(value, str | int | float | None):
-            row[name] = value
-    return row
+def _flat(rows: Iterable[Row]) -> list[Row]:
+    """Keeps the plain values, makes two columns of an interval, and gives all rows the same columns."""
+    found = []
+    for fields in rows:
+        found.append(row := Row())
+        for name, value in fields.items():
+            if isinstance(value, tuple) or name.endswith(("ci", "limits")):
+                row[f"{name}_low"], row[f"{name}_high"] = value or (None, None)
+            elif isinstance(value, str | int | float | None):
+                row[name] = value
+    columns = dict.fromkeys(name for row in found for name in row)
+    return [columns | row for row in found]
 
 
-def _aligned(rows: Sequence[Row]) -> list[Row]:
-    columns = dict.fromkeys(name for row in rows for name in row)
-    return [columns | row for row in rows]
+def _epochs(study: Findings) -> bytes:
+    """Writes every run's table whole. The tables are unpacked one at a time, which bounds the memory."""
+    outputs = [(run, output) for run in study.runs for output in run.outputs]
+    further = list(dict.fromkeys(name for _, output in outputs for name in output.table.further))
 
+    def rows() -> Iterator[Sequence[object]]:
+        for run, output in outputs:
+            kind, table = output.kind, output.table
+            about = (
+                run.name,
+                run.subject,
+                kind.procedure,
+                kind.device,
+                output.reference,
+                kind.quantity,
+                kind.scored,
+            )
+            state = (
+                getattr(output.score, "convention", ""),
+                kind.epoch_s,
+                not run.not_pooled(output),
+                output.unconfirmed,
+            )
+            columns = [
+                *(getattr(table, name) for name in EPOCH_COLUMNS.values()),
+                *(table.further.get(x, ()) for x in further),
+            ]
+            yield from (about + state + row for row in zip_longest(*columns))
 
-def _epoch_rows(study: "Study") -> Iterator[Sequence[Any]]:
-    for run in study.runs:
-        for output in run.outputs:
-            kind, epochs = output.kind, output.epochs
-            names = (run.name, run.subject, kind.device, output.reference, kind.quantity, kind.scored)
-            about = [*names, kind.convention, kind.epoch_s, not run.not_pooled(output)]
-            labels = epoch_steps(epochs, kind.epoch_s, run.references[output.reference].steps)
-            for label, values in zip(labels, epochs.T.tolist(), strict=True):
-                yield [*about, label, *(None if math.isnan(value) else value for value in values)]
+    return to_csv([*EPOCHS_ABOUT, *EPOCH_COLUMNS, *further], rows())

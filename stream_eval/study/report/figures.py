@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.artist import Artist
@@ -15,13 +15,12 @@ from stream_eval.reports.agreement_figures import CLOUD_COLOURS, Cloud, PairedVa
 from stream_eval.reports.figures import BLUE, GREY, ORANGE, OTHERS, SQUARE, WIDE, legend, plot, short, styled
 from stream_eval.reports.files import distinct
 from stream_eval.reports.html.markup import Picture
-from stream_eval.study.outputs import ScoreKind, epoch_steps
-from stream_eval.study.pooling import Pool, PooledOutput, members
+from stream_eval.study.findings import Findings
+from stream_eval.study.groups import Member
+from stream_eval.study.outputs import ScoreKind
+from stream_eval.study.pooling import Pool
 from stream_eval.study.report import words
 from stream_eval.text import file_name, printable
-
-if TYPE_CHECKING:
-    from stream_eval.study.result import Study
 
 MAX_DOTS = 30_000  # more would add ink and no information
 MAX_CURVE_POINTS = 1200  # about what a row of panels can show
@@ -29,14 +28,16 @@ MAX_NAME_CHARS = 28
 PANELS_ACROSS = 4
 
 
-def _clouds(own: Sequence[PooledOutput]) -> list[Cloud]:
+def _clouds(own: Sequence[Member]) -> list[Cloud]:
     """The scored epochs, thinned evenly if they are very many. By step, if each can have a colour."""
-    every = math.ceil(sum(output.epochs.shape[1] for _, output in own) / MAX_DOTS) or 1
+    every = math.ceil(sum(each.part.sums.n for each in own) / MAX_DOTS) or 1
     pairs, labels = [np.empty((2, 0))], [np.empty(0, object)]
-    for run, output in own:
-        epochs = output.epochs[:, np.isfinite(output.epochs).all(axis=0)][:, ::every]
-        pairs.append(epochs[1:])
-        labels.append(epoch_steps(epochs, output.kind.epoch_s, run.references[output.reference].steps))
+    for each in own:
+        table = each.output.table
+        values = np.array([table.device, table.reference], float)
+        shown = np.flatnonzero(np.isfinite(values).all(axis=0))[::every]
+        pairs.append(values[:, shown])
+        labels.append(np.array(table.step, object)[shown])
     (device, reference), steps = np.hstack(pairs), np.concatenate(labels)
     names = sorted(dict.fromkeys(steps.tolist()), key=lambda name: not name)
     if not 1 < len(names) <= len(CLOUD_COLOURS):
@@ -44,11 +45,11 @@ def _clouds(own: Sequence[PooledOutput]) -> list[Cloud]:
     return [Cloud(device[steps == name], reference[steps == name], name or "no step") for name in names]
 
 
-def _paired_values(pool: Pool, own: Sequence[PooledOutput]) -> PairedValues | None:
-    if not (pool.n and (clouds := _clouds(own))):
+def _paired_values(pool: Pool, own: Sequence[Member]) -> PairedValues | None:
+    if not (pool.n and pool.kind.epoch_s and (clouds := _clouds(own))):
         return None
     device, reference = np.array(
-        [(each.device_mean, each.reference_mean) for each in pool.by_subject], float
+        [(each.device_mean, each.reference_mean) for each in pool.by_subject if each.n], float
     ).T
     return PairedValues(
         "Device", "Reference", clouds, pool.kind.unit, Cloud(device, reference, "subject's mean")
@@ -75,7 +76,7 @@ def _draw_subjects(axes: Axes, pools: Sequence[tuple[str, Pool]]) -> None:
     for k, (label, pool) in enumerate(pools):
         shift, colour = 0.5 * (k - (len(pools) - 1) / 2) / len(pools), colours[k % len(colours)]
         rows = [row[each.subject] + shift for each in pool.by_subject]
-        scores = [each.value for each in pool.by_subject]
+        scores = np.array([each.value for each in pool.by_subject], float)
         entries += axes.plot(scores, rows, "o", color=colour, clip_on=False, label=label)
         axes.plot([pool.mean or 0.0], [len(names) + shift], "D", color=colour, clip_on=False)
         if pool.ci:
@@ -102,13 +103,14 @@ def subjects(axes: Axes, pools: Sequence[tuple[str, Pool]]) -> None:
 
 
 @plot(WIDE)
-def curves(axes: Axes, kind: ScoreKind, own: Sequence[PooledOutput]) -> None:
+def curves(axes: Axes, kind: ScoreKind, own: Sequence[Member]) -> None:
     """A panel for each run, on one scale. They share one `Axes`, since a hundred would take many seconds."""
     across = min(PANELS_ACROSS, math.ceil(math.sqrt(len(own))))
     down = math.ceil(len(own) / across)
-    values = np.concatenate([output.epochs[1:].ravel() for _, output in own])
+    tables = [np.array([x.t, x.device, x.reference], float) for x in (each.output.table for each in own)]
+    values = np.concatenate([epochs[1:].ravel() for epochs in tables])
     low, high = float(np.nanmin(values)), float(np.nanmax(values))
-    minutes = max((output.epochs[0, -1] - output.epochs[0, 0]) / 60 for _, output in own) or 1.0
+    minutes = max((epochs[0, -1] - epochs[0, 0]) / 60 for epochs in tables) or 1.0
     locator = MaxNLocator(4)
     levels = [v for v in locator.tick_values(low, high) if low <= v <= high]
     times = [t for t in locator.tick_values(0, minutes) if t <= minutes]
@@ -119,13 +121,13 @@ def curves(axes: Axes, kind: ScoreKind, own: Sequence[PooledOutput]) -> None:
     def y_of(panel: int, value: Any) -> Any:
         return -(panel // across) + 0.05 + 0.75 * (value - low) / (high - low or 1)
 
-    for k, (run, output) in enumerate(own):
-        t, device, reference = _with_gaps(output.epochs, kind.epoch_s, MAX_CURVE_POINTS // across)
+    for k, (run, output, _) in enumerate(own):
+        t, device, reference = _with_gaps(tables[k], kind.epoch_s, MAX_CURVE_POINTS // across)
         x = x_of(k, (t - t[0]) / 60)
         lines = axes.plot(x, y_of(k, reference), color=ORANGE, linewidth=1.8, label="reference")
         lines += axes.plot(x, y_of(k, device), color=BLUE, linewidth=0.8, label="device")
         name = run.subject if sum(each.run.subject == run.subject for each in own) == 1 else ""
-        score = w.figure_value(kind.figure, getattr(output.score, kind.figure))
+        score = w.figure_value(kind.figure, getattr(output.score, kind.figure, None))
         axes.text(
             x_of(k, 0),
             y_of(k, high) + 0.03,
@@ -156,30 +158,30 @@ def _with_gaps(epochs: Floats, epoch_s: float | None, points: int) -> Floats:
     return np.insert(epochs, gaps, np.nan, axis=1)
 
 
-def _title(study: "Study", pool: Pool) -> str:
+def _title(study: Findings, pool: Pool) -> str:
     """A figure travels without its page, so it says what it rests on."""
     basis = w.joined(
         w.counted(pool.subjects, "subject"),
         f"{w.counted(pool.left_out, 'run')} left out" if pool.left_out else None,
         "simulated" if pool.kind.simulated else None,
     )
-    return f"{w.title(pool.quantity)} from {words.source(pool.kind, study.pools)} ({basis})"
+    return f"{w.title(pool.quantity)} from {pool.source} ({basis})"
 
 
-def pictures(study: "Study") -> dict[ScoreKind, list[Picture]]:
+def pictures(study: Findings) -> dict[ScoreKind, list[Picture]]:
     drawn: dict[ScoreKind, list[Picture]] = {}
     files: list[str] = []
     for pool in study.filled_pools:
-        stem = file_name(f"{pool.quantity}_{words.source(pool.kind, study.pools).removeprefix('the ')}")
+        stem = file_name(f"{pool.quantity}_{pool.source.removeprefix('the ')}")
         for picture in _of_pool(study, pool):
             files.append(distinct(f"{stem}_{picture.file}", files))
             drawn.setdefault(pool.kind, []).append(picture._replace(file=files[-1]))
     return drawn
 
 
-def _of_pool(study: "Study", pool: Pool) -> Iterator[Picture]:
+def _of_pool(study: Findings, pool: Pool) -> Iterator[Picture]:
     title, kind = _title(study, pool), pool.kind
-    own = [each for each in members(study.runs, kind) if each.output.epochs.size]
+    own = study.members[kind]
     if values := _paired_values(pool, own):
         caption = _bland_altman_caption(pool, values)
         yield Picture("bland-altman.svg", caption, pooled_bland_altman.svg(title, pool, values))
@@ -207,23 +209,23 @@ def _bland_altman_caption(pool: Pool, values: PairedValues) -> str:
     return caption
 
 
-def subject_plots(study: "Study") -> dict[str, bytes]:
+def subject_plots(study: Findings) -> dict[str, bytes]:
     """One PNG for each quantity, with all its sources side by side, by file name."""
     files = {}
     for quantity in dict.fromkeys(pool.quantity for pool in study.filled_pools):
         pools = [pool for pool in study.filled_pools if pool.quantity == quantity]
-        named = [(words.source(pool.kind, study.pools), pool) for pool in pools]
+        named = [(pool.source, pool) for pool in pools]
         title = w.joined(w.title(quantity), "simulated" if study.simulated else None)
         title = title if len(pools) > 1 else _title(study, pools[0])
         files[f"comparison_{file_name(quantity)}.png"] = subjects(title, named)
     return files
 
 
-def at_a_glance(study: "Study", pool: Pool) -> list[Axes]:
+def at_a_glance(study: Findings, pool: Pool) -> list[Axes]:
     """Through pyplot, so that a notebook shows it."""
     from matplotlib import pyplot
 
-    values = _paired_values(pool, members(study.runs, pool.kind))
+    values = _paired_values(pool, study.members[pool.kind])
     panels = 3 if values else 1
     with styled():
         figure = pyplot.figure(figsize=(SQUARE[0] * panels, SQUARE[1]), layout="constrained")

@@ -2,22 +2,21 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
-from stream_eval.evaluator.verdicts import MIN_REFERENCE_S, MIN_REFERENCE_SHARE
+from stream_eval.evaluator.verdicts import MIN_AVAILABILITY, MIN_REFERENCE_SHARE
 from stream_eval.reports import wording as w
 from stream_eval.reports.methods import ALIGNED_BY, CLEANING, EXCLUSION, compared, how_scored, software
-from stream_eval.study.pooling import members
+from stream_eval.study import outputs
+from stream_eval.study.findings import Findings
 from stream_eval.study.runs import StudyRun
-
-if TYPE_CHECKING:
-    from stream_eval.study.result import Study
+from stream_eval.study.subgroups import MIN_LEVEL_SUBJECTS
 
 TERMS = {
     "Run, step": "One recording of one person, and a labelled part of it. Repeats of a label are one step.",
-    "Left out": "A run that is in no figure of a pool, because it could not be read or scored, or because "
-    "its clock or its reference was in doubt.",
-    "Cannot pass": "A run in which the device was in doubt, as when it fell silent. It is in every figure.",
+    "Condition": "Several steps that are pooled together.",
+    "Left out": "A run that is in no figure of a pool, as it could not be read or had no good reference.",
+    "No verdict": "A run whose clock or reference was in doubt. It is in every figure, and rules out a pass.",
+    "No pass": "A run in which the device was in doubt, as when it fell silent. It is in every figure.",
     "Coverage": "The share of a run that was scored.",
     "Availability": "The share of the time with a good reference in which the device gave a value.",
     "95% CI": "The confidence interval: how far the figure might move with other subjects of the same kind.",
@@ -28,7 +27,7 @@ TERMS = {
     "Pool": "The scores of one quantity from one source, over all subjects.",
     "Paired difference": "One source's score minus another's, on the same epochs of the same subjects.",
 }
-"""Those that a study needs besides the terms of a run."""
+"""A study needs these besides the terms of a run."""
 
 _AGREEMENT = (
     "Means, bias (device minus reference) and 95% limits of agreement were computed over all pairs of "
@@ -41,108 +40,136 @@ _AGREEMENT = (
     "ICC (McGraw and Wong, 1996) and the concordance coefficient (Lin, 1989) have jackknife intervals that "
     "leave out one subject at a time, the two coefficients on Fisher's z scale. The coefficients take every "
     "pair as one observation, so they reflect differences both within and between subjects. The limits "
-    "assume normal errors of constant size. No interval is adjusted for multiple comparisons."
+    "assume normal errors. No interval is adjusted for multiple comparisons."
 )
+_BY_LEVEL = (
+    "Where the error or the size of its residual changed with the mean of the pair, so that the jackknife "
+    "interval of the slope excluded zero, limits were also computed by regression (Bland and Altman, 1999)."
+)
+_CLOCKS = {
+    "shared": "both devices were stamped by one clock",
+    "manual": "the clock offset was known beforehand",
+}
 
 
-def methods(study: "Study") -> list[str]:
+def methods(study: Findings) -> list[str]:
     return [" ".join(part(study)) for part in (_recordings, _scoring, _pooling)]
 
 
-def _used(study: "Study") -> list[StudyRun]:
-    return [run for run in study.runs if any(not run.not_pooled(output) for output in run.outputs)]
-
-
-def _recordings(study: "Study") -> Iterator[str]:
-    used, settings = _used(study), study.settings
+def _recordings(study: Findings) -> Iterator[str]:
+    used = [run for run in study.runs if any(not run.not_pooled(output) for output in run.outputs)]
     if study.simulated:
-        yield (
-            "The data were simulated."
-            if all(run.info.simulated for run in used)
-            else "Some data were simulated."
-        )
+        yield f"{'The' if all(run.info.simulated for run in used) else 'Some'} data were simulated."
     subjects = w.counted(len({run.subject for run in used}), "subject")
     yield f"Of {w.counted(len(study.runs), 'run')}, {len(used)} from {subjects} entered at least one pool."
     if not used:
         return
-    first = next(pool for pool in study.pools if pool.subjects)
-    for reason, count in Counter(each.reason for each in first.left_out_runs).items():
-        yield f"Left out of {w.noun(first.quantity)}: {w.counted(count, 'run')} ({reason.rstrip('.')})."
-    if unnamed := [run for run in used if not run.info.subject]:
+    if study.design.devices:
+        yield "A run is one device's recording of one person at one session."
+    elif unnamed := [run for run in used if not run.info.subject]:
         taken = "from a different person each" if unnamed[0].subject else "from one person"
         yield f"Runs that named no subject ({len(unnamed)}) were taken to be {taken}."
-    if settings.get("same_procedure"):
-        yield "The user stated that all followed one procedure."
-    else:
-        versions = w.listed(sorted({run.info.version for run in used}))
-        yield f"They followed the procedure {used[0].info.procedure}, version {versions}."
+    for procedure in dict.fromkeys(run.procedure for run in used if run.procedure):
+        own = [run.info.version for run in used if run.procedure == procedure]
+        yield f"The procedure {procedure}, version {w.listed(sorted(set(own)))}, was followed in {w.counted(len(own), 'run')}."
     yield from compared(
         dict.fromkeys(output.kind.device for run in used for output in run.outputs),
         dict.fromkeys(name for run in used for name in run.references),
         dict.fromkeys(signal for run in used for each in run.references.values() for signal in each.signals),
     )
-    if stored := sum(not run.replayed for run in used):
-        yield (
-            f"Scores were pooled with {software()}; for {w.counted(stored, 'run')} they had "
-            "been stored earlier."
-        )
-    else:
-        yield f"Scores were computed and pooled with {software()}."
-    if "from_s" in settings or "to_s" in settings:
-        end = f"{settings['to_s']:g} s" if "to_s" in settings else "its end"
-        yield f"Each run was scored from {settings.get('from_s', 0):g} s to {end}."
+    for device in filter(None, (*study.design.devices, study.design.reference)):
+        facts = {"placement": device.placement, "firmware": device.firmware}
+        if said := [f"the {name} was {text}" for name, text in facts.items() if text]:
+            yield f"For {device.name}, {w.listed(said)}."
+    older = sum(run.outputs[0].kind.older for run in used)
+    apart = (
+        f", except in {w.counted(older, 'run')} that an earlier release had scored, which were pooled apart"
+    )
+    yield f"Scores were computed and pooled with {software()}{apart * bool(older)}."
+    for (start, end), count in Counter((x.scoring.from_s, x.scoring.to_s) for x in used if x.scoring).items():
+        if start or end:
+            yield f"In {w.counted(count, 'run')}, the time from {start or 0:g} s to {f'{end:g} s' if end else 'the end'} was scored."
     yield from _clocks(used)
 
 
 def _clocks(runs: list[StudyRun]) -> Iterator[str]:
-    alignments = [each.alignment for run in runs for each in run.references.values()]
-    bases = Counter(each.basis for each in alignments if not w.never_locked(each))
-    for basis, count in bases.most_common():
-        where = f"In {w.counted(count, 'run')},"
-        if basis in ALIGNED_BY:
-            yield f"{where} the clocks were aligned by {ALIGNED_BY[basis]}."
-        elif basis == "shared":
-            yield f"{where} both devices were stamped by one clock."
-        elif basis == "manual":
-            yield f"{where} the user supplied the clock offset."
-        else:
-            yield f"{where} timestamps were taken as given."
+    said = _CLOCKS | {basis: f"the clocks were aligned by {how}" for basis, how in ALIGNED_BY.items()}
+    found = Counter(
+        "the clock offset could not be established, so timestamps were taken as given"
+        if w.never_locked(each.alignment)
+        else said.get(each.alignment.basis or "", "timestamps were taken as given")
+        for run in runs
+        for each in run.references.values()
+    )
+    return (f"In {w.counted(count, 'run')}, {how}." for how, count in found.most_common())
 
 
-def _scoring(study: "Study") -> Iterator[str]:
+def _scoring(study: Findings) -> Iterator[str]:
     sentences = []
-    for pool in study.pools:
-        if pool.step is None and pool.subjects and (score := members(study.runs, pool.kind)[0].output.score):
-            if "reference_dropped" in pool.figures:
-                sentences.append(CLEANING)
-            sentences += how_scored(pool.quantity, score, pool.kind.epoch_s or 0.0)
+    for pool in study.filled_pools:
+        if "reference_dropped" in pool.figures:
+            sentences.append(CLEANING if pool.kind.cleaned else "Beat intervals were not cleaned.")
+        # What is said of the two conventions holds for one run, so a study counts them in its place.
+        for score in [each.output.score for each in study.members[pool.kind] if each.output.score][:1]:
+            how = how_scored(pool.quantity, score, pool.kind.epoch_s or 0.0)
+            sentences += [each for each in how if "delay of the device's beats" not in each]
     yield from dict.fromkeys(sentences)
     yield EXCLUSION
     yield (
-        "A run's score was left out if its clock was in doubt, or if the reference was usable for under "
-        f"{MIN_REFERENCE_S:.0f} s or under {MIN_REFERENCE_SHARE:.0%} of the run. None was left out for "
-        "the size of its errors or for the device's silence, though a signal can be too poor to align the "
-        "clocks by, which does leave its run out."
+        f"A run stayed in its pool, but ruled out a pass, if its clock was unconfirmed, if the reference was "
+        f"usable for under {MIN_REFERENCE_SHARE:.0%} of it, or if the device answered for under "
+        f"{MIN_AVAILABILITY:.0%} of that time."
     )
+    for pool in (x for x in study.whole_run_pools if x.quantity == study.pools[0].quantity):
+        blank = sum(each.reason == outputs.NO_REFERENCE for each in pool.left_out_runs)
+        counts = {
+            "had the delay of the device's beats removed": pool.conventions.get("beats", 0),
+            "had an unconfirmed clock": pool.unconfirmed,
+            "had too little of a good reference": pool.withheld - pool.unconfirmed
+            if not pool.kind.older
+            else 0,
+            "could not pass": pool.no_pass,
+        }
+        among = w.listed(
+            [f"{count} {what}" for what, count in counts.items() if count] or ["none was in doubt"]
+        )
+        gone = {
+            "for want of a good reference": blank,
+            "for want of data that could be scored": pool.left_out - blank,
+        }
+        left_out = w.listed(
+            [f"{count} left out {why}" for why, count in gone.items() if count] or ["none left out"]
+        )
+        yield f"The pool of {w.noun(pool.quantity)} from {pool.source} held {w.counted(pool.runs, 'run')}, with {left_out}; of those in it, {among}."
 
 
-def _pooling(study: "Study") -> Iterator[str]:
+def _pooling(study: Findings) -> Iterator[str]:
     yield (
         "The runs of a subject, and the repeats of a step, were merged first, weighted by how much was "
         "scored. Scores such as MAE, MAPE and F1 are means over subjects, with t intervals cut off at the "
         "possible range."
     )
-    if any(pool.n for pool in study.pools):
-        yield _AGREEMENT
-    if study.differences:
-        yield (
-            "Two sources were compared by the difference of their scores in each subject, on the epochs "
-            "that both answered, with a t interval over subjects."
-        )
-    if study.step_figures:
-        yield (
-            "Figures of a step as a whole give one pair of values for each run, and were "
-            "pooled in the same way."
-        )
-    if study.changes:
-        yield "Their changes from one step to the next are means over subjects, with t intervals."
+    for name, patterns in study.design.conditions.items():
+        steps = [
+            x.step
+            for x in study.pools
+            if x.step and not x.condition and name in study.design.conditions_of(x.step)
+        ]
+        yield f"The condition {name} pooled {w.listed(dict.fromkeys(steps) or patterns)}."
+    pools = [*study.pools, *study.step_figures]
+    done = {
+        _AGREEMENT: any(pool.n for pool in pools),
+        _BY_LEVEL: any(pool.limits_by_level for pool in pools),
+        "For heart-rate variability, limits were also computed on logarithms, and are given as ratios.": any(
+            pool.ratio_limits for pool in pools
+        ),
+        "Two devices or algorithms were compared by the difference of their scores in each subject, on the "
+        "epochs that both answered, with a t interval over subjects.": study.differences
+        or study.device_differences,
+        f"Subgroups of at least {MIN_LEVEL_SUBJECTS} people were compared with Welch's t interval.": study.level_differences,
+        "A bound counted as met if its figure's whole 95% interval lay within it, which is a one-sided test of "
+        "equivalence at the 2.5% level.": study.bounds,
+        "Figures of a step as a whole gave one pair of values for each run, and were pooled in the same way.": study.step_figures,
+        "Their changes from one step to the next are means over subjects, with t intervals.": study.changes,
+    }
+    yield from (sentence for sentence, shown in done.items() if shown)

@@ -4,19 +4,25 @@ from rich.console import Console
 
 from stream_eval.reports.tables import plain, to_rich
 from stream_eval.reports.wording import SIMULATED
-from stream_eval.study.report import grids
-from stream_eval.study.result import Study
+from stream_eval.study.findings import Findings
+from stream_eval.study.report import contrasts, grids, words
 
 
-def print_study(study: Study, console: Console) -> None:
+def print_study(study: Findings, console: Console) -> None:
     if study.simulated:
         console.print(plain(SIMULATED, "bold yellow"))
-    outcome, *paragraphs = study.summary
+    outcome, *paragraphs = words.summary(study)
     for text in (plain(outcome, "bold"), *map(plain, paragraphs)):
         console.print(text, "", sep="\n")
     tables = [next(grids.scores_of_runs(study))]
     if study.filled_pools:
-        tables = [grids.narrow_overview(study), grids.differences(study, steps=False), *tables]
+        pools = [
+            each for each in study.pools if each.step is None or each.quantity == study.pools[0].quantity
+        ]
+        pairs = contrasts.differences(
+            [x for x in (*study.device_differences, *study.differences) if not x.step]
+        )
+        tables = [grids.overview(study, pools, narrow=True), pairs, *tables, contrasts.bounds(study)]
     for grid in tables:
         if grid.rows:
             console.print(to_rich(grid), "")

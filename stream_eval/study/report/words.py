@@ -4,173 +4,188 @@ from collections.abc import Iterator, Sequence
 from statistics import mode
 
 from stream_eval.evaluator.verdicts import CTA_MAPE
-from stream_eval.events import BUILT_IN
 from stream_eval.reports import wording as w
 from stream_eval.results import Interval
 from stream_eval.signals import signal_named
+from stream_eval.study import bounds
 from stream_eval.study.differences import PairedDifference
+from stream_eval.study.findings import Findings
 from stream_eval.study.outputs import ScoreKind
-from stream_eval.study.pooling import Pool, Reason
-from stream_eval.study.runs import StudyRun
-
-NAMED_RUNS = 3  # in a sentence; the table of runs has them all
-CONVENTIONS = {"beats": "beats aligned", "clock": "clocks only", "": ""}
+from stream_eval.study.pooling import Pool, Reason, reasons
 
 
-def source(kind: ScoreKind, pools: Sequence[Pool]) -> str:
-    """What was scored, with whatever tells it from the other pools of its quantity."""
-    name = w.producer(kind.scored, kind.device, kind.quantity)
-    namesakes = [
-        other
-        for other in {pool.kind for pool in pools}
-        if other.quantity == kind.quantity and w.producer(other.scored, other.device, other.quantity) == name
-    ]
-    marks = {
-        "device": f"on {kind.device}",
-        "scored": kind.scored,
-        "code": f"#{kind.code}",
-        "convention": CONVENTIONS[kind.convention],
-        "epoch_s": f"{kind.epoch_s or 0:g} s epochs",
-        "unit": kind.unit,
-        "simulated": "simulated" if kind.simulated else "real",
-    }
-    telling = [
-        mark for field, mark in marks.items() if len({getattr(other, field) for other in namesakes}) > 1
-    ]
-    return f"{name} ({', '.join(telling)})" if telling else name
-
-
-def short_source(kind: ScoreKind, pools: Sequence[Pool]) -> str:
-    return source(kind, pools).replace(w.BUILT_IN_ALGORITHM, BUILT_IN)
-
-
-def pool_name(pool: Pool, pools: Sequence[Pool]) -> str:
-    """Its quantity, and its source too if there are others."""
-    several = sum(each.quantity == pool.quantity and each.step is None for each in pools) > 1
-    return f"{w.title(pool.quantity)} from {source(pool.kind, pools)}" if several else w.title(pool.quantity)
-
-
-def _value(kind: ScoreKind, value: float | None) -> str:
-    return w.figure_value(kind.figure, value)
+def estimate(kind: ScoreKind, value: float | None, interval: Interval | None = None) -> str:
+    """Gives a value of the main figure with its unit, and its interval if it has one."""
+    if value is None:
+        return w.MISSING
+    text = f"{w.figure_value(kind.figure, value)} {kind.unit}".rstrip()
+    return f"{text} ({_between(kind, interval)})" if interval else text
 
 
 def _between(kind: ScoreKind, interval: Interval) -> str:
-    return f"{_value(kind, interval[0])} to {_value(kind, interval[1])}"
+    return " to ".join(w.figure_value(kind.figure, end) for end in interval)
 
 
-def estimate(kind: ScoreKind, value: float | None, interval: Interval | None) -> str:
-    """Of the main figure."""
-    return f"{_value(kind, value)} ({_between(kind, interval)})" if interval else _value(kind, value)
-
-
-def score(pool: Pool, with_interval: bool = False) -> str:
-    """Such as "MAE 1.20 bpm"."""
-    if pool.mean is None:
-        return w.MISSING
-    text = w.named_figure(pool.kind.figure, pool.mean, pool.kind.unit)
-    return f"{text} ({_between(pool.kind, pool.ci)})" if with_interval and pool.ci else text
+def figure_name(kind: ScoreKind) -> str:
+    return w.FIGURES[kind.figure][0]
 
 
 def figure_heading(kind: ScoreKind) -> str:
     return w.in_unit(figure_name(kind), kind.unit)
 
 
-def figure_name(kind: ScoreKind) -> str:
-    return w.FIGURES[kind.figure][0] if kind.figure else "score"
-
-
 def subject_name(subject: str) -> str:
     return subject or "unnamed"
 
 
-def reasons(found: Sequence[Reason]) -> Iterator[str]:
-    """Each reason once, after the runs that it applies to."""
-    runs: dict[str, dict[str, None]] = {}
-    for each in found:
-        runs.setdefault(" ".join(each.reason.split()).rstrip("."), {})[each.run] = None
-    for reason, names in runs.items():
-        shown = list(names)
-        if len(shown) > NAMED_RUNS:
-            shown[NAMED_RUNS - 1 :] = [f"{len(shown) - NAMED_RUNS + 1} more"]
-        yield f"{w.listed(shown)}: {reason}"
+def gate_lines(study: Findings) -> list[str]:
+    """Says what came of the requirements and the baseline, if any were given."""
+    if study.unmet:
+        return [f"Not met: {each}." for each in study.unmet]
+    undecided = {each.bound for each in study.bounds if each.outcome == "open"}
+    gates = [
+        f"{x} (in these runs, but open for other people)" if x in undecided else x
+        for x in dict.fromkeys(each.bound for each in study.bounds)
+    ]
+    if study.settings.get("baseline"):
+        gates.append("no worse than the baseline")
+    return [f"Met: {w.listed(gates)}."] if gates else []
 
 
-def summary(
-    runs: Sequence[StudyRun], pools: Sequence[Pool], differences: Sequence[PairedDifference]
-) -> list[str]:
-    """Paragraphs. The first is one sentence on how it went; the rest of the first quantity follows."""
-    headlines = [pool for pool in pools if pool.step is None and pool.headline]
+def banners(study: Findings) -> list[str]:
+    """Gives what must be read before any figure."""
+    return [w.SIMULATED] * study.simulated + gate_lines(study)
+
+
+def outcomes(study: Findings) -> dict[str, str]:
+    """Says what became of each run, by its name. A step adds only what its whole run does not say."""
+    found: dict[str, dict[tuple[str, str], dict[str, None]]] = {run.name: {} for run in study.runs}
+    said = set()
+    for pool in study.pools:
+        name = w.noun(pool.quantity) + ("" if pool.headline else f" from {pool.source}")
+        lists = {
+            "Left out of": pool.left_out_runs,
+            "No verdict on": pool.withheld_runs,
+            "Cannot pass for": pool.no_pass_runs,
+        }
+        for verb, each in ((verb, each) for verb, own in lists.items() for each in own):
+            if pool.step is None:
+                said.add((each, pool.kind, verb))
+            elif (each, pool.kind, verb) in said:
+                continue
+            where = f"{name} in {pool.step}" if pool.step else name
+            found[each.run].setdefault((verb, each.reason.rstrip(".")), {})[where] = None
+    told = {}
+    for run in study.runs:
+        sentences = ["Pooled."] * any(not run.not_pooled(output) for output in run.outputs)
+        sentences += [f"{verb} {w.listed(names)}: {why}." for (verb, why), names in found[run.name].items()]
+        sentences += dict.fromkeys(f"Not counted again: {x.same_as}." for x in run.outputs if x.same_as)
+        sentences += [f"Error: {fault}." for fault in run.faults]
+        told[run.name] = f"Left out: {run.left_out.rstrip('.')}." if run.left_out else " ".join(sentences)
+    return told
+
+
+def summary(study: Findings) -> list[str]:
+    """Gives paragraphs. The first is one sentence on how it went, and the rest of its quantity follows."""
+    crashes = (
+        [f"The algorithm {w.listed(study.crashed)} failed, so its figures are incomplete or missing."]
+        if study.crashed
+        else []
+    )
+    headlines = [pool for pool in study.whole_run_pools if pool.headline]
     filled = [pool for pool in headlines if pool.subjects]
     if not filled:
-        why = [Reason(run.name, run.left_out) for run in runs if run.left_out]
+        why = [Reason(run.name, run.left_out) for run in study.runs if run.left_out]
         why = why or [each for pool in headlines[:1] for each in pool.left_out_runs]
-        return [" ".join(["No run could be pooled.", *(f"{each}." for each in reasons(why))])]
+        return [*crashes, " ".join(["No run could be pooled.", *(f"{each}." for each in reasons(why))])]
     first, *others = filled
-    rivals = [each for each in differences if each.step is None and first.kind in (each.kind, each.against)]
+    opening, *rest = in_full(first, study.pools)
+    rivals = [
+        x
+        for x in (*study.differences, *study.device_differences)
+        if (x.quantity, x.step) == (first.quantity, None)
+    ]
     paragraphs = [
-        _how_it_went(first, pools),
-        " ".join([*_findings(first, pools), *_account(first)]),
-        *(" ".join(in_full(pool, pools)) for pool in others if pool.quantity == first.quantity),
-        " ".join(_difference(each, pools) for each in rivals),
-        " ".join(_in_brief(pool, pools) for pool in others if pool.quantity != first.quantity),
+        *crashes,
+        opening,
+        " ".join(rest),
+        *(" ".join(in_full(pool, study.pools)) for pool in others if pool.quantity == first.quantity),
+        " ".join(map(_difference, rivals)),
+        " ".join(_in_brief(pool) for pool in others if pool.quantity != first.quantity),
         " ".join(_empty(headlines)),
-        " ".join(_caveats(runs)),
+        " ".join(_caveats(study)),
     ]
     return list(filter(None, paragraphs))
 
 
 def in_full(pool: Pool, pools: Sequence[Pool]) -> list[str]:
-    return [_how_it_went(pool, pools), *_findings(pool, pools), *_account(pool)]
+    return [_how_it_went(pool), *_findings(pool, pools), *_account(pool)]
+
+
+def _how_it_went(pool: Pool) -> str:
+    kind, what = pool.kind, f"{w.noun(pool.quantity)} from {pool.source}"
+    if not pool.subjects:
+        return f"No run gave {what} that could be pooled."
+    over = f"In {_answering(pool)}" + (
+        f", with {w.counted(pool.left_out, 'run')} left out" * bool(pool.left_out)
+    )
+    if pool.mean is None:
+        return f"{over}, there was no {what} to score, though the reference was good."
+    interval = f"95% CI {_between(kind, pool.ci)}" if pool.ci else "no interval from one subject"
+    if kind.figure in w.ERRORS:
+        how = f"differed from the reference by {estimate(kind, pool.mean)} on average ({figure_name(kind)}; {interval})"
+    else:
+        how = (
+            f"had a mean {figure_name(kind)} of {estimate(kind, pool.mean)}, where 1 is perfect ({interval})"
+        )
+    available = (
+        ""
+        if pool.availability is None
+        else f", and was available for {w.share(pool.availability)} of the time"
+    )
+    return f"{over}, {what} {how}{available}."
+
+
+def _answering(pool: Pool) -> str:
+    subjects = w.counted(pool.subjects, "subject")
+    return (
+        f"the {pool.answering} of {subjects} with any answer"
+        if 0 < pool.answering < pool.subjects
+        else subjects
+    )
 
 
 def _findings(pool: Pool, pools: Sequence[Pool]) -> Iterator[str]:
-    kind = pool.kind
+    kind, signal = pool.kind, signal_named(pool.quantity)
     if pool.bias is not None and pool.limits:
         yield (
             f"It read {w.amount(abs(pool.bias), kind.unit)} {'higher' if pool.bias >= 0 else 'lower'} than "
             f"the reference overall, with 95% limits of agreement from {w.amounts(pool.limits, kind.unit)}."
         )
-    steps = [(each.mean, each.step) for each in pools if each.kind == kind and each.step and each.subjects]
-    subjects = [(each.value, subject_name(each.subject)) for each in pool.by_subject]
-    for by, figures in (("step", steps), ("subject", subjects)):
+    steps = [each for each in pools if each.kind == kind and each.step and not each.condition]
+    by_step = [(each.mean, each.step) for each in steps if each.mean is not None]
+    by_subject = [
+        (each.value, subject_name(each.subject)) for each in pool.by_subject if each.value is not None
+    ]
+    for by, figures in (("step", by_step), ("subject", by_subject)):
         if len(figures) > 1:
             (least, at), *_, (most, to) = sorted(figures)
-            yield (
-                f"By {by}, the {figure_name(kind)} ran from {_value(kind, least)} ({at}) to "
-                f"{_value(kind, most)} ({to})."
-            )
+            yield f"By {by}, the {figure_name(kind)} ran from {estimate(kind, least)} ({at}) to {estimate(kind, most)} ({to})."
+    if pool.answering and (
+        silent := [each.step or "" for each in steps if each.subjects and not each.answering]
+    ):
+        yield f"It gave nothing in {w.listed(silent)}."
+    if pool.lookahead_s:
+        yield f"Its values drew on {w.amount(pool.lookahead_s, 's')} of later data."
     if kind.quantity == "hr" and pool.mape is not None:
         yield _against_standard(pool, pool.mape)
-    if signal_named(kind.quantity).narrow_sd and (constant := pool.figures.get("constant_mae")) is not None:
+    if signal.narrow_sd and (constant := pool.figures.get("constant_mae")) is not None:
         beaten = pool.figures["mae"] < constant
         yield w.against_constant("mae", constant, kind.unit, beaten, "one value in each run")
     if "phasic_r" in pool.figures:
         yield f"Its quick (phasic) changes had a mean correlation of {pool.figures['phasic_r']:z.2f}."
-    if caveat := signal_named(kind.quantity).caveat:
-        yield caveat
-
-
-def _how_it_went(pool: Pool, pools: Sequence[Pool]) -> str:
-    kind = pool.kind
-    what = f"{w.noun(kind.quantity)} from {source(kind, pools)}"
-    if w.producer(kind.scored, kind.device, kind.quantity) == w.BUILT_IN_ALGORITHM:
-        what += f" on {kind.device}"
-    if pool.mean is None:
-        return f"No run gave {what} that could be pooled."
-    interval = f"95% CI {_between(kind, pool.ci)}" if pool.ci else "no interval from one subject"
-    over = f"In {w.counted(pool.subjects, 'subject')}"
-    if pool.left_out:
-        over += f", with {w.counted(pool.left_out, 'run')} left out"
-    if kind.figure in w.ERRORS:
-        error = w.amount(pool.mean, kind.unit)
-        return (
-            f"{over}, {what} differed from the reference by {error} on average "
-            f"({figure_name(kind)}; {interval})."
-        )
-    return (
-        f"{over}, {what} had a mean {figure_name(kind)} of {_value(kind, pool.mean)}, where 1 is "
-        f"perfect ({interval})."
-    )
+    if signal.caveat:
+        yield signal.caveat
 
 
 def _against_standard(pool: Pool, mape: float) -> str:
@@ -181,16 +196,22 @@ def _against_standard(pool: Pool, mape: float) -> str:
     scope = "in these runs, though with other subjects it may not be" if undecided else "in these runs"
     if mape > CTA_MAPE:
         return f"{figure} is outside {standard}, {scope}."
-    if pool.left_out or pool.no_pass:
+    if any(bounds.doubts(pool)):
         return f"{figure} is under {standard}, but that is no pass while runs are left out or in doubt."
     return f"{figure} is within {standard}, {scope}."
 
 
 def _account(pool: Pool) -> Iterator[str]:
-    if pool.left_out:
-        yield f"{_were(pool.left_out)} left out ({'; '.join(reasons(pool.left_out_runs))})."
-    if pool.no_pass:
-        yield f"{_were(pool.no_pass)} pooled but cannot pass ({'; '.join(reasons(pool.no_pass_runs))})."
+    for runs, what in (
+        (pool.left_out_runs, "left out"),
+        (pool.withheld_runs, "pooled with no verdict"),
+        (pool.no_pass_runs, "pooled but cannot pass"),
+    ):
+        if runs:
+            yield f"{_were(len(runs))} {what} ({'; '.join(reasons(runs))})."
+    if pool.unconfirmed and pool.confirmed_mean is not None:
+        without = f"Without the {w.counted(pool.unconfirmed, 'run')} with an unconfirmed clock"
+        yield f"{without}, the {figure_name(pool.kind)} is {estimate(pool.kind, pool.confirmed_mean)}."
     if pool.apart:
         yield f"{_were(pool.apart)} scored in another way, and pooled apart."
 
@@ -199,53 +220,62 @@ def _were(runs: int) -> str:
     return f"{w.counted(runs, 'run')} {'was' if runs == 1 else 'were'}"
 
 
-def _in_brief(pool: Pool, pools: Sequence[Pool]) -> str:
-    figure = score(pool)
+def _in_brief(pool: Pool) -> str:
+    figure = f"{figure_name(pool.kind)} {estimate(pool.kind, pool.mean)}" if pool.answering else "no answer"
     if "phasic_r" in pool.figures:  # the level differs from site to site, so it says less than this
         figure = f"phasic correlation {pool.figures['phasic_r']:z.2f} and, for the level, {figure}"
-    left_out = f", with {w.counted(pool.left_out, 'run')} left out" if pool.left_out else ""
-    no_pass = f"; {w.counted(pool.no_pass, 'run')} cannot pass" if pool.no_pass else ""
-    return f"{pool_name(pool, pools)}: {figure} in {w.counted(pool.subjects, 'subject')}{left_out}{no_pass}."
+    counts = {"left out": pool.left_out, "with no verdict": pool.withheld, "unable to pass": pool.no_pass}
+    doubts = "".join(f"; {w.counted(count, 'run')} {what}" for what, count in counts.items() if count)
+    return f"{w.title(pool.quantity)} from {pool.source}: {figure} in {_answering(pool)}{doubts}."
 
 
 def _empty(pools: Sequence[Pool]) -> Iterator[str]:
-    """The quantities that no run could be pooled for, each with its commonest reason."""
-    by_reason: dict[str, list[str]] = {}
+    """Names what no run could be pooled for, with the commonest reason."""
+    by_reason: dict[tuple[str, str], list[str]] = {}
     for pool in pools:
         if pool.left_out_runs and not pool.subjects:
-            commonest = mode(each.reason for each in pool.left_out_runs)
-            by_reason.setdefault(commonest, []).append(w.noun(pool.quantity))
-    for reason, quantities in by_reason.items():
-        yield f"No run could be pooled for {w.listed(quantities)}, most often as {reason.rstrip('.')}."
+            commonest = mode(each.reason for each in pool.left_out_runs).rstrip(".")
+            by_reason.setdefault((pool.source, commonest), []).append(w.noun(pool.quantity))
+    for (source, reason), quantities in by_reason.items():
+        yield f"No run could be pooled for {w.listed(quantities)} from {source}, most often as {reason}."
 
 
-def _difference(found: PairedDifference, pools: Sequence[Pool]) -> str:
-    kind = found.kind
-    if found.ci is None:
-        outcome, interval = "cannot be told from", "one subject gives no interval"
-    else:
+def _difference(found: PairedDifference) -> str:
+    kind, outcome, interval = found.kind, "cannot be told from", "one subject gives no interval"
+    if found.ci:
         interval = f"95% CI {_between(kind, found.ci)}"
+        outcome = "did better than" if (found.mean < 0) == (kind.figure in w.ERRORS) else "did worse than"
         if found.ci[0] <= 0 <= found.ci[1]:
             outcome = "was not clearly better or worse than"
-        elif (found.mean < 0) == (kind.figure in w.ERRORS):
-            outcome = "did better than"
-        else:
-            outcome = "did worse than"
-    gap = f"{_value(kind, found.mean)} {kind.unit}".rstrip()
+    first, second = (
+        f"{name} (which looked {w.amount(ahead_s, 's')} ahead)" if ahead_s else name
+        for name, ahead_s in zip(found.sources, found.lookaheads_s, strict=True)
+    )
+    where = (
+        f"On the {w.counted(found.n, 'epoch')} that both answered"
+        if found.n
+        else "In the runs that both have"
+    )
+    means = " against ".join(estimate(kind, each) for each in found.means)
     return (
-        f"For {w.noun(kind.quantity)}, {source(kind, pools)} {outcome} {source(found.against, pools)}: the "
-        f"difference in {figure_name(kind)} was {gap} ({interval}), and it was the better in {found.better} "
-        f"of {w.counted(found.subjects, 'subject')}."
+        f"{where}, {first} {outcome} {second}: the {figure_name(kind)} was {means}, a difference of "
+        f"{estimate(kind, found.mean)} ({interval}), and there it was the better in {found.better} of "
+        f"{w.counted(found.subjects, 'subject')}."
     )
 
 
-def _caveats(runs: Sequence[StudyRun]) -> Iterator[str]:
-    unnamed = [run for run in runs if not run.left_out and not run.info.subject]
+def _caveats(study: Findings) -> Iterator[str]:
+    unnamed = [run for run in study.runs if not (run.left_out or run.info.subject or run.device)]
     if len(unnamed) > 1:
         counted_as = "a different person each" if unnamed[0].subject else "one person"
         yield (
             f"{len(unnamed)} runs name no subject, and count as {counted_as}. If that is wrong, say whose "
             "they are with --subject or --subject-pattern."
         )
-    for each in reasons([Reason(run.name, fault) for run in runs for fault in run.faults]):
-        yield f"There was an error in {each}."
+    accounted = {each.run for pool in study.pools for each in pool.left_out_runs}
+    lost = [
+        Reason(run.name, run.left_out) for run in study.runs if run.left_out and run.name not in accounted
+    ]
+    yield from (f"There is no result for {each}." for each in reasons(lost))
+    faults = [Reason(run.name, fault) for run in study.runs for fault in run.faults if fault != run.left_out]
+    yield from (f"There was an error in {each}." for each in reasons(faults))
