@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
 from stream_eval.evaluator.table import Columns
 from stream_eval.evaluator.verdicts import Seconds, seconds_of
@@ -52,7 +53,12 @@ def of_rows(rows: Columns, is_curve: bool, scores: Sequence[Score | None]) -> Ta
     """`scores` are those of these same rows. They add what only the matches or the whole run can show."""
     seconds = seconds_of(rows) if "end" in rows else Seconds()
     own = of_pairs(np.array([rows[name] for name in PAIR_COLUMNS]), seconds) if is_curve else Tally(seconds)
-    return merged([own, *(_of_score(score, is_curve) for score in scores if score)])
+    parts = [_of_score(score) for score in scores if score]
+    if is_curve and "end" in rows:
+        return merged([own, *parts])
+    level = own.sums.reference_mean if own.sums.n else 0.0  # the first release did not store this
+    sums = Sums.total(_implied(each, level) for each in scores if isinstance(each, AgreementScore))
+    return merged([replace(own, sums=sums), *parts])
 
 
 def merged(parts: Sequence[Tally]) -> Tally:
@@ -67,24 +73,23 @@ def merged(parts: Sequence[Tally]) -> Tally:
     return Tally(seconds, Sums.total(part.sums for part in parts), means, pairs)
 
 
-def _of_score(score: Score, is_curve: bool) -> Tally:
+def _of_score(score: Score) -> Tally:
     """Each ratio is weighted by its denominator, so that a merged F1 is that of the runs laid end to end."""
-    sums, weights = Sums(), {}
+    weights = {}
     if isinstance(score, AgreementScore):
         usual: float = score.n
-        sums = sums if is_curve else _matched(score)
     elif isinstance(score, CountScore):
         usual = 2 * score.tp + score.fp + score.fn
         weights = {"precision": score.tp + score.fp, "recall": score.tp + score.fn}
     else:
         usual = sum(map(sum, score.confusion))
     weighted = ((name, getattr(score, name, None), weights.get(name, usual)) for name in MEANS)
-    return Tally(sums=sums, means={name: (x * w, w) for name, x, w in weighted if w and x is not None})
+    return Tally(means={name: (x * w, w) for name, x, w in weighted if w and isinstance(x, float)})
 
 
-def _matched(score: AgreementScore) -> Sums:
-    """A result does not keep its matched intervals, but their score implies their sums."""
-    mean, bias, variance = score.reference_mean or 0.0, score.bias, score.constant_rmse**2
+def _implied(score: AgreementScore, level: float) -> Sums:
+    """A score implies its sums. That serves for matched intervals, and for results of earlier releases."""
+    mean, bias, variance = score.reference_mean or level, score.bias, score.constant_rmse**2
     covariance = 0.0 if score.slope is None else (score.slope - 1) * variance
     squares = variance + mean**2, covariance + mean * bias, score.rmse**2
     return Sums(*(score.n * each for each in (1, mean, bias, *squares, score.mae, (score.mape or 0) / 100)))

@@ -61,3 +61,8 @@ def test_a_recording_keeps_its_name_and_its_content(cli, tmp_path):
             new.writestr(name, old.read(name) + b"\n" * name.endswith("ecg.csv"))
     with pytest.raises(InputError, match="has changed"):
         check(edited)
+
+
+def test_a_procedure_that_was_stopped_is_warned_of_whichever_release_recorded_it(cli):
+    path = Path(__file__).parents[1] / "fixtures/format-1-notes/simulated_v1.0.0_notes.zip"
+    assert "its procedure was not followed to the end" in cli("release", path).stderr

@@ -39,7 +39,7 @@ def source(name, device, reference, labels=(), quantity="hr", epoch_s=5.0, start
     for label, part in zip(labels, np.array_split(range(len(device)), len(labels) or 1), strict=False):
         rows["step"][part], span = label, edges[[part[0], part[-1] + 1]].tolist()
         own = scores(table.between(*span))
-        figures = {quantity: r.Sides(x.device_mean, x.reference_mean) for x in own.values() if x}
+        figures = {key: r.Sides(x.device_mean, x.reference_mean) for key, x in own.items() if x}
         steps.append(r.Step(label, *span, own, figures))
     epochs = as_epochs(rows, scored=name, epoch_s=epoch_s, **doubts._asdict())
     return r.AlgorithmResult(name=name, scores=scores(table), epochs={quantity: epochs}, steps=steps)

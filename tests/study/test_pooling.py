@@ -7,6 +7,9 @@ from scipy import stats
 
 from stream_eval import InputError, compare
 from stream_eval import results as r
+from stream_eval.evaluator import verdicts
+from stream_eval.scorers.fscore import FScore
+from stream_eval.study.report.methods import methods
 from tests.study import made
 from tests.study.made import run
 
@@ -28,12 +31,21 @@ def test_of_four_datasets_only_those_of_one_major_version_compare(i, j, vouched)
             compare([FOUR[i], FOUR[j]], same_procedure=vouched)
 
 
-def test_other_procedures_and_none_need_the_users_word():
-    runs = [run(1, ""), run(2, "", procedure="hold-breath"), run(3, "", procedure="", version="")]
-    with pytest.raises(InputError, match="different procedures"):
-        compare(runs)
-    study = compare([*runs, run(4, procedure="freeform")], same_procedure=True)
-    assert (study.pool("hr").subjects, study.pool("hr").left_out) == (3, 1)
+def test_procedures_are_pooled_apart_unless_the_user_says_they_are_one():
+    runs = [
+        run(1, ""),
+        run(2, "", procedure="walk"),
+        run(3, "", procedure="", version=""),
+        run(4, procedure="SIT"),
+    ]
+    pools = compare(runs).pools
+    assert [(x.kind.procedure, x.runs, x.left_out, x.apart) for x in pools] == [
+        ("sit", 2, 1, 0),
+        ("walk", 1, 1, 0),
+    ]
+    assert [pool.source for pool in pools] == ["emotibit (sit)", "emotibit (walk)"]
+    study = compare([*runs, run(5, procedure="freeform")], same_procedure=True)
+    assert [(pool.subjects, pool.left_out) for pool in study.pools] == [(4, 1)]
     assert "a different person each" in study.summary[-1]
 
 
@@ -63,31 +75,28 @@ def test_subjects_by_pattern():
     [
         (run(3, procedure="freeform"), "freeform"),
         (run(3, procedure="", version=""), "--same-procedure"),
-        (run(3, hr={"withheld": "never aligned", "convention": "clock"}), "never aligned"),
+        (made.result(np.full(24, 70.0), np.full(24, np.nan), "s3"), "no time with a good reference"),
         (run(3, run_id="first"), "the same run as"),
         (run(1, "another", against="muse"), "the same run as"),
-        (run(3, hr={"scored": "built-in"}), "the device gave no heart rate"),
-        (made.changed(run(3), scores={"hr": None}), "no score could be computed"),
+        (run(3, hr={"quantity": "spo2"}), "no score for heart rate"),
         (made.changed(run(3), scores={}), "no score"),
     ],
 )
 def test_what_is_left_out_is_counted_with_its_reason_and_fails_a_gate(odd, reason):
     study = compare([run(1, run_id="first"), run(2), odd], require="hr.mae<=50")
-    (pool,) = [each for each in study.pools if each.kind.scored == "device"]
+    (pool,) = [each for each in study.pools if each.quantity == "hr"]
     assert (pool.runs, pool.left_out, pool.mean) == (2, 1, pytest.approx(2.5))
     for said in (
         pool.left_out_runs[0].reason,
         study.summary[1],
         study.unmet[0],
-        str(study.outcome(study.runs[2])),
+        study.document()["runs"][2]["outcome"],
     ):
         assert reason in said
     assert "with 1 run left out" in study.summary[0]
 
 
-@pytest.mark.parametrize(
-    "odd", [run(8, hr={"convention": "clock"}), run(8, hr={"epoch_s": 8.0}), run(8, simulated=True)]
-)
+@pytest.mark.parametrize("odd", [run(8, hr={"epoch_s": 8.0}), run(8, simulated=True)])
 def test_unlike_scores_are_pooled_apart_and_each_pool_is_gated(odd):
     study = compare([run(1), run(2), odd], require="hr.mae<=5")
     assert [(pool.runs, pool.apart, pool.left_out) for pool in study.pools] == [(2, 1, 0), (1, 2, 0)]
@@ -104,12 +113,59 @@ def test_a_constant_answer_does_not_make_runs_one():
     assert compare(runs).pool("hr").subjects == 3
 
 
-def test_a_doubted_device_stays_in_the_pool_and_cannot_pass():
-    study = compare([run(1), run(9, hr={"no_pass": "it fell silent"})], require="hr.mae<=50")
-    pool = study.pool("hr")
-    assert (pool.mean, pool.left_out, pool.no_pass) == (pytest.approx(6), 0, 1)
-    assert "it fell silent" in study.unmet[0]
-    assert "within" not in study.summary[0]
+def test_both_conventions_share_a_pool_which_counts_each():
+    (pool,) = compare([run(1), run(2), run(3, hr={"convention": "clock"})]).pools
+    assert (pool.runs, pool.apart, pool.conventions) == (3, 0, {"beats": 2, "clock": 1})
+
+
+def test_an_unconfirmed_clock_stays_in_every_pool_and_rules_out_a_pass():
+    nonsense = run(29, hr={"withheld": verdicts.NEVER_ALIGNED}, labels=["sit"])
+    study = compare([run(0, labels=["sit"]), run(1, labels=["sit"]), nonsense], require="hr.mae<=50")
+    for pool in study.pools:
+        assert (pool.runs, pool.left_out, pool.withheld, pool.unconfirmed, pool.no_pass) == (3, 0, 1, 1, 0)
+        assert (pool.mean, pool.confirmed_mean) == pytest.approx((11, 1.5))
+    assert "never aligned" in study.unmet[0]
+    assert "Without the 1 run with an unconfirmed clock, the MAE is 1.50 bpm" in study.summary[1]
+    assert "1 had an unconfirmed clock. That pool left out no run." in methods(study)[1]
+    assert compare(run(1, hr={"withheld": verdicts.INTERRUPTED})).pool("hr").unconfirmed == 0
+
+
+def test_a_doubt_about_the_heart_reaches_every_step():
+    stranger = run(2, hr={"no_pass": verdicts.ANOTHER_HEART}, labels=["sit", "walk"])
+    study = compare([run(1, labels=["sit", "walk"]), stranger], require="hr.walk.mae<=50")
+    assert [(pool.runs, pool.no_pass) for pool in study.pools] == [(2, 1)] * 3
+    assert "two hearts" in study.unmet[0] and "no pass" in study.summary[1]
+
+
+@pytest.mark.parametrize(
+    ("side", "missing", "counts"), [(0, 4, (0, 0)), (0, 5, (0, 1)), (1, 12, (0, 0)), (1, 13, (1, 0))]
+)
+def test_each_run_needs_its_share_of_reference_and_of_answers(side, missing, counts):
+    values = np.array(made.values(0, 1, n=40))
+    values[side, :missing] = np.nan
+    pool = compare(made.result(*values, "a")).pool("hr")
+    assert (pool.runs, pool.unconfirmed, pool.withheld, pool.no_pass) == (1, 0, *counts)
+
+
+@pytest.mark.parametrize("fallback", [False, True])
+def test_a_silent_device_is_in_the_main_pool(fallback):
+    reference = made.values(3, 1)[1]
+    silent = made.result(np.full(24, np.nan), reference, "s3", labels=["sit"])
+    if fallback:  # it has no heart rate at all, so the run was scored from its raw signal
+        silent = run(3, hr={"scored": "built-in PPG heart rate"}, labels=["sit"])
+    study = compare([run(1, labels=["sit"]), silent])
+    for pool in (study.pool("hr", step, "device") for step in (None, "sit")):
+        assert (pool.subjects, pool.answering, pool.runs, pool.left_out, pool.no_pass) == (2, 1, 2, 0, 1)
+        assert (pool.mean, pool.availability, pool.by_subject[1].value) == (pytest.approx(2), 0.5, None)
+    assert len(study.whole_run_pools) == 1 + fallback and "the 1 of 2 subjects" in study.summary[0]
+    assert "left out no run" in methods(study)[1]
+
+
+def test_a_device_that_is_always_silent_has_a_pool_with_no_mean():
+    study = compare(made.result(np.full(24, np.nan), made.values(0, 1)[1], "a"), require="hr.mae<=50")
+    (pool,) = study.pools
+    assert (pool.mean, pool.no_pass, pool.availability, pool.kind.unit) == (None, 1, 0, "bpm")
+    assert "no heart rate from emotibit to score" in study.summary[0] and study.unmet
 
 
 def test_repeats_of_a_label_are_one_step():
@@ -121,28 +177,20 @@ def test_repeats_of_a_label_are_one_step():
     assert (walk.subjects, walk.left_out, walk.mean) == (1, 1, pytest.approx(10))
 
 
-@pytest.mark.parametrize(("coverage", "counts"), [(1.0, (1, 0, 1)), (0.3, (0, 1, 0))])
-def test_short_repeats_are_pooled_unless_their_reference_was_bad(coverage, counts):
-    base = run(1, labels=["sit"] * 3)
-    doubt = {"withheld": "under 60 s could be scored", "coverage": coverage}
-    steps = [
-        replace(step, scores={"hr": replace(step.scores["hr"], **doubt)}) for step in base.pairings[0].steps
-    ]
-    steps[2] = replace(steps[2], scores={"hr": None})
-    pool = compare(made.changed(base, steps=steps)).pool("hr", "sit")
-    assert (pool.runs, pool.left_out, pool.no_pass) == counts
-
-
 def test_counts_are_added_within_a_subject():
     def beats(seed, subject, tp, fp, fn):
-        score = r.CountScore(tp=tp, fp=fp, fn=fn, precision=None, recall=None, f1=2 * tp / (2 * tp + fp + fn))
+        score = FScore(tp, fp, fn).result()
         return made.changed(run(seed, subject), scores={"beats": score}, epochs={})
 
     pool = compare([beats(1, "a", 90, 0, 10), beats(2, "a", 0, 0, 100), beats(3, "b", 10, 10, 0)]).pool(
         "beats"
     )
     assert pool.mean == pytest.approx((180 / 290 + 20 / 30) / 2)
-    assert (pool.figures["recall"], pool.limits) == (pytest.approx((0.45 + 1) / 2), None)
+    assert (pool.figures["recall"], pool.figures["precision"]) == pytest.approx(((0.45 + 1) / 2, 0.75))
+    assert (pool.limits, pool.ci) == (
+        None,
+        (pytest.approx(0.35149, abs=1e-4), pytest.approx(0.93587, abs=1e-4)),
+    )
 
 
 def test_algorithms_are_compared_on_the_epochs_that_both_answered():
@@ -154,9 +202,28 @@ def test_algorithms_are_compared_on_the_epochs_that_both_answered():
         runs.append(
             made.result(reference + np.where(hard, 30, 3), reference, f"s{k}", algorithms={"shy": shy})
         )
-    (found,) = compare(runs).differences
+    study = compare(runs)
+    (found,) = study.differences
     assert (found.kind.scored, found.against.scored, found.better) == ("shy", "device", 3)
     assert found.ci == pytest.approx(stats.ttest_1samp(gaps, 0).confidence_interval())
+    assert (found.n, *found.means, *found.availabilities) == pytest.approx((64, 2, 3, 2 / 3, 1))
+    assert "On the 64 epochs that both answered, shy was not clearly" in study.summary[2]
+    assert "2.00 bpm against 3.00 bpm" in study.summary[2] and "better in 3 of 4" in study.summary[2]
+
+
+def test_a_look_ahead_stands_beside_a_comparison():
+    def ahead(seed):
+        own, algorithm = made.with_algorithms(seed, mine=0.5).pairings[0].algorithms
+        scores = {"hr": replace(algorithm.scores["hr"], lookahead_s=20.0)}
+        return made.changed(
+            made.with_algorithms(seed, mine=0.5),
+            scores=scores,
+            algorithms=[own, replace(algorithm, scores=scores)],
+        )
+
+    study = compare([ahead(1), ahead(2)])
+    assert (study.pool("hr").lookahead_s, study.differences[0].lookaheads_s) == (20, (20, None))
+    assert "mine (which looked 20.0 s ahead)" in study.summary[2]
 
 
 def test_what_is_scored_beside_the_headline_has_steps_too():
@@ -171,39 +238,50 @@ def test_what_is_scored_beside_the_headline_has_steps_too():
 
 def test_figures_of_steps_and_their_changes():
     def levels(seed, sit, walk):
-        base = run(seed)
+        base = run(seed, hr={"quantity": "rmssd"}, labels=["sit", "walk", "sit"])
         steps = [
-            r.Step(label, 0, length, {}, {"pnn50": r.Sides(device, 20.0)})
-            for label, length, device in (("sit", 100, sit), ("walk", 100, walk), ("sit", 300, sit + 4))
+            replace(step, end=step.start + length_s, figures={"pnn50": r.Sides(device, reference)})
+            for step, length_s, device, reference in zip(
+                base.pairings[0].steps,
+                (100, 100, 300),
+                (sit, walk, sit and sit + 4),
+                (20, 19, 20),
+                strict=True,
+            )
         ]
-        change = r.Change("pnn50", "sit", "walk", walk - sit, -1.0, walk < sit)
-        score = replace(base.pairings[0].scores["hr"], withheld="never aligned" if seed == 3 else None)
-        return made.changed(base, scores={"rmssd": score}, steps=steps, changes=[change], epochs={})
+        return made.changed(base, steps=steps)
 
-    study = compare([levels(1, 20, 10), levels(2, 30, 34), levels(3, 90, 90)])
-    sit, (change,) = study.step_figures[0], study.changes
-    assert (sit.step, sit.subjects, sit.left_out, sit.bias) == ("sit", 2, 1, pytest.approx(8))
-    assert (change.device, change.same_way, change.subjects, change.left_out) == (-3, 1, 2, 1)
-
-
-def test_a_built_in_score_that_is_missing_leaves_its_run_out_of_the_built_in_pool():
-    def with_built_in(seed, scored):
-        result = made.run(seed)
-        scores = {"hr": made.score(*made.values(seed, 0.5), scored=scored) if scored else None}
-        return made.changed(result, algorithms=[r.AlgorithmResult(name="built-in", scores=scores)])
-
-    study = compare([with_built_in(1, "built-in PPG heart rate"), with_built_in(2, None)])
-    assert [(pool.kind.scored, pool.subjects, pool.left_out) for pool in study.pools] == [
-        ("device", 2, 0),
-        ("built-in PPG heart rate", 1, 1),
-    ]
+    study = compare([levels(1, 20, 10), levels(2, 30, 34), levels(3, None, 90)])
+    sit, change = study.step_figures[0], study.changes[0]
+    assert (sit.step, sit.subjects, sit.left_out, sit.bias, sit.kind.unit) == (
+        "sit",
+        2,
+        1,
+        pytest.approx(8),
+        "%",
+    )
+    assert (change.device, change.reference, change.same_way, change.subjects, change.left_out) == (
+        -3,
+        -1,
+        1,
+        2,
+        1,
+    )
 
 
-@pytest.mark.parametrize(("length_s", "left_out"), [(100, 0), (300, 1)])
-def test_a_step_is_not_left_out_for_the_windows_cut_by_its_ends(length_s, left_out):
-    device, reference = made.values(1, 1.0)
-    whole = made.score(device, reference, epoch_s=60.0)
-    one_window = replace(whole, coverage=60 / length_s, withheld="too little was scored")
-    steps = [r.Step("rest", made.START, made.START + length_s, {"hr": one_window})]
-    study = compare(made.changed(made.run(1), scores={"hr": whole}, steps=steps))
-    assert study.pool("hr", step="rest").left_out == left_out
+def test_a_steps_mean_heart_rate_is_a_figure_of_agreement_and_silence_stays_in_it():
+    values = [np.array(made.values(k, 4)) for k in range(4)]
+    values[3][0, 12:] = np.nan
+    study = compare([made.result(*own, f"s{k}", labels=["sit", "walk"]) for k, own in enumerate(values)])
+    walk, errors = study.step_figures[1], [np.mean(own[0, 12:] - own[1, 12:]) for own in values[:3]]
+    assert (walk.quantity, walk.step, walk.subjects, walk.n, walk.left_out, walk.no_pass) == (
+        "hr",
+        "walk",
+        4,
+        3,
+        0,
+        1,
+    )
+    assert (walk.bias, walk.sd, walk.availability) == pytest.approx(
+        (np.mean(errors), np.std(errors, ddof=1), 0.75)
+    )

@@ -16,7 +16,7 @@ def study():
     runs = [run(k, labels=["sit", HOSTILE]) for k in range(2)]
     runs += [
         run(2, HOSTILE, labels=["sit", HOSTILE]),
-        run(3, hr={"withheld": "never aligned"}, dataset=HOSTILE),
+        run(3, procedure="freeform", dataset=HOSTILE),
     ]
     return compare(runs)
 
@@ -33,7 +33,7 @@ def table(path):
 
 def test_the_page_accounts_for_every_run_and_cites_its_methods(folder):
     page = (folder / "report.html").read_text("utf-8")
-    for said in ("In 3 subjects", "1 run was left out", "never aligned", "doi:10.1080/", "Glossary", "ICC"):
+    for said in ("In 3 subjects", "1 run was left out", "freeform", "doi:10.1080/", "Glossary", "ICC"):
         assert said in page
     assert "<script" not in page and "\x1b" not in page
     assert [source[:18] for source in re.findall(r'src="([^"]*)', page)] == ["data:image/svg+xml"] * 4
@@ -70,5 +70,5 @@ def test_in_a_notebook(study):
     bland_altman, *_ = study.plot()
     assert sum(len(line.get_xdata()) for line in bland_altman.lines[:2]) == 72
     matplotlib.pyplot.close("all")
-    with pytest.raises(InputError, match="hr from device"):
+    with pytest.raises(InputError, match="hr from emotibit"):
         study.plot("spo2")

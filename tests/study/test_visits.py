@@ -56,7 +56,7 @@ def stored(found):
 
 
 def step_starts(run):
-    return [step.start - START for step in run.references["strap"].steps]
+    return [step.start - START for step in run.outputs[0].steps]
 
 
 @pytest.mark.parametrize(("clock", "shift_s"), [("watch", 0), ("strap", -example.PHONE_AHEAD_S)])

@@ -8,6 +8,7 @@ from stream_eval.reports import wording as w
 from stream_eval.reports.methods import ALIGNED_BY, CLEANING, EXCLUSION, compared, how_scored, software
 from stream_eval.study import outputs
 from stream_eval.study.findings import Findings
+from stream_eval.study.pooling import Pool
 from stream_eval.study.runs import StudyRun
 from stream_eval.study.subgroups import MIN_LEVEL_SUBJECTS
 
@@ -71,7 +72,8 @@ def _recordings(study: Findings) -> Iterator[str]:
         yield f"Runs that named no subject ({len(unnamed)}) were taken to be {taken}."
     for procedure in dict.fromkeys(run.procedure for run in used if run.procedure):
         own = [run.info.version for run in used if run.procedure == procedure]
-        yield f"The procedure {procedure}, version {w.listed(sorted(set(own)))}, was followed in {w.counted(len(own), 'run')}."
+        versions = w.listed(sorted(set(own)))
+        yield f"The procedure {procedure}, version {versions}, was followed in {w.counted(len(own), 'run')}."
     yield from compared(
         dict.fromkeys(output.kind.device for run in used for output in run.outputs),
         dict.fromkeys(name for run in used for name in run.references),
@@ -88,7 +90,8 @@ def _recordings(study: Findings) -> Iterator[str]:
     yield f"Scores were computed and pooled with {software()}{apart * bool(older)}."
     for (start, end), count in Counter((x.scoring.from_s, x.scoring.to_s) for x in used if x.scoring).items():
         if start or end:
-            yield f"In {w.counted(count, 'run')}, the time from {start or 0:g} s to {f'{end:g} s' if end else 'the end'} was scored."
+            until = f"{end:g} s" if end else "the end"
+            yield f"In {w.counted(count, 'run')}, only the time from {start or 0:g} s to {until} was scored."
     yield from _clocks(used)
 
 
@@ -120,27 +123,23 @@ def _scoring(study: Findings) -> Iterator[str]:
         f"usable for under {MIN_REFERENCE_SHARE:.0%} of it, or if the device answered for under "
         f"{MIN_AVAILABILITY:.0%} of that time."
     )
-    for pool in (x for x in study.whole_run_pools if x.quantity == study.pools[0].quantity):
-        blank = sum(each.reason == outputs.NO_REFERENCE for each in pool.left_out_runs)
-        counts = {
-            "had the delay of the device's beats removed": pool.conventions.get("beats", 0),
-            "had an unconfirmed clock": pool.unconfirmed,
-            "had too little of a good reference": pool.withheld - pool.unconfirmed
-            if not pool.kind.older
-            else 0,
-            "could not pass": pool.no_pass,
-        }
-        among = w.listed(
-            [f"{count} {what}" for what, count in counts.items() if count] or ["none was in doubt"]
-        )
-        gone = {
-            "for want of a good reference": blank,
-            "for want of data that could be scored": pool.left_out - blank,
-        }
-        left_out = w.listed(
-            [f"{count} left out {why}" for why, count in gone.items() if count] or ["none left out"]
-        )
-        yield f"The pool of {w.noun(pool.quantity)} from {pool.source} held {w.counted(pool.runs, 'run')}, with {left_out}; of those in it, {among}."
+    yield from (_account(x) for x in study.whole_run_pools if x.quantity == study.pools[0].quantity)
+
+
+def _account(pool: Pool) -> str:
+    """A run's own reason may name its files, so this gives only the kinds of reason."""
+    no_reference = sum(each.reason == outputs.NO_REFERENCE for each in pool.left_out_runs)
+    counts = {
+        "had the delay of the device's beats removed": pool.conventions.get("beats", 0),
+        "had an unconfirmed clock": pool.unconfirmed,
+        "had no verdict for another reason": pool.withheld - pool.unconfirmed,
+        "could not pass": pool.no_pass,
+    }
+    among = w.listed([f"{n} {what}" for what, n in counts.items() if n] or ["none was in doubt"])
+    counts = {"a good reference": no_reference, "data that could be scored": pool.left_out - no_reference}
+    gone = [f"{w.counted(n, 'run')} for want of {what}" for what, n in counts.items() if n]
+    runs = f"the {w.counted(pool.runs, 'run')} in the pool of {w.noun(pool.quantity)} from {pool.source}"
+    return f"Of {runs}, {among}. That pool left out {w.listed(gone or ['no run'])}."
 
 
 def _pooling(study: Findings) -> Iterator[str]:
@@ -157,19 +156,20 @@ def _pooling(study: Findings) -> Iterator[str]:
         ]
         yield f"The condition {name} pooled {w.listed(dict.fromkeys(steps) or patterns)}."
     pools = [*study.pools, *study.step_figures]
-    done = {
-        _AGREEMENT: any(pool.n for pool in pools),
-        _BY_LEVEL: any(pool.limits_by_level for pool in pools),
-        "For heart-rate variability, limits were also computed on logarithms, and are given as ratios.": any(
-            pool.ratio_limits for pool in pools
-        ),
-        "Two devices or algorithms were compared by the difference of their scores in each subject, on the "
-        "epochs that both answered, with a t interval over subjects.": study.differences
-        or study.device_differences,
-        f"Subgroups of at least {MIN_LEVEL_SUBJECTS} people were compared with Welch's t interval.": study.level_differences,
-        "A bound counted as met if its figure's whole 95% interval lay within it, which is a one-sided test of "
-        "equivalence at the 2.5% level.": study.bounds,
-        "Figures of a step as a whole gave one pair of values for each run, and were pooled in the same way.": study.step_figures,
-        "Their changes from one step to the next are means over subjects, with t intervals.": study.changes,
-    }
-    yield from (sentence for sentence, shown in done.items() if shown)
+    if any(pool.n for pool in pools):
+        yield _AGREEMENT
+    if any(pool.limits_by_level for pool in pools):
+        yield _BY_LEVEL
+    if any(pool.ratio_limits for pool in pools):
+        yield "For heart-rate variability, limits were also computed on logarithms, and are given as ratios."
+    if study.differences or study.device_differences:
+        yield (
+            "Two devices or algorithms were compared by the difference of their scores in each subject, on "
+            "the epochs that both answered, with a t interval over subjects."
+        )
+    if study.level_differences:
+        yield f"Subgroups of at least {MIN_LEVEL_SUBJECTS} people were compared with Welch's t interval."
+    if study.bounds:
+        yield "A bound counted as met if the figure's whole 95% interval lay within it (an equivalence test)."
+    if study.step_figures:
+        yield "Each run gave one pair of values for the figures of a step as a whole, and for their changes."

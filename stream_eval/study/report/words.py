@@ -132,12 +132,11 @@ def _how_it_went(pool: Pool) -> str:
     if pool.mean is None:
         return f"{over}, there was no {what} to score, though the reference was good."
     interval = f"95% CI {_between(kind, pool.ci)}" if pool.ci else "no interval from one subject"
+    mean, name = estimate(kind, pool.mean), figure_name(kind)
     if kind.figure in w.ERRORS:
-        how = f"differed from the reference by {estimate(kind, pool.mean)} on average ({figure_name(kind)}; {interval})"
+        how = f"differed from the reference by {mean} on average ({name}; {interval})"
     else:
-        how = (
-            f"had a mean {figure_name(kind)} of {estimate(kind, pool.mean)}, where 1 is perfect ({interval})"
-        )
+        how = f"had a mean {name} of {mean}, where 1 is perfect ({interval})"
     available = (
         ""
         if pool.availability is None
@@ -170,7 +169,8 @@ def _findings(pool: Pool, pools: Sequence[Pool]) -> Iterator[str]:
     for by, figures in (("step", by_step), ("subject", by_subject)):
         if len(figures) > 1:
             (least, at), *_, (most, to) = sorted(figures)
-            yield f"By {by}, the {figure_name(kind)} ran from {estimate(kind, least)} ({at}) to {estimate(kind, most)} ({to})."
+            ends = f"{estimate(kind, least)} ({at}) to {estimate(kind, most)} ({to})"
+            yield f"By {by}, the {figure_name(kind)} ran from {ends}."
     if pool.answering and (
         silent := [each.step or "" for each in steps if each.subjects and not each.answering]
     ):
