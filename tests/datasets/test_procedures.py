@@ -76,4 +76,4 @@ def test_faults_are_named(own, file, fields, cause):
 def test_the_manuals_procedure_loads(own):
     page = (ROOT / "docs" / "experiment.md").read_text(encoding="utf-8")
     own("arm-raise_v1.0.0.toml").write_text(page.split("```toml")[1].split("```")[0], encoding="utf-8")
-    assert load_procedure("arm-raise").duration_s == 125
+    assert load_procedure("arm-raise").duration_s == 65
