@@ -103,7 +103,7 @@ SIGNALS = {
             names=r"(rr|rri|rtor|ibi|nn|nni|pp|ppi|bi|beatinterval|interbeat)(intervals?|data)?(ms)?",
             comes_in=("s", "us"),
             usual=(120, 5000),
-            valid=(0, 60_000),
+            valid=(120, 60_000),
             scored=True,
             epoch_s=60.0,
         ),

@@ -11,7 +11,7 @@ from stream_eval.errors import InputError
 from stream_eval.events import Chunk, Gap, Notice, Stream
 from stream_eval.recording.signal_files import Names
 from stream_eval.results import StreamSummary
-from stream_eval.streams.intake import Intake
+from stream_eval.streams.intake import Intake, losses
 from stream_eval.text import cell, file_name, printable
 
 READERS = 4  # files at a time; inflating and parsing let other threads run
@@ -83,15 +83,11 @@ def _of_feed(feed: Feed, export: Export | None, stop: threading.Event) -> Survey
         if isinstance(event, Chunk):
             write(intakes[event.stream].push(event))
         elif isinstance(event, Gap):
-            intakes[event.stream].lost += event.lost
+            intakes[event.stream].told_lost += event.lost
         elif isinstance(event, Notice):
             event.withdraw_from(notices, but="link-lost")
             notices += [event] if event.text else []
-    for stream, intake in intakes.items():
+    for intake in intakes.values():
         write(intake.flush())
-        if dropped := intake.late + intake.unusable:
-            text = (
-                f"{stream.name}: left out {dropped:,} sample(s) with no value, or with a time out of place."
-            )
-            notices.append(Notice(text, device=stream.device, code="rows-left-out"))
+    notices += losses(list(intakes.values()))
     return [intake.summary() for intake in intakes.values()], notices

@@ -33,8 +33,9 @@ from stream_eval.events import (
     Tick,
 )
 from stream_eval.results import Pairing, Result, Snapshot, Update, scoring_of
-from stream_eval.streams.sequence import MAX_SPAN_S
+from stream_eval.streams.intake import losses
 from stream_eval.streams.series import Series, Spill, median
+from stream_eval.streams.timing.leaps import MAX_SPAN_S
 from stream_eval.timeline import Timeline
 
 Output: TypeAlias = Update | Mark | Notice
@@ -125,7 +126,7 @@ class Evaluator:
             return False
         channel, moved = channel or self._open(stream), not isinstance(event, Gap)
         if isinstance(event, Gap):
-            channel.intake.lost += event.lost
+            channel.intake.told_lost += event.lost
         elif isinstance(event, Progress):
             channel.promise(event.t)
         elif isinstance(event, End):
@@ -262,7 +263,7 @@ class Evaluator:
         said = [*self._log.kept(), *(notice for _, remarks in found.values() for notice in remarks)]
         for each in self._planned():
             said += notices.shared_but_unscored(each.plan, each.device, each.reference)
-        said += notices.losses(self._listed_channels())
+        said += losses([channel.intake for channel in self._listed_channels()])
         said += notices.of_the_run(self._limits(), self._costs, pairings)
         if not any(notice.level == "error" and notice.device for notice in said):
             references = [each for _, each in sorted(self._devices.items()) if each is not self._device]

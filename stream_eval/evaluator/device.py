@@ -1,14 +1,15 @@
 """A device's streams together: its clock against the wall's, and the time that it covers."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from stream_eval.evaluator.channel import Channel
 from stream_eval.events import Stream
 from stream_eval.signals import PROCEDURE
-from stream_eval.streams.sequence import Shift
+from stream_eval.streams.timing.leaps import Shift
 
-SAME_SHIFT_S = 1.5  # two streams size one step of their clock this alike, unless one of them is slower
+SAME_JUMP_S = 1.5  # two streams time and size one jump of their clock this alike, unless one is slower
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,9 +23,9 @@ class Extent:
     all_day: bool
     """It is a watch's all-day log, which says nothing of when the run began or ended."""
     shifts: tuple[Shift, ...]
-    """What was added to its stamps to undo steps of its clock."""
+    """What was added to its stamps to undo jumps of its clock."""
     misplaced: frozenset[str]
-    """The streams that went on through such a step without showing it, and so are out by as much."""
+    """The streams that went on through such a jump without showing it, and so are out by as much."""
 
 
 class Device:
@@ -44,14 +45,6 @@ class Device:
         if latest > self._latest:
             self._latest, self.skew_s = latest, latest - wall
 
-    def shift_at(self, t: float) -> float:
-        """What has been added to its stamps by then, to undo steps of its clock."""
-        stepped = [c for c in self.channels if c.intake.shifts and c.intake.shifts[0].t < t]
-        if not stepped:
-            return 0.0
-        shifts = max(stepped, key=lambda c: (c.intake.waveform, c.stream.name)).intake.shifts
-        return next(shift.total_s for shift in reversed(shifts) if shift.t < t)
-
     def signals(self) -> set[str]:
         return {channel.stream.signal for channel in self.channels}
 
@@ -68,27 +61,54 @@ class Device:
         timed = self._timed()
         end = max((channel.intake.end for channel in timed), default=-math.inf)
         own = [c for c in timed if not c.stream.algorithm and c.intake.samples]
-        leader = max(
-            own, key=lambda c: (bool(c.intake.shifts), c.intake.samples, c.stream.name), default=None
-        )
+        jumps = clock_jumps(own)
         return Extent(
             self.name,
             self.start(),
             end,
             all(channel.intake.text for channel in timed),
             any(channel.stream.all_day for channel in timed),
-            tuple(leader.intake.shifts) if leader else (),
-            frozenset(c.stream.name for c in own if leader and _out_of_step(c, leader)),
+            tuple(jumps),
+            frozenset(c.stream.name for c in own if jumps and _misplaced(c, jumps)),
         )
 
 
-def _out_of_step(channel: Channel, leader: Channel) -> bool:
+def clock_jumps(channels: Sequence[Channel]) -> list[Shift]:
+    """Gives the jumps of one device's clock, which show in every stream that could show them.
+
+    A jump in one stream alone is that stream's fault, and its intake has mended it.
+    """
+    jumped = [c for c in channels if c.intake.shifts and not c.stream.algorithm]
+    if not jumped:
+        return []
+    leader = max(jumped, key=lambda c: (c.intake.waveform, c.stream.name))
+    others = [c for c in channels if c.stream.clock == leader.stream.clock and not c.stream.algorithm]
+    jumps, before_s, total_s = [], 0.0, 0.0
+    for t, until_s in leader.intake.shifts:
+        size_s, before_s = until_s - before_s, until_s
+        if not any(_ran_through(other, t, abs(size_s)) for other in others):
+            total_s += size_s
+            jumps.append(Shift(t, total_s))
+    return jumps
+
+
+def _pace_s(channel: Channel) -> float:
     intake = channel.intake
-    if channel.stream.clock != leader.stream.clock:
+    return 0.0 if intake.text else (intake.end - intake.start) / max(1, intake.samples)
+
+
+def _ran_through(channel: Channel, t: float, size_s: float) -> bool:
+    """Tells whether a stream that would have shown a jump of this size went on smoothly at that time."""
+    intake, near_s = channel.intake, SAME_JUMP_S + 2 * _pace_s(channel)
+    if intake.text or _pace_s(channel) >= size_s / 2 or not intake.start < t < intake.end:
         return False
-    pace_s = 0.0 if intake.text else (intake.end - intake.start) / intake.samples
-    expected_s = next(
-        (s.total_s for s in reversed(leader.intake.shifts) if s.t + SAME_SHIFT_S < intake.end), 0.0
-    )
+    broken = [(shift.t, shift.t) for shift in intake.shifts]
+    broken += [(hole.end - hole.size_s, hole.end) for hole in intake.holes]
+    return not any(start - near_s < t < end + near_s for start, end in broken)
+
+
+def _misplaced(channel: Channel, jumps: Sequence[Shift]) -> bool:
+    intake = channel.intake
+    expected_s = next((jump.total_s for jump in reversed(jumps) if jump.t + SAME_JUMP_S < intake.end), 0.0)
     own_s = intake.shifts[-1].total_s if intake.shifts else 0.0
-    return abs(own_s - expected_s) > max(SAME_SHIFT_S, pace_s)
+    return channel.stream.clock != "shared" and abs(own_s - expected_s) > max(SAME_JUMP_S, _pace_s(channel))

@@ -90,18 +90,6 @@ def live_advice(plan: PairingPlan, at_edge: bool) -> str:
     return f"No motion or beats to align by. If the clocks agree, give --offset {plan.reference}=0."
 
 
-def losses(channels: Iterable[Channel]) -> Iterator[Notice]:
-    for channel in channels:
-        intake, stream = channel.intake, channel.stream
-        for count, what, code in (
-            (intake.late, "came late or twice", "late-samples"),
-            (intake.unusable, "had an impossible time or value", "impossible-samples"),
-        ):
-            if count:
-                text = f"{count:,} samples of {stream.name} {what}, and were left out."
-                yield Notice(text, "warning", stream.device, code)
-
-
 def nothing_scored(device: Device, references: Iterable[Device], scored: set[str]) -> Iterator[Notice]:
     def listed(each: Device) -> str:
         return ", ".join(sorted(each.signals())) or "nothing"

@@ -9,7 +9,7 @@ from stream_eval.align.evidence import Evidence, Side
 from stream_eval.evaluator import anchor, notices, view
 from stream_eval.evaluator.channel import Channel
 from stream_eval.evaluator.comparisons import bound
-from stream_eval.evaluator.device import Device
+from stream_eval.evaluator.device import Device, clock_jumps
 from stream_eval.evaluator.live import LiveScores, Terms
 from stream_eval.evaluator.offers import Node
 from stream_eval.evaluator.plan import PairingPlan, Witnesses
@@ -36,7 +36,7 @@ class LivePairing:
         self.track: list[TrackEntry] = []
         self._schedule = Schedule()
         self._statement_series: tuple[Series, Series] | None = None
-        self._clock: TrackEntry | None = None  # the latest entry, on times from which steps back are undone
+        self._clock: TrackEntry | None = None  # the latest entry, on times from which jumps back are undone
         self._ever_aligned = False
         self._update: Update | None = None
 
@@ -129,12 +129,17 @@ class LivePairing:
                 yield self._update
             self._schedule.skip_idle(now)
 
+    def _shift_s(self, t: float, of_reference: bool) -> float:
+        """Gives what has been added to one side's stamps by then, by the streams that are waited for."""
+        channels = [need.channel for need in self._schedule.needs if need.of_reference == of_reference]
+        return next((jump.total_s for jump in reversed(clock_jumps(channels)) if jump.t < t), 0.0)
+
     def _as_stamped(self, clock: TrackEntry) -> TrackEntry:
-        """On the devices' own stamps, as they were before any step back was undone."""
-        device_s = self.device.shift_at(clock.t)
+        """On the devices' own stamps, as they were before any jump back was undone."""
+        device_s = self._shift_s(clock.t, of_reference=False)
         if clock.offset_s is None:
             return replace(clock, t=clock.t - device_s)
-        reference_s = self.reference.shift_at(clock.t + clock.offset_s)
+        reference_s = self._shift_s(clock.t + clock.offset_s, of_reference=True)
         return replace(clock, t=clock.t - device_s, offset_s=clock.offset_s + device_s - reference_s)
 
     def _score(self, clock: TrackEntry, now: Moment | None, limits: Limits, last: bool) -> None:

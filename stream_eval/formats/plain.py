@@ -77,7 +77,7 @@ def plan(table: Table, context: Context) -> tuple[RowTiming, list[Pick], list[No
         for each in usable
     ]
     picks = [
-        pick_of_lists(each, table) if has_lists(each, table) else pick_of(each, t, table.sample)
+        pick_of_lists(each, table, t) if has_lists(each, table) else pick_of(each, t, table.sample)
         for each in read
     ]
     grouped = {*timing.columns, *(i for each in groups for i in each.columns)}

@@ -33,7 +33,7 @@ class SampleTimes:
         self._pushed += len(v)
         self._waiting.append(chunk)
         timed = self._intake.push(Chunk(chunk.stream, chunk.t, v))
-        answered = int(timed.v[-1, -1]) + 1 if len(timed.t) else 0
+        answered = int(timed.v[:, -1].max()) + 1 if len(timed.t) else 0
         return self._release(timed, max(answered, self._pushed - MAX_WAITING_ROWS))
 
     def flush(self) -> list[Chunk]:
@@ -41,6 +41,7 @@ class SampleTimes:
 
     def _release(self, timed: Chunk, end: int) -> list[Chunk]:
         """The waiting rows before the one numbered `end`."""
+        timed = timed[np.argsort(timed.v[:, -1], kind="stable")]  # the intake sorts packets that overtook
         ready, rows = [], timed.v[:, -1].astype(int)
         while self._released < end:
             chunk, count = self._waiting.popleft(), end - self._released

@@ -2,25 +2,26 @@
 
 import math
 from bisect import insort
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_eval.events import Chunk, Floats, Stream
+from stream_eval.events import Chunk, Floats, Notice, Stream
 from stream_eval.results import StreamSummary
 from stream_eval.signals import PROCEDURE, SIGNALS, Kind, signal_named
-from stream_eval.streams.retime import Retimer
-from stream_eval.streams.sequence import Habits, Sequencer, Shift
 from stream_eval.streams.series import Hole
+from stream_eval.streams.timing.arrivals import Retimer
+from stream_eval.streams.timing.leaps import HOLE_PACES, JITTER_S, MIN_JUMP_S, Habits, Judge, Shift
 from stream_eval.units import converter
 
 MIN_WAVEFORM_HZ = 2.0  # a skin conductance that is logged more slowly is a list of readings
 MAX_READING_HZ = 10.0  # an unknown signal that comes faster is recorded, but not kept for scoring
-WAVEFORM_JUMP_S, HEART_JUMP_S, OTHER_JUMP_S = 1.0, 60.0, 86400.0
+HEART_WAIT_S, OTHER_WAIT_S = 60.0, 86400.0  # a longer wait for a reading is in doubt
+SAMPLE_WAIT_S = 0.3  # and so is this for a sample, if the waveform does not say its rate
 MAX_VALUE = 1e15  # beyond any sensor, and small enough to square
-MIN_INTERVAL_MS = 10.0  # less is a list in seconds that does not say so
-HOLE_STEPS, HOLE_S = 5, 0.25  # a longer pause is a hole
+LONG_HOLE_PACES, HOLE_S = 5, 0.25  # a longer pause is a hole
 MIN_PAUSE_S = 1.0  # a longer hole in a stream with a steady rate is left out of the rate measured
 
 
@@ -32,21 +33,22 @@ def is_waveform(stream: Stream) -> bool:
     return SIGNALS[stream.signal].kind is Kind.WAVEFORM
 
 
+def is_interval(ms: Floats) -> NDArray[np.bool_]:
+    """A long one is a stretch of missed beats, and keeps the time. Any other is no interval at all."""
+    return (ms > SIGNALS["ibi"].valid[0]) & (ms <= SIGNALS["ibi"].valid[1])
+
+
 def _habits(stream: Stream, retimed: bool) -> Habits:
-    if signal_named(stream.signal).kind is Kind.TEXT or stream.signal == PROCEDURE:
-        return Habits(OTHER_JUMP_S, may_repeat=True, steady=False)
-    jump_s = OTHER_JUMP_S
+    signal = signal_named(stream.signal)
+    if signal.kind is Kind.TEXT or stream.signal == PROCEDURE:
+        return Habits(OTHER_WAIT_S, arrivals=True, paced=False)
+    if stream.signal == "ibi":
+        return Habits(HEART_WAIT_S if retimed else JITTER_S, True, retimed, intervals=True)
     if is_waveform(stream):
-        jump_s = WAVEFORM_JUMP_S
-    elif stream.signal in ("hr", "ibi", "beats", "spo2"):
-        jump_s = HEART_JUMP_S
-    return Habits(
-        jump_s,
-        may_repeat=stream.stamps == "arrival",
-        may_overlap=retimed,
-        sampled=is_waveform(stream),
-        states_intervals=stream.signal == "ibi",
-    )
+        hole_s = HOLE_PACES / stream.rate_hz if stream.rate_hz else SAMPLE_WAIT_S
+        return Habits(MIN_JUMP_S if retimed else max(hole_s, JITTER_S / 5), True, retimed)
+    of_the_heart = stream.signal == "beats" or signal.slowest_pace_s <= HEART_WAIT_S
+    return Habits(HEART_WAIT_S if of_the_heart else OTHER_WAIT_S, arrivals=stream.stamps == "arrival")
 
 
 class Intake:
@@ -61,35 +63,41 @@ class Intake:
         differs = stream.unit and signal.unit and stream.unit != signal.unit
         self._convert = converter(stream.unit, signal.unit) if differs else None
         self._retimer = Retimer(stream)
-        self._sequencer = Sequencer(_habits(stream, self._retimer.active))
+        self._judge = Judge(_habits(stream, self._retimer.active))
         self.lookahead_s = self._retimer.lookahead_s
         self._width = 0
         self.start, self.end = math.inf, -math.inf
-        self.samples = self.lost = self._after_end = self._impossible = 0
+        self.samples = self._after_end = self._impossible = self._blanks = 0
+        self.told_lost = 0
+        """The samples that the source says it lost."""
         self.holes: list[Hole] = []
 
     @property
     def late(self) -> int:
-        return self._sequencer.late + self._after_end
+        return self._judge.late + self._after_end
 
     @property
     def unusable(self) -> int:
-        return self._sequencer.wild + self._impossible
+        return self._judge.wild + self._impossible
+
+    @property
+    def lost(self) -> int:
+        """The source may know of a loss that the stamps do not show, and the other way round."""
+        return max(self.told_lost, self._blanks + self._retimer.lost)
 
     @property
     def shifts(self) -> list[Shift]:
-        """What was added to its stamps to undo steps of its clock."""
-        return self._sequencer.shifts
+        """What was added to its stamps to undo jumps of its clock."""
+        return self._judge.shifts
 
     def believed(self, stamp: float, within_s: float) -> float:
         """A stamp that is still on its way in, unless it leaps: then the latest that was let in."""
-        latest, t = self._sequencer.latest, stamp + self._sequencer.shift_s
+        latest, t = self._judge.latest, stamp + self._judge.shift_s
         return t if 0 < t - latest < within_s else latest
 
     def settled(self, stamp: float) -> float:
         """The time up to which its output is complete, if nothing more comes up to this stamp."""
-        sequencer = self._sequencer
-        return min(stamp + sequencer.shift_s, sequencer.latest if sequencer.holding else math.inf)
+        return min(stamp + self._judge.shift_s, self._judge.latest if self._judge.holding else math.inf)
 
     def refuse(self, chunk: Chunk) -> None:
         """Count samples that came after the stream's end."""
@@ -105,11 +113,11 @@ class Intake:
         if self._convert:
             v = np.column_stack([self._convert(v[:, 0]), v[:, 1:]])
         if self.stream.signal == "ibi":
-            t, v = self._keep(t, v, (v[:, 0] > MIN_INTERVAL_MS) & (v[:, 0] < SIGNALS["ibi"].valid[1]))
-        return self._finish(*self._retimer.push(*self._sequencer.push(t, v)))
+            t, v = self._keep(t, v, is_interval(v[:, 0]))
+        return self._finish(*self._retimer.push(*self._judge.push(t, v)))
 
     def flush(self) -> Chunk:
-        parts = [self._retimer.push(*self._sequencer.flush()), self._retimer.flush()]
+        parts = [self._retimer.push(*self._judge.flush()), self._retimer.flush()]
         parts = [part for part in parts if len(part[0])] or parts[:1]
         return self._finish(np.concatenate([t for t, _ in parts]), np.concatenate([v for _, v in parts]))
 
@@ -143,7 +151,10 @@ class Intake:
         if not self.text and len(t):
             used = v if self.stream.signal == "acc" else v[:, :1]
             if not np.abs(used).max() < MAX_VALUE:
-                t, v = self._keep(t, v, (np.abs(used) < MAX_VALUE).all(axis=1))
+                # A row with no value at all stands for a sample that a counter showed to be lost.
+                blank = np.isnan(v).all(axis=1) & self._retimer.active
+                self._blanks += int(blank.sum())
+                t, v = self._keep(t[~blank], v[~blank], (np.abs(used[~blank]) < MAX_VALUE).all(axis=1))
         if len(t):
             if self._sampled or self.stream.signal == "ibi":
                 self._find_holes(t, v)
@@ -157,12 +168,26 @@ class Intake:
         return 0 if math.isinf(low) else int(np.count_nonzero((v[:, 0] <= low) | (v[:, 0] > high)))
 
     def _find_holes(self, t: Floats, v: Floats) -> None:
-        overlaps = self._sequencer.overlaps
+        overlaps = self._judge.overlaps
         while overlaps and overlaps[0].end < t[-1]:
             insort(self.holes, overlaps.pop(0))
         excess_s = t - np.concatenate([[self.end if self.samples else t[0]], t[:-1]])
         pace_s = 1 / (self.stream.rate_hz or math.inf)
         if self.stream.signal == "ibi":
             excess_s, pace_s = excess_s - v[:, 0] / 1e3, 0.0
-        for k in np.flatnonzero(excess_s > max(HOLE_S, HOLE_STEPS * pace_s)).tolist():
+        for k in np.flatnonzero(excess_s > max(HOLE_S, LONG_HOLE_PACES * pace_s)).tolist():
             insort(self.holes, Hole(t.item(k), excess_s.item(k) - pace_s))
+
+
+def losses(intakes: Sequence[Intake]) -> Iterator[Notice]:
+    """Says once for each device and cause how many samples are missing, and from which streams."""
+    for device in dict.fromkeys(each.stream.device for each in intakes):
+        for counter, what, code in (
+            ("late", "came late or twice, and were left out", "late-samples"),
+            ("unusable", "had an impossible time or value, and were left out", "impossible-samples"),
+            ("lost", "were lost on the way", "lost-samples"),
+        ):
+            own = [each for each in intakes if each.stream.device == device and getattr(each, counter)]
+            if count := sum(getattr(each, counter) for each in own):
+                titles = ", ".join(dict.fromkeys(signal_named(each.stream.signal).title for each in own))
+                yield Notice(f"{count:,} samples of {device} ({titles}) {what}.", "warning", device, code)

@@ -117,11 +117,13 @@ def test_rows_that_are_only_out_of_place_are_sorted(tmp_path, order):
     assert got["ibi"].v[:, 0].tolist() == INTERVALS.tolist()
 
 
-def test_a_burst_of_wild_stamps_is_left_out(tmp_path):
+def test_a_burst_of_wild_stamps_is_not_sorted_away_from_its_place(tmp_path):
     t = T0 + np.arange(3000) / 100
     wild = np.isin(np.arange(3000), range(1000, 1200))
-    got = read(saved(tmp_path, lines("time,ecg", zip(t + 200_000 * wild, range(3000), strict=True))))
-    assert got["ecg"].t.tolist() == t[~wild].tolist() and "200 row(s) with a wild time" in got.notices
+    got = read(
+        saved(tmp_path, lines("time,ecg", zip(t + 200_000 * wild, range(3000), strict=True))), ordered=False
+    )
+    assert got["ecg"].v[:, 0].tolist() == list(range(3000))
 
 
 @pytest.mark.parametrize("stamped", [0, 12], ids=["first", "last"])

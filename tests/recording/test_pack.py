@@ -13,7 +13,7 @@ from stream_eval.recording import journal, signal_files
 from stream_eval.recording.manifest import read_manifest, read_result
 from stream_eval.recording.pack import pack, unrecovered
 from stream_eval.results import Alignment, Pairing, Result, RunInfo, StreamSummary
-from stream_eval.streams.retime import Retimer
+from stream_eval.streams.timing.arrivals import Retimer
 from tests.recording.journalled import (
     ECG,
     INFO,
@@ -139,7 +139,7 @@ def test_a_wild_stamp_moves_no_other_sample(tmp_path):
     stamps = np.where(np.arange(2500) == 1000, 0.0, true)
     events = [chunk(Stream("cyton", "ecg", rate_hz=250.0, stamps="arrival"), stamps, true)]
     found = table(pack(interrupted(tmp_path, events), result_of(cyton=[]))[0], "cyton-data/cyton_ecg.csv")
-    np.testing.assert_allclose(found[["LocalTimestamp", "ecg"]], np.c_[stamps, true], rtol=0, atol=0.005)
+    np.testing.assert_allclose(found[["LocalTimestamp", "ecg"]], np.c_[true, true], rtol=0, atol=0.005)
 
 
 def test_every_sample_reaches_a_table_whatever_it_is(tmp_path):

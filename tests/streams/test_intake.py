@@ -30,10 +30,10 @@ def test_a_step_back_is_undone_and_loses_nothing(size_s, at, how):
 
 
 @given(st.sampled_from([-1e9, -3600, -40, 40, 3600, 1e12]), st.integers(1, 400), st.integers(0, 99))
-def test_a_burst_of_wild_stamps_costs_only_itself(size_s, length, how):
+def test_a_burst_of_wild_stamps_costs_a_waveform_nothing(size_s, length, how):
     wild = (np.arange(3000) >= 1000) & (np.arange(3000) < 1000 + length)
     t, _, intake = taken(TRUE + size_s * wild, how=how)
-    assert (t == TRUE[~wild]).all() and not intake.shifts and intake.late + intake.unusable == length
+    assert t == pytest.approx(TRUE, abs=1e-6) and not intake.shifts and intake.late + intake.unusable == 0
 
 
 @given(st.integers(5, 900), st.integers(0, 99))

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from stream_eval.events import Stream, chunk
-from stream_eval.streams.retime import Retimer
+from stream_eval.streams.timing.arrivals import Retimer
 from tests.pieces import pieces
 
 RNG = np.random.default_rng(0)

@@ -18,7 +18,7 @@ from stream_eval.evaluator.verdicts import NEVER_ALIGNED
 from stream_eval.events import Notice
 from stream_eval.results import Alignment
 from stream_eval.scorers.beats import TOLERANCE_S
-from stream_eval.streams.sequence import Shift
+from stream_eval.streams.timing.leaps import Shift
 
 SAME_STEP_S = 15.0  # a step back of the stamps and what is left of it for the aligner come this close
 MAX_CHALLENGED_S = 30.0

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from stream_eval.errors import import_extra
 from stream_eval.events import Floats, Notice
@@ -14,11 +13,10 @@ from stream_eval.formats.base import Context, Reading, require_within
 from stream_eval.formats.devices import logged
 from stream_eval.formats.files import File, Unrecognised, blamed
 from stream_eval.formats.limits import MAX_DOCUMENT_BYTES
+from stream_eval.streams.timing.rows import summed_beats
 
 EPOCH_S = 631_065_600  # 1989-12-31, from which FIT counts
 FIRST_DATE = 0x10000000  # smaller stamps are seconds since the device was switched on
-AHEAD_BEATS = 60  # enough for one of them to be followed at once by a stamp
-LOST_SHARE = 0.7  # of an interval: a shift this large is a lost beat, and not the rounding of the stamps
 _READINGS = {
     "record": ("hr", "heart_rate"),
     "monitoring": ("hr", "heart_rate"),
@@ -48,7 +46,7 @@ def read(file: File, context: Context) -> list[Reading]:
     }
     if "ibi" in series:
         stamps, intervals_ms = series["ibi"]
-        series["ibi"] = (_beat_times(intervals_ms / 1000, stamps), intervals_ms)
+        series["ibi"] = (summed_beats(intervals_ms / 1000, stamps), intervals_ms)
     if not (found := logged.reading(file, log.maker, series, context)):
         if log.has_stored_beats:
             raise Unrecognised(
@@ -100,20 +98,3 @@ class _Log:
 
 def _unix(stamps: Floats) -> Floats:
     return np.where(stamps >= FIRST_DATE, stamps + EPOCH_S, stamps)
-
-
-def _beat_times(intervals_s: Floats, stamps: Floats) -> Floats:
-    """The sum of the intervals, moved up to the stamps wherever beats were lost or the timer was paused."""
-    elapsed = np.cumsum(intervals_s)
-    latest_origins = np.append(stamps - elapsed, np.full(AHEAD_BEATS - 1, np.inf))
-    origins = sliding_window_view(latest_origins, AHEAD_BEATS).min(axis=1)
-    starts, level = [], np.inf
-    for i, (origin, interval_s) in enumerate(zip(origins.tolist(), intervals_s.tolist(), strict=True)):
-        if abs(origin - level) >= LOST_SHARE * interval_s:
-            starts.append(i)
-            level = origin
-    # Every estimate is late rather than early, so a run of beats takes a low one.
-    runs = np.split(origins, starts[1:])
-    lows = np.array([np.sort(run)[len(run) // 4] for run in runs], dtype=np.float64)
-    times: Floats = elapsed + np.repeat(lows, list(map(len, runs)))
-    return times

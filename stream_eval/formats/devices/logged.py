@@ -16,10 +16,10 @@ from stream_eval.formats.base import Context, During, Reading, Skips, Span, whol
 from stream_eval.formats.documents import read_json
 from stream_eval.formats.files import HEAD_BYTES, File
 from stream_eval.formats.limits import MAX_DOCUMENT_BYTES, MAX_SPAN_DAYS
-from stream_eval.formats.ordering import in_order
 from stream_eval.formats.table.dates import DAY_S
 from stream_eval.formats.table.time_units import EPOCH_S
 from stream_eval.signals import SIGNALS
+from stream_eval.streams.timing.rows import sorted_rows
 
 T = TypeVar("T")
 WILD_SHARE = 0.01  # of the readings; any more that are far off in time are no slip
@@ -56,7 +56,7 @@ def reading(
             device, signal, unit=SIGNALS[signal].unit, clock="unix" if absolute else "own", all_day=all_day
         )
         keep &= ~wild & (is_reading | (signal != "ibi"))  # a mark of no reading ends the value before it
-        chunks.append(Chunk(stream, *in_order(t[keep], v[keep, None])))
+        chunks.append(Chunk(stream, *sorted_rows(t[keep], v[keep, None])))
     if not chunks:
         return []
     # All of a watch's files are parts of one log, whichever signals each has.

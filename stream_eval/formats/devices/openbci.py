@@ -10,13 +10,15 @@ from stream_eval.errors import InputError
 from stream_eval.events import Floats, Stream
 from stream_eval.formats.base import Context, Inference, Reading, Skips
 from stream_eval.formats.ecg_channel import find_ecg
-from stream_eval.formats.ordering import TimedValues
 from stream_eval.formats.table.quantities import marker_channel
 from stream_eval.formats.table.rows import Rows, Table, read_rows, resampled
-from stream_eval.formats.table.streams import Pick, table_reading
+from stream_eval.formats.table.streams import Pick, TimedValues, table_reading
 from stream_eval.formats.table.time_units import EPOCH_S
 from stream_eval.formats.table.timing import counted, find_timing
+from stream_eval.streams.timing.leaps import usual_pace_s
+from stream_eval.streams.timing.rows import PacketCounter
 
+COUNTING_SHARE = 0.6  # of the rows must follow the row before, for the first column to be a counter
 BOARDS = {4: ("ganglion", 200.0), 8: ("cyton", 250.0), 16: ("cyton", 125.0)}  # by number of channels
 
 
@@ -89,6 +91,8 @@ def board(
         # Older files have a reading in one row of ten. Newer ones repeat it in the others.
         motion = replace(stream("acc", ("x", "y", "z"), "g"), rate_hz=rate_hz if share > 0.5 else 0.0)
         picks.append(Pick(motion, tuple(acc), _without_zero_rows))
+    counter = _counter(table.sample.numbers[0]) if timing.columns else None
+    picks = [replace(pick, counter=counter) if pick.stream.rate_hz else pick for pick in picks]
     if marker is not None:
         picks.append(marker_channel(device, marker))
     reading = table_reading(table, timing, picks, context)
@@ -101,10 +105,16 @@ def board(
 
 def measured_hz(t: Floats) -> float:
     """Measure the rows in a second, even if their stamps come in bursts. It is 0 if they do not show it."""
-    t = t[np.isfinite(t)]
-    lag = max(1, len(t) // 4)
-    seconds = abs(float(np.median(t[lag:] - t[:-lag]))) if len(t) > 1 else 0.0
-    return lag / seconds if seconds else 0.0
+    pace_s = usual_pace_s(np.sort(t[np.isfinite(t)]))
+    return 1 / pace_s if pace_s else 0.0
+
+
+def _counter(counts: Floats) -> PacketCounter | None:
+    """A Cyton numbers its samples up to 255, and with a Daisy it does so in twos."""
+    for increment in (1, 2):
+        if len(counts) > 1 and np.mean(np.diff(counts) % 256 == increment) > COUNTING_SHARE:
+            return PacketCounter(256, increment) if 200 < np.nanmax(counts) < 256 else None
+    return None
 
 
 def _without_zero_rows(t: Floats, v: Floats, rows: Rows) -> TimedValues:

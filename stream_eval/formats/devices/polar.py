@@ -13,11 +13,11 @@ from stream_eval.formats import plain
 from stream_eval.formats.base import FAST_WAVEFORMS, Context, Reading, Source, require_within, whole_reading
 from stream_eval.formats.files import File
 from stream_eval.formats.limits import MAX_DOCUMENT_BYTES
-from stream_eval.formats.ordering import TimedValues
 from stream_eval.formats.table import dates
 from stream_eval.formats.table.quantities import readings
 from stream_eval.formats.table.rows import Rows, Table, renamed
-from stream_eval.formats.table.streams import Pick, table_reading
+from stream_eval.formats.table.streams import Pick, TimedValues, table_reading
+from stream_eval.streams.intake import is_interval
 
 DEVICE = "polar"
 RR_INTERVAL = "238"  # what an .hrm file gives as its interval when it lists beats
@@ -109,7 +109,7 @@ def read_hrm(file: File, context: Context) -> list[Reading]:
     if not len(values):
         raise InputError(f"{file.name} has no rows under [HRData]. Export it again.")
     if fields["Interval"] == RR_INTERVAL:
-        stream, t = Stream(DEVICE, "ibi", unit="ms"), np.cumsum(values) / 1000
+        stream, t = Stream(DEVICE, "ibi", unit="ms"), np.cumsum(values * is_interval(values)) / 1000
     else:
         stream, t = Stream(DEVICE, "hr", unit="bpm"), np.arange(len(values), dtype=np.float64) * step_s
     samples = chunk(stream, t + dates.local_to_unix(began, context.zone), values)

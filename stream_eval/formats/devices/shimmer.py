@@ -14,11 +14,10 @@ from stream_eval.formats.base import Context, Reading
 from stream_eval.formats.channels import explained
 from stream_eval.formats.devices import described
 from stream_eval.formats.devices.described import NamedChannel
-from stream_eval.formats.ordering import TimedValues
 from stream_eval.formats.table.cells import is_value
 from stream_eval.formats.table.columns import MAX_NAME_CHARS
 from stream_eval.formats.table.rows import Rows, Table
-from stream_eval.formats.table.streams import Pick, table_reading
+from stream_eval.formats.table.streams import Pick, TimedValues, table_reading
 from stream_eval.formats.table.timing import column_timing
 from stream_eval.signals import signal_named
 from stream_eval.units import known_unit

@@ -40,10 +40,10 @@ from stream_eval.formats.messages.lsl_roles import (
     without_addresses,
 )
 from stream_eval.formats.messages.writer import LSL_ELEMENT, Outlet, slug
-from stream_eval.formats.ordering import WILD_S, as_recorded, wild_rows
 from stream_eval.formats.table.quantities import scaled
 from stream_eval.formats.table.time_units import EPOCH_S
 from stream_eval.signals import TEXT_SIGNALS, WAVEFORMS
+from stream_eval.streams.timing.rows import in_order
 
 PROBE_EVERY_S = 5.0  # LabRecorder measures a clock offset this long after it starts, and so on
 NEAR_PROBES_S = 60.0  # stamps that are further than this from all the measurements are on another clock
@@ -233,12 +233,11 @@ def _chunks(
         raise InputError(f"{where}: {error}. Give --read another signal for it.") from error
     unix = EPOCH_S[0] < np.nanmedian(t) < EPOCH_S[1]
     return [
-        _chunk(replace(role.stream, clock="unix" if unix else "own"), t, v[:, role.columns], where, notices)
-        for role in found
+        _chunk(replace(role.stream, clock="unix" if unix else "own"), t, v[:, role.columns]) for role in found
     ]
 
 
-def _chunk(stream: Stream, t: Any, v: Any, where: str, notices: list[Notice]) -> Chunk:
+def _chunk(stream: Stream, t: Any, v: Any) -> Chunk:
     if stream.signal not in TEXT_SIGNALS:
         stream, v = scaled(stream, v)
     else:
@@ -246,11 +245,7 @@ def _chunk(stream: Stream, t: Any, v: Any, where: str, notices: list[Notice]) ->
     counted = stream.stamps == "arrival" and stream.signal in WAVEFORMS
     keep = np.isfinite(t) & (counted or v.dtype == object or np.isfinite(v).all(axis=1))
     t, v = t[keep], v[keep]
-    if v.dtype != object and (wild := wild_rows(t, WILD_S)).any():
-        text = f"{where}: left out {wild.sum():,} sample(s) with a wild time (first {t[wild][0]:.3f})."
-        notices.append(Notice(text, "warning", code="rows-left-out"))
-        t, v = t[~wild], v[~wild]
-    return Chunk(stream, t, v) if stream.stamps == "arrival" else Chunk(stream, *as_recorded(t, v))
+    return Chunk(stream, t, v) if stream.stamps == "arrival" else Chunk(stream, *in_order(stream, t, v))
 
 
 def _unique(chunks: list[Chunk]) -> list[Chunk]:

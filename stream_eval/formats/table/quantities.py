@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_eval.events import Floats, Stream
-from stream_eval.formats.ordering import TimedValues, as_recorded, in_bursts
 from stream_eval.formats.table.columns import ColumnGroup
 from stream_eval.formats.table.rows import Rows
-from stream_eval.formats.table.streams import Convert, Pick
-from stream_eval.signals import PPG_SIGNALS, SIGNALS, WAVEFORMS, signal_named
+from stream_eval.formats.table.streams import Convert, Pick, TimedValues
+from stream_eval.signals import PPG_SIGNALS, signal_named
 from stream_eval.streams.intake import MIN_WAVEFORM_HZ
+from stream_eval.streams.timing.rows import in_order
 from stream_eval.text import label_text
 from stream_eval.units import converter, known_unit
 
@@ -51,9 +51,8 @@ def interval_scale(unit: str, values: Floats) -> float:
 
 
 def readings(signal: str, v: Floats) -> Floats:
-    """Blanks what is no interval. A reading's zero stays, since it ends the value before it."""
-    low, high = SIGNALS["ibi"].valid
-    return np.where((v > low) & (v <= high), v, np.nan) if signal == "ibi" else v
+    """Blanks the mark for "no interval". A reading's zero stays, since it ends the value before it."""
+    return np.where(v > 0, v, np.nan) if signal == "ibi" else v
 
 
 def scaled(stream: Stream, v: Floats) -> tuple[Stream, Floats]:
@@ -91,7 +90,7 @@ def pick_of(group: ColumnGroup, t: Floats, sample: Rows) -> Pick:
             pick = pick.because(f"the unit of {signal} is {read_as}", "its values fit no other unit")
     elif row.unit and row.comes_in and not unit:
         pick = pick.because(f"{signal} is in {row.unit}", "it names no unit, and its values fit")
-    t, v = as_recorded(*pick.samples(t, sample))
+    t, v = in_order(pick.stream, *pick.samples(t, sample))
     if signal == "eda" and len(t) >= 3 and (step_s := float(np.median(np.diff(t)))) > 1 / MIN_WAVEFORM_HZ:
         return replace(pick, stream=replace(pick.stream, rate_hz=1 / step_s))  # the evaluator goes by it
     if signal in ("hr", "ibi") and np.count_nonzero(v > 0) >= 3:
@@ -99,9 +98,6 @@ def pick_of(group: ColumnGroup, t: Floats, sample: Rows) -> Pick:
     if signal in ("ecg", *PPG_SIGNALS) and _row_is_a_packet(t, v):
         packets = replace(pick, stream=replace(pick.stream, channels=(), stamps="arrival"), convert=_unpacked)
         return packets.because("each row is a packet of samples", "the rows are too far apart for channels")
-    if signal in WAVEFORMS and in_bursts(t):
-        arriving = replace(pick, stream=replace(pick.stream, stamps="arrival"))
-        return arriving.because(f"{signal} is retimed by count", "its stamps come in bursts")
     return pick
 
 

@@ -6,9 +6,10 @@ import numpy as np
 
 from stream_eval.events import Floats
 from stream_eval.formats.base import Inference
-from stream_eval.formats.table.quantities import interval_scale, readings
+from stream_eval.formats.table.quantities import interval_scale
 from stream_eval.formats.table.rows import Rows, Table
 from stream_eval.formats.table.timing import RowTiming, Timer, not_blank
+from stream_eval.streams.intake import is_interval
 
 MIN_PACKETS = 3
 STAMPED_SHARE = 0.55  # of the rows at most; with more, a row that has no time is a damaged one
@@ -24,8 +25,8 @@ def summed(table: Table, column: int) -> RowTiming:
         def timer(rows: Rows) -> Floats:
             nonlocal total_ms
             values = rows.numbers.get(column, np.zeros(rows.count))  # a column with no numbers is not read
-            intervals = np.nan_to_num(readings("ibi", values * scale))
-            t = (total_ms + np.cumsum(intervals)) / 1000
+            intervals = np.where(is_interval(values * scale), values * scale, 0)
+            t: Floats = (total_ms + np.cumsum(intervals)) / 1000
             total_ms += intervals.sum()
             return t
 

@@ -1,6 +1,5 @@
 """Turns a table's columns into streams. Every table format ends here."""
 
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
@@ -12,18 +11,22 @@ from stream_eval.errors import InputError
 from stream_eval.events import Event, Floats, Notice, Stream
 from stream_eval.formats.base import FAST_WAVEFORMS, Context, Inference, Reading, Skips, in_step
 from stream_eval.formats.limits import MAX_SPAN_DAYS
-from stream_eval.formats.ordering import WINDOW_BLOCKS, Sorter, TimedValues, order_of
 from stream_eval.formats.table.dates import DAY_S
 from stream_eval.formats.table.rows import Rows, Table, read_rows
+from stream_eval.formats.table.sorter import Sorter
 from stream_eval.formats.table.timing import RowTiming, counted, revealed_offset_s
 from stream_eval.formats.table.whose import Whose
 from stream_eval.signals import TEXT_SIGNALS, WAVEFORMS
+from stream_eval.streams.timing.leaps import usual_pace_s
+from stream_eval.streams.timing.rows import PacketCounter, are_arrivals, in_order, order_of, with_blanks
 
 MAX_WILD_ROWS = 10  # beyond this and a hundredth of the rows, it is the span and not a slip
 MAX_VALUE = 1e30  # no sensor reads this, and its square still fits in a float
+SAME_RATE = 0.04  # a clock may miss the rate that the user gives by this share, and its stamps still count
 COARSE_S = 1.0  # stamps this coarse say nothing about a waveform or a beat
 READINGS_COARSE_S = 10.0  # and these nothing about a five-second epoch
 
+TimedValues: TypeAlias = tuple[Floats, NDArray[Any]]
 Convert: TypeAlias = Callable[[Floats, NDArray[Any], Rows], TimedValues]
 
 
@@ -40,6 +43,8 @@ class Pick:
     only: tuple[int, tuple[str, ...]] | None = None
     """A long table has a column that names each row's quantity, and these spellings in this stream's rows."""
     inferences: tuple[Inference, ...] = ()
+    counter: PacketCounter | None = None
+    """How the table's first column counts the samples, which shows those that were lost."""
 
     def because(self, conclusion: str, reason: str) -> "Pick":
         return replace(self, inferences=(*self.inferences, Inference(conclusion, reason)))
@@ -63,6 +68,8 @@ class Pick:
             t = np.where(rows.text[column].is_in(spellings).fill_null(False).to_numpy(), t, np.nan)
         t, v = self.convert(t, v, rows)
         keep = np.isfinite(t)
+        if self.counter and keep.any():
+            return with_blanks(self.counter.places(rows.numbers[0][keep]), t[keep], v[keep])
         if self.is_text:
             keep &= np.not_equal(v[:, 0], np.array(None))
         elif not (self.stream.stamps == "arrival" and self.stream.signal in WAVEFORMS):  # those are counted
@@ -76,8 +83,7 @@ def table_reading(table: Table, timing: RowTiming, picks: Sequence[Pick], contex
     timing = _unrounded(table, timing, picks, context)
     clock = "unix" if timing.absolute else "own"
     picks = [replace(p, stream=replace(p.stream, clock=clock)) for p in picks]  # type: ignore[arg-type]
-    if timing.by_packet:
-        picks = list(map(_arriving, picks))
+    picks = [_with_stamps(pick, table, timing, context) for pick in picks]
     wanted = [pick for pick in picks if context.wants(pick.stream.signal)]
     if context.first_eeg_channel:
         wanted = [replace(p, columns=p.columns[:1]) if p.stream.signal == "eeg" else p for p in wanted]
@@ -87,14 +93,14 @@ def table_reading(table: Table, timing: RowTiming, picks: Sequence[Pick], contex
     middle = float(np.quantile(t[np.isfinite(t)], 0.5, method="lower"))
     order = "shuffled" if "sort" in context.settings else order_of(t[np.isfinite(t)])
     numeric = {*timing.numeric, *(i for p in wanted for i in (p.also if p.is_text else p.columns + p.also))}
+    numeric |= {0 for pick in wanted if pick.counter}
     textual = {*timing.textual, *whose.columns, *(i for p in wanted if p.is_text for i in p.columns)}
     textual |= {i for pick in wanted for i in pick.textual}
     textual |= {pick.only[0] for pick in wanted if pick.only}
 
     def events() -> Iterator[Event]:
         skips, times, rows_read, wild = Skips(file.name), timing.start(), 0, 0
-        middles: deque[float] = deque()
-        sorters = [Sorter(pick.stream, order, file.name, skips) for pick in wanted]
+        sorters = [Sorter(pick.stream, order, file.name) for pick in wanted]
         if not wanted:
             return
         for rows in read_rows(file, layout, numeric, textual, skips):
@@ -112,15 +118,11 @@ def table_reading(table: Table, timing: RowTiming, picks: Sequence[Pick], contex
                 t = np.where(near, t, np.nan)
             for pick, sorter in zip(wanted, sorters, strict=True):
                 sorter.push(*pick.samples(t, rows))
-            if order == "ascending" and near.any():
-                middles.append(float(np.median(t[near])))
-                if len(middles) > WINDOW_BLOCKS:
-                    until = middles.popleft()
-                    yield from in_step([sorter.release(until) for sorter in sorters])
-        yield from in_step(sorter.release(np.inf) for sorter in sorters)
+            yield from in_step([sorter.release() for sorter in sorters])
+        yield from in_step(sorter.release(final=True) for sorter in sorters)
         yield from skips.notices()
         yield from (each.notice(file.name) for each in timing.found_later)
-        if steps := max((sorter.steps_back for sorter in sorters), key=len):
+        if steps := max((sorter.jumps_back_s for sorter in sorters), key=len):
             yield Notice(
                 f"{file.name}: its clock goes back {len(steps)} time(s), first by {steps[0]:.1f} s, and the "
                 "rows are kept in the file's order. If they are only out of order, give "
@@ -142,10 +144,18 @@ def table_reading(table: Table, timing: RowTiming, picks: Sequence[Pick], contex
     )
 
 
-def _arriving(pick: Pick) -> Pick:
-    if pick.stream.signal not in WAVEFORMS:
+def _with_stamps(pick: Pick, table: Table, timing: RowTiming, context: Context) -> Pick:
+    """Says what the table shows of a waveform's stamps, and the rate that the user gave."""
+    stream = pick.stream
+    if stream.signal not in WAVEFORMS or stream.stamps == "arrival" or not timing.columns:
         return pick
-    return replace(pick, stream=replace(pick.stream, stamps="arrival"))
+    t = in_order(stream, *pick.samples(timing.start()(table.sample), table.sample)).t
+    if not (timing.by_packet or are_arrivals(t)):
+        return pick
+    stream = replace(stream, stamps="arrival", rate_hz=float(context.settings.get("rate", stream.rate_hz)))
+    return replace(pick, stream=stream).because(
+        f"{stream.signal} is retimed by count", "its stamps come in packets"
+    )
 
 
 def _account_for_times(
@@ -167,7 +177,10 @@ def _account_for_times(
 
 
 def _unrounded(table: Table, timing: RowTiming, picks: Sequence[Pick], context: Context) -> RowTiming:
-    """Refuses stamps that a spreadsheet has rounded away, unless the user gives the rate."""
+    """Times the rows by count if the user gives a rate that the stamps do not show.
+
+    With no rate, it refuses stamps that a spreadsheet has rounded away.
+    """
     t = timing.start()(table.sample)
     if picks and picks[0].only:  # the rows of other quantities share its times
         t = picks[0].samples(t, table.sample)[0]
@@ -179,18 +192,16 @@ def _unrounded(table: Table, timing: RowTiming, picks: Sequence[Pick], context: 
     repeats = len(distinct) < (0.99 if fine else 0.4) * len(t) and len(t) > 2
     # Packets a second or more apart keep their fractions, which rounding would have taken.
     rounded = bool(np.all(np.abs(distinct - distinct.round()) < 1e-3))
-    if not (
-        streams
-        and timing.columns
-        and repeats
-        and rounded
-        and step >= (COARSE_S if fine else READINGS_COARSE_S)
-    ):
+    lost = repeats and rounded and step >= (COARSE_S if fine else READINGS_COARSE_S)
+    rate_hz = float(context.settings.get("rate", 0))
+    sampled = any(stream.signal in FAST_WAVEFORMS and stream.stamps == "sample" for stream in streams)
+    overruled = rate_hz and sampled and len(t) > 2 and abs(usual_pace_s(np.sort(t)) * rate_hz - 1) > SAME_RATE
+    if not (streams and timing.columns and (lost or overruled)):
         return timing
-    if rate := context.settings.get("rate"):
-        if step > 60:  # not even the minute is left
-            return counted(float(rate), 0.0, None)
-        return counted(float(rate), float(distinct[0]), timing)
+    if rate_hz and lost and step > 60:  # not even the minute is left
+        return counted(rate_hz, 0.0, None)
+    if rate_hz:
+        return counted(rate_hz, float(distinct[0]), timing)
     column = timing.columns[-1]
     answer = table.file.answer
     way_out = (

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from stream_eval.events import Chunk, Event, Floats, Gap, Stream
-from stream_eval.sources.brainflow.counter import CounterClock, PacketCounter
+from stream_eval.events import Chunk, Event, Floats, Stream
+from stream_eval.streams.timing.rows import PacketCounter, with_blanks
 
 MAIN, MOTION, OPTICAL = 0, 1, 2  # BrainFlow has a preset, or table, for each sample rate.
 AXES = ("x", "y", "z")
@@ -36,7 +36,7 @@ _MUSE = {
 BOARDS = {
     "cyton": Board("CYTON_BOARD", {MAIN: PacketCounter(256)}, is_serial=True, acc_every=10),
     "cyton-daisy": Board(
-        "CYTON_DAISY_BOARD", {MAIN: PacketCounter(256, step=2)}, is_serial=True, acc_every=5
+        "CYTON_DAISY_BOARD", {MAIN: PacketCounter(256, increment=2)}, is_serial=True, acc_every=5
     ),
     "ganglion": Board(
         "GANGLION_NATIVE_BOARD",
@@ -57,17 +57,18 @@ class PresetReader:
 
     def __init__(self, device: str, board: Board, preset: int, description: Any, ecg: int | None) -> None:
         rate_hz = float(description["sampling_rate"])
-        self.preset, self.clock = preset, CounterClock(board.counters[preset], rate_hz)
+        self.preset, self._counter = preset, board.counters[preset]
         self._count_row, self._time_row = description["package_num_channel"], description["timestamp_channel"]
         self._streams: list[tuple[Stream, list[int], int]] = []
         self._next_place = 0
+        self._last_count: list[float] = []
 
         def add(
             signal: str, rows: list[int], unit: str, channels: tuple[str, ...] = (), every: int = 1
         ) -> None:
             if rows:
                 self._streams.append(
-                    (Stream(device, signal, "", channels, unit, rate_hz / every), rows, every)
+                    (Stream(device, signal, "", channels, unit, rate_hz / every, "arrival"), rows, every)
                 )
 
         electrodes = dict(enumerate(description.get("eeg_channels", [])))
@@ -84,8 +85,8 @@ class PresetReader:
         self._last_packet = np.full(MUSE_PPG_PACKET, np.nan)
 
     def interrupt(self) -> None:
-        """The board was opened anew."""
-        self.clock.interrupt()
+        """The board was opened anew, so its counter says nothing about the time between."""
+        self._last_count = []
         self._unread = self._unread[:, :0]
 
     def _without_repeats(self, rows: Floats) -> Floats:
@@ -102,15 +103,14 @@ class PresetReader:
             rows = self._without_repeats(rows)
         if not rows.shape[1]:
             return []
-        arrivals = rows[self._time_row]
-        places, t = self.clock.place(rows[self._count_row], arrivals)
-        events: list[Event] = []
-        for stream, channels, every in self._streams:
-            kept = np.flatnonzero(places % every == 0)
-            due = int(places[-1]) // every - (self._next_place - 1) // every
-            if due > len(kept):
-                events.append(Gap(stream, due - len(kept)))
-            if len(kept):
-                events.append(Chunk(stream, t[kept], rows[channels].T[kept], arrivals[kept]))
-        self._next_place = int(places[-1]) + 1
-        return events
+        counts = np.append(self._last_count, rows[self._count_row])
+        places = self._counter.places(counts)[len(self._last_count) :] - len(self._last_count)
+        t, v = with_blanks(places, rows[self._time_row], rows.T)
+        first, self._next_place, self._last_count = self._next_place, self._next_place + len(t), [counts[-1]]
+        due = (
+            (stream, channels, slice(-first % every, None, every))
+            for stream, channels, every in self._streams
+        )
+        return [
+            Chunk(stream, t[kept], v[kept][:, channels]) for stream, channels, kept in due if len(t[kept])
+        ]
