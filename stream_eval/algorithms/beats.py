@@ -24,7 +24,7 @@ FORGET_S = 3.0  # after this long with no beat, the signal has changed and its h
 MEMORY = 9  # the typical height and the usual interval are medians over this many beats
 MIN_INTERVALS = 3  # fewer show no rhythm
 
-# Heights, as shares of a typical beat's.
+# These heights are shares of a typical beat's.
 FLOOR = 0.12  # nothing lower is a beat, however well it fits the rhythm
 FIRST_BEAT = 0.6  # with no typical height yet, this is a share of the highest hump ahead
 EXTRA_BEAT = (0.8, 1.25)  # between two beats that keep the rhythm, only a hump like them is a third
@@ -32,7 +32,7 @@ DOUBTFUL_NEIGHBOUR = 0.7  # unless the later of the two is lower than this
 SMALL_BEAT = 0.18  # in a pause, half the ECG's threshold is enough, as in Pan and Tompkins's search back
 SKIPPED_PULSE = 0.45  # a hump this high that halves an interval may be a pulse, and no dicrotic wave
 
-# Times since the last beat, as shares of the usual interval.
+# These times since the last beat are shares of the usual interval.
 ON_TIME = 0.2  # a beat this close to when it is due keeps the rhythm
 DUE = (0.7, 1.4)  # a low hump is a beat if it is the highest in this span
 RIVAL_S = 0.3  # or, if it comes late, the highest until this long after it
@@ -42,7 +42,7 @@ PAUSE = 1.25  # an interval longer than this may hide an early beat
 # Sharpness is the share of a hump that comes from fast changes. Most QRS complexes have 0.3 to 0.7, wide
 # ventricular ones 0.1 to 0.3, and T waves less.
 T_WAVE_SHARPNESS = 0.15
-T_WAVE_SHARPNESS_SHARE = 0.3  # of the beat before it, so that a run of wide beats is not taken for T waves
+T_WAVE_SHARPNESS_SHARE = 0.3  # it is this much less sharp than its beat, unlike a run of wide beats
 QRS_SHARPNESS = 0.25  # a small hump must have this to be taken for a beat that is not due
 
 

@@ -24,18 +24,18 @@ TONIC_REACH_S = 4
 # Responses are measured from trough to peak, with the usual limits (Boucsein et al. 2012).
 MIN_AMPLITUDE_US = 0.02
 RISE_S = (0.5, 5.0)
-ONSET_SLOPE_SHARE = 0.1  # of its steepest slope: a slower rise before a response is the level drifting
+ONSET_SLOPE_SHARE = 0.1  # a rise with less of the steepest slope than this is the level drifting
 
 # The range, the slope and the surroundings are the rules of Kleckner et al. 2018.
 RANGE_US = SIGNALS["eda"].plausible  # wider than theirs, since a dry wrist lies below their floor
 MAX_SLOPE_US_PER_S = 10.0
-SURROUNDINGS_S = 4  # on each side of a fault, which is as far as it can move the tonic level
+SURROUNDINGS_S = 4  # a fault can move the tonic level this far on each side of it
 # Their slope is never reached at a wrist's low level, so a sudden change is also judged against the level.
-MAX_RISE_SHARE, MAX_FALL_SHARE = 0.25, 0.1  # between two grid points; sweat dries more slowly than it comes
+MAX_RISE_SHARE, MAX_FALL_SHARE = 0.25, 0.1  # sweat dries more slowly than it comes
 MIN_SUDDEN_US = 0.05  # a smaller change may be noise, whatever the level
 # A response tapers off, so a jump that is over within half a second is a fault too.
 MIN_JUMP_US, MIN_JUMP_SHARE = 0.2, 0.04  # it must be more than both, the second a share of the level
-TAPER_SHARE = 0.1  # of the jump: around a fault, the level changes less than this
+TAPER_SHARE = 0.1  # just before and after a fault, the level changes by less than this share of it
 STILL_S = 6  # living skin never keeps one value for this long, but a railed sensor does
 STILL_US = 1e-9  # averaging leaves rounding errors
 # Open electrodes may read a little above zero, but then they are far steadier than skin.

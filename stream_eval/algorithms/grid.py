@@ -15,7 +15,7 @@ from stream_eval.events import Floats
 from stream_eval.streams.series import Samples
 
 MAX_GAP_S = 0.5  # a shorter hole is bridged by a straight line; a longer one ends the segment
-ROUNDING = 1e-9  # of a signal's level: filtering a flat line leaves nothing greater
+ROUNDING = 1e-9  # filtering a flat line leaves no more than this share of its level
 NO_SAMPLES = Samples(np.empty(0), np.empty(0))
 
 

@@ -58,13 +58,11 @@ def qrs_sharpness(hump: Hump) -> float:
 
 
 PPG_HZ, PPG_REACH = 100, 22
-FAINT_POWER = (4.0, 14.0)  # over the noise: below this only the narrow filter counts, and above it the wide
+FAINT_POWER = (4.0, 14.0)  # across this power over the noise, the wide filter takes over from the narrow
 NOISE_HZ = (3.0, 9.0)  # between the pulse's harmonics, this band holds nothing but the sensor's noise
-MIN_POWER = 3.0  # over the noise: with less, there is no pulse to time
-MIN_HEIGHT, FAIR_HEIGHT, CLEAR_HEIGHT = 1.5, 4.0, 7.0  # of a hump, in standard deviations of the noise
-BASELINE = np.arange(
-    -76, PPG_REACH, 4
-)  # a hump is measured from the mean of these samples, since light drifts
+MIN_POWER = 3.0  # with less power over the noise than this, there is no pulse to time
+MIN_HEIGHT, FAIR_HEIGHT, CLEAR_HEIGHT = 1.5, 4.0, 7.0  # these count standard deviations of the noise
+BASELINE = np.arange(-76, PPG_REACH, 4)  # light drifts, so a hump is measured from these samples' mean
 # Pulses are judged by whether each looks like the one before, not by rhythm, since a heart may be irregular.
 OUTLINE = np.arange(-40, PPG_REACH, 4)  # the samples around a hump that are compared
 ALIKE = 0.75  # equal pulses have 1, and a change of shape or of height lowers it
@@ -95,9 +93,7 @@ def pulse_humps(piece: Piece) -> list[Hump]:
     baseline = y[at[:, None] + lead + BASELINE].mean(axis=1)
     height, sd = y[at + lead] - baseline, noise_sd[edges.searchsorted(at, "right")]
     real = (height > MIN_HEIGHT * sd) & (height > ROUNDING * np.abs(piece.x[0, at + PPG_HISTORY + PPG_PAD]))
-    trust = np.where(
-        height > FAIR_HEIGHT * sd, np.where(height > CLEAR_HEIGHT * sd, CLEAR, DOUBTFUL), UNUSABLE
-    )
+    trust = np.select([height > CLEAR_HEIGHT * sd, height > FAIR_HEIGHT * sd], [CLEAR, DOUBTFUL], UNUSABLE)
     columns = (piece.first + at + shift) / PPG_HZ, height, trust
     outlines = y[at[real, None] + lead + OUTLINE] - baseline[real, None]
     return list(map(Hump, *(x[real].tolist() for x in columns), repeat(outlines), range(len(outlines))))

@@ -21,14 +21,14 @@ from stream_eval.streams.series import Samples
 
 JUDGED_REACH_S = 3.5  # the beats this near a second decide on it
 MIN_JUDGED_S = 4.0  # where there are fewer beats than fill this time, the rest counts as unclear
-CLEAN_SHARE = 0.8  # of the time in intervals that end in a clear beat: with this much, no spectrum is needed
+CLEAN_SHARE = 0.8  # beats are clean if this much of the time lies in intervals that end in a clear one
 FAIR_SHARE = 0.5  # with this much, the beats are used unless they stray too far from the spectrum's rate
 NEAR_RATIO = (0.6, 1.7)  # premature beats and their pauses stay inside; missed and false beats do not
 IN_STEP_BPM = 12  # clean beats this near the track bear it out
 FORGET_S = 10  # after a longer gap the rate may be anything
 
 _PAD = REACH + 1  # the slope takes one more sample
-_BATCH = 64  # windows at a time, which keeps them in the processor's cache
+_BATCH = 64  # this many windows at a time stay in the processor's cache
 
 
 class PulseRate:

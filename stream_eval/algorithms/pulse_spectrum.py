@@ -16,13 +16,13 @@ from stream_eval.streams.filters import hann
 RATE_HZ = 25
 WINDOW = 185  # about 8 s is the usual compromise between telling rates apart and following them
 LAGS = (-4, -2, 0, 2, 4)  # shifted copies let the fit give each axis its own gain and phase by frequency
-RIDGE = 0.01  # of the axes' mean power, so that an axis that hardly moves explains nothing
+RIDGE = 0.01  # this share of the axes' mean power keeps an axis that hardly moves out of the fit
 JOLT, JOLT_SAMPLES = 1.3, 17  # a stretch this long is turned down to this many times the window's usual size
 REACH = WINDOW // 2 + max(*LAGS, JOLT_SAMPLES // 2)
 """The samples that a window needs on each side of its centre."""
 
 RANGE_BPM = (35, 225)
-RHYTHMIC_SHARE = 0.25  # of the motion's power in one peak: steps, pedals or oars, which can pass for a pulse
+RHYTHMIC_SHARE = 0.25  # steps, pedals or oars put this much of the motion's power in one peak
 
 # These weigh the evidence of one window. Powers are shares of its highest peak.
 FLOOR = 0.08  # one window without a pulse must not rule its rate out

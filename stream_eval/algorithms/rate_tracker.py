@@ -15,19 +15,19 @@ PEAK_BPM = 8  # half the width of a peak
 CHANGE_SD_BPM = 2.0
 SURGE_SD_BPM, SURGE_SHARE = 5.0, 0.04  # at times it moves faster, as when exercise starts
 JUMP_SHARE = 1e-10  # any rate may follow any other, which lets a lost track be found again
-KNOWN_SD_BPM = 5.0  # of a rate that clean beats gave
+KNOWN_SD_BPM = 5.0  # a rate that clean beats gave is known this well
 SHARPNESS = 4  # the filter trails a changing rate, so it only picks the peak, and this window places it
 
-MIN_PROBABILITY = 0.6  # of the rates in the track's peak
-MIN_SHARE = 0.19  # of all power, at the rate and at twice the rate
-MIN_CONTRAST, NEARBY_BPM = 0.4, 35  # of the power this near, since noise may fill only part of the band
-MEMORY = 15  # windows over which the share and the contrast are averaged
+MIN_PROBABILITY = 0.6  # the rates in the track's peak must together be this likely
+MIN_SHARE = 0.19  # this much of all power must lie at the rate and at twice the rate
+MIN_CONTRAST, NEARBY_BPM = 0.4, 35  # and this much of the power nearby, since noise may be uneven
+MEMORY = 15  # the share and the contrast are averaged over this many windows
 MAX_MARGIN = 2.0  # a window counts for at most this many times either, so that the end of a pulse soon shows
-KEEP = (0.9, 0.6)  # at rest and in motion: a pulse that has shown is given up below this much of either
+KEEP = (0.9, 0.6)  # a pulse that has shown is kept down to this much of either, at rest and in motion
 
-RIVAL_POWER = 0.5  # of the track's, at a rate that is no multiple of the track's
+RIVAL_POWER = 0.5  # a rival has this much of the track's power, at a rate that is no multiple of its rate
 RIVAL_OVER_NOISE = 25.0  # a lower peak may be the sensor's noise beside a faint pulse
-RIVAL_DOUBT_S, MAX_DOUBT_S = 6, 180  # each second with a rival adds the first, up to the second
+RIVAL_DOUBT_S, MAX_DOUBT_S = 6, 180  # each second with a rival adds 6 s of doubt, up to the limit
 BEARABLE_DOUBT_S = 40  # one movement of the arm stays below this
 JUMP_BPM = 25  # a heart seldom changes by this much at once, but the track does when steps take it over
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from stream_eval.streams.series import Samples
 
-USUAL_RISE_S = 1.5  # for a response whose own is missing
+USUAL_RISE_S = 1.5  # this stands in for a rise time that is missing
 MAX_RISE_S = 10.0
 SAME_RESPONSE_S = 0.2
 

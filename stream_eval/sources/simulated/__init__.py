@@ -20,7 +20,7 @@ from stream_eval.sources.simulated.skin import Skin, skin_of
 __all__ = ["Responses", "Scenario", "Simulation", "Truth", "simulate"]
 
 INFO = RunInfo(dataset="simulated", procedure="simulated-sit-stand", version="1.0.0", simulated=True)
-BLOCK_S = 60.0  # of each chunk that a feed gives
+BLOCK_S = 60.0  # a feed gives chunks of this length
 STANDARD_GRAVITY = 9.80665
 PREDICTION_LAG_S, PREDICTION_ERRORS = 1.0, 0.06  # the classifier's window, and its share of slips
 OXIMETER_EVERY_S, OXIMETER_LAG_S = 2.0, 3.0

@@ -10,7 +10,7 @@ from stream_eval.sources.simulated.scenario import Responses, Scenario
 from stream_eval.sources.simulated.waves import one_pole, place, wander
 
 REFERENCE_LEVEL_US, DEVICE_LEVEL_US = 5.0, 1.2  # gel electrodes on a palm; small dry ones elsewhere
-DEVICE_GAIN = 0.35  # of a response at the EmotiBit's site
+DEVICE_GAIN = 0.35  # a response is this much smaller at the EmotiBit's site
 TYPICAL_AMPLITUDE_US, AMPLITUDE_SPREAD = 0.3, 0.6  # amplitudes are log-normal
 SITE_SPREAD = 0.15  # two sites answer the same nerve burst with somewhat different strengths
 RISE_S = (1.0, 2.5)
@@ -43,7 +43,7 @@ class Skin:
 
 def _response(x: Floats) -> Floats:
     """A response rises from 0 at its onset to 1 at its peak, where x is 1, and then slowly recovers."""
-    rounding = 0.4  # of the peak
+    rounding = 0.4  # this rounds the peak off
     recovery = np.exp((rounding - np.hypot(x - 1, rounding)) / RECOVERY_RISES)
     return np.where(x < 1, np.sin(np.pi / 2 * x) ** 2, recovery)
 
