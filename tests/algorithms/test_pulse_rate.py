@@ -124,7 +124,7 @@ def test_an_arm_swing_that_the_accelerometer_misses_is_no_heart():
     t, light, acc = wrist(lambda t: np.full(len(t), 135))
     step = 2 * np.pi * 160 / 60 * t
     acc[:, 0] += np.sin(step)
-    stamps, found = rates(t, light + 2 * np.sin(step) + 2.2 * np.sin(step / 2), acc)
+    _, found = rates(t, light + 2 * np.sin(step) + 2.2 * np.sin(step / 2), acc)
     assert np.nanmax(np.abs(found - 135)) < 3 and np.isfinite(found).any()
 
 
