@@ -75,7 +75,7 @@ def _replay_cells(item: Row) -> list[str]:
     name = main_figure(item)
     return [
         item["solver"],
-        w.title(quantity),
+        w.joined(w.title(quantity), item["procedure"]),
         w.named_figure(name, item[name], signal_named(quantity).unit) if name else w.MISSING,
         w.share(item["coverage"]),
         *map(str, (item["subjects"], item["withheld"] + item["failed"], item["no_pass"])),

@@ -6,7 +6,7 @@ from msgspec.structs import asdict
 
 from stream_eval.bench.plan import Plan
 from stream_eval.bench.report import REPLAY, Report, Row
-from stream_eval.events import BUILT_IN
+from stream_eval.events import BUILT_IN, Notice
 from stream_eval.study.catalog import Entry
 from stream_eval.study.comparing import NothingScored, compare
 from stream_eval.study.outputs import ScoreKind
@@ -39,16 +39,19 @@ def replay(entries: Sequence[Entry], algorithm: Pinned, plan: Plan, progress: On
     except NothingScored as error:
         runs, pools = list(error.runs), []
     about = {"solver": algorithm.name, "evaluation": REPLAY}
-    rows, reused = [], 0
+    rows, notices, reused = [], [], 0
     for entry, run in zip(entries, runs, strict=True):
         nothing = " ".join([f"{algorithm.name} gave nothing that a reference here can score.", *run.warnings])
         own = list(_rows(run, algorithm)) or [{"error": run.left_out or nothing}]
         rows += [{"dataset": entry.name} | about | {"repetition": 0} | row for row in own]
+        unpooled = [f"It is in no mean: {run.left_out}."] if run.left_out and run.outputs else []
+        if said := " ".join([*unpooled, *run.warnings]):
+            notices.append(Notice(f"{entry.name}: {said}", "warning", code="dataset-warnings"))
         reused += len(own) * run.recalled
     failed = sum("error" in row for row in rows)
     items = [_item(pool, failed) for pool in pools if _is_of(algorithm, pool.kind, pool.headline)]
     summary = [about | item | {"failed": failed} for item in items or [_item(None, failed)]]
-    return Report(rows=rows, summary=summary, settings={}, notices=[], reused=reused)
+    return Report(rows=rows, summary=summary, settings={}, notices=notices, reused=reused)
 
 
 def _is_of(algorithm: Pinned, kind: ScoreKind, headline: bool) -> bool:
@@ -79,11 +82,13 @@ def _rows(run: StudyRun, algorithm: Pinned) -> Iterator[Row]:
 def _item(pool: Pool | None, failed: int) -> Row:
     """A solver that always failed has no pool."""
     if pool is None:
-        nothing = dict.fromkeys(("quantity", "scored", "mape", "bias", *MEANS))
+        nothing = dict.fromkeys(("quantity", "procedure", "scored", "figure", "mape", "bias", *MEANS))
         return nothing | dict.fromkeys(("subjects", "rows", "withheld", "no_pass"), 0)
     return {
         "quantity": pool.quantity,
+        "procedure": pool.kind.procedure,
         "scored": pool.kind.scored,
+        "figure": pool.kind.figure,
         "mape": pool.mape,
         "bias": pool.bias,
         **{name: pool.figures.get(name) for name in MEANS},

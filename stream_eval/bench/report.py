@@ -59,9 +59,9 @@ def fold_summary(rows: Sequence[Row]) -> list[Row]:
 
 
 def main_figure(item: Row) -> str | None:
-    """The name of the figure that stands for an item of the summary. None if it has no score."""
-    error = "arms" if item.get("quantity") == "spo2" else "mae"
-    return next((name for name in ("balanced_accuracy", "f1", error) if item.get(name) is not None), None)
+    """Gives the name of the figure that stands for an item of the summary, or None if it has no score."""
+    name: str = item.get("figure") or "balanced_accuracy"
+    return None if item.get(name) is None else name
 
 
 def _mean(rows: Sequence[Row], name: str) -> float | None:

@@ -19,7 +19,7 @@ from stream_eval.bench.solvers import Classifier, choose
 from stream_eval.bench.trials import Trials, read_streams, read_trials
 from stream_eval.datasets.dataset import ReadOptions
 from stream_eval.errors import InputError
-from stream_eval.events import DEVICE, Notice
+from stream_eval.events import DEVICE
 from stream_eval.plugins import trained
 from stream_eval.plugins.trials import Recipe
 from stream_eval.study import catalog
@@ -65,19 +65,20 @@ def benchmark(
             recordings, unread = _read(entries, paradigm, plan.read, workers)
         rows, reused = fold_rows(recordings, unread, classifiers, paradigm.evoked, plan, workers)
     summary = fold_summary(rows)
+    notices = [replace(n, text=f"{each.dataset}: {n.text}") for each in recordings for n in each.notices]
     for algorithm in algorithms:
         replayed = replay(entries, algorithm, plan, progress)
         rows += replayed.rows
         summary += replayed.summary
+        notices += replayed.notices
         reused += replayed.reused
     settings["simulated"] = any(each.simulated for each in recordings) or any(
         row.get("simulated") for row in rows
     )
     rows = flat(rows)
-    notices = [replace(n, text=f"{each.dataset}: {n.text}") for each in recordings for n in each.notices]
-    warned = dict.fromkeys(f"{row['dataset']}: {row['warnings']}" for row in rows if row.get("warnings"))
-    notices += [Notice(text, "warning", code="dataset-warnings") for text in warned]
-    report = Report(rows=rows, summary=summary, settings=settings, notices=notices, reused=reused)
+    report = Report(
+        rows=rows, summary=summary, settings=settings, notices=[*dict.fromkeys(notices)], reused=reused
+    )
     files = []
     if plan.out:
         from stream_eval.bench.files import write

@@ -20,7 +20,7 @@ STUDY = f"""\
 # A simulated study. No person or device in it is real.
 simulated = true
 reference = "strap"               # every other device is tested against it
-require = ["hr.mape<=10"]
+require = ["hr.rest.mape<=10"]
 
 [devices.strap]
 files = ["{{subject}}/strap.csv"]
