@@ -68,3 +68,27 @@ def test_yardsticks_and_algorithms_of_the_recording_are_not_under_test(case):
 def test_a_malformed_requirement_is_refused(text):
     with pytest.raises(InputError, match=r"QUANTITY\.FIGURE"):
         parse_requirement(text)
+
+
+def test_a_requirement_on_a_step_holds_for_each_of_its_repeats():
+    steps = [
+        r.Step(label, 0, 1, {"beats": score}) for label, score in (("Sit", GOOD), ("run", GOOD), ("run", BAD))
+    ]
+    about = {
+        "device": "watch",
+        "reference": "ecg",
+        "alignment": r.Alignment(state="locked"),
+        "live_scores": {},
+    }
+    result = r.Result(
+        pairings=[r.Pairing(scores={"beats": BAD}, steps=steps, **about)], streams=[], notices=[]
+    )
+    said = {
+        step: list(parse_requirement(f"beats.{step}.f1>=0.9").misses(result))
+        for step in ("sit", "run", "nap")
+    }
+    assert said == {
+        "sit": [],
+        "run": ["beats.run.f1>=0.9: bad has 0.5 against ecg"],
+        "nap": ["beats.nap.f1>=0.9: there is no step nap against ecg"],
+    }

@@ -22,6 +22,7 @@ POOLED_FIGURES = Pool.__struct_fields__
 """A requirement may name these besides the figures of a score."""
 SAME_POOL = ("quantity", "device", "procedure", "epoch_s", "simulated", "older")
 ROUNDING = 1e-6  # sums differ by about this much from one machine to another
+MAX_SPAN_CHANGE = 0.02  # a clock that is found anew moves a run's ends a little, and other steps by more
 MAX_AVAILABILITY_LOSS = 0.01  # beyond this, a smaller error may have been bought with silence
 OLDER_BASELINE = (
     "The baseline was scored by an earlier release, whose figures cannot be compared with today's. Run "
@@ -168,6 +169,8 @@ def _worse(new: Pool, old: Pool, margin_percent: float) -> Iterator[str]:
             runs = w.counted(after.runs if after else 0, "run")
             yield f"subject {name} has {runs} in the pool, and had {before.runs}"
             continue
+        if abs(after.run_s - before.run_s) > MAX_SPAN_CHANGE * before.run_s:
+            yield f"it is no baseline, as subject {name} had {before.run_s:.0f} s and now {after.run_s:.0f} s"
         lost.append((before.availability or 0) - (after.availability or 0))
         if before.value is not None and after.value is not None:
             values.append((before.value, after.value))

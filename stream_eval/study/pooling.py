@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from statistics import fmean
 
 import numpy as np
@@ -33,6 +33,8 @@ class SubjectFigures(Struct, frozen=True, kw_only=True):
     runs: int
     value: float | None
     """The main figure. It is None if the device was silent throughout."""
+    run_s: float = 0.0
+    """The length of what was to be scored."""
     n: int | None = None
     mape: float | None = None
     bias: float | None = None
@@ -132,9 +134,8 @@ def reasons(found: Iterable[Reason]) -> Iterator[str]:
 def pool_of(group: Group) -> Pool:
     kind, members, runs = group.kind, group.members, group.by_subject()
     subjects = {name: tally.merged([each.part for each in own]) for name, own in runs.items()}
-    figures = {name: part.figures() for name, part in subjects.items()}
     values: dict[str, list[float]] = {}
-    for name, value in (each for own in figures.values() for each in own.items()):
+    for name, value in (each for part in subjects.values() for each in part.figures().items()):
         values.setdefault(name, []).append(value)
     estimates = {name: mean_with_interval(name, each) for name, each in values.items()}
     means = {name: mean for name, (mean, _) in estimates.items()}
@@ -177,7 +178,7 @@ def pool_of(group: Group) -> Pool:
         figures=means,
         figure_sds=sds,
         figure_cis=cis,
-        by_subject=[_subject(x, len(runs[x]), figures[x], subjects[x].sums, kind) for x in subjects],
+        by_subject=[_subject(name, len(runs[name]), part, kind.figure) for name, part in subjects.items()],
     )
     paired = [part for part in subjects.values() if part.sums.n]
     return _with_agreement(pool, paired) if paired else pool
@@ -189,10 +190,9 @@ def mean_with_interval(figure: str, values: Sequence[float]) -> tuple[float, Int
     return fmean(values), interval and (max(interval[0], least), min(interval[1], most))
 
 
-def _subject(
-    name: str, runs: int, figures: Mapping[str, float], sums: Sums, kind: ScoreKind
-) -> SubjectFigures:
-    row = SubjectFigures(subject=name, runs=runs, value=figures.get(kind.figure))
+def _subject(name: str, runs: int, part: Tally, main_figure: str) -> SubjectFigures:
+    figures, sums = part.figures(), part.sums
+    row = SubjectFigures(subject=name, runs=runs, value=figures.get(main_figure), run_s=part.seconds.run)
     row = replace(row, mape=figures.get("mape"), availability=figures.get("availability"))
     if not sums.n:
         return row

@@ -47,7 +47,10 @@ def figure_pools(groups: Sequence[Group]) -> Iterator[Pool]:
                 own.members.append(Member(run, output, tally.of_pairs(pair, part.seconds)))
             else:
                 own.left_out.append((run, "the figure could not be computed for this step"))
-        if any(figure in step.figures for each in own.members for step in each.output.steps):
+        steps = [step for each in own.members for step in each.output.steps if step.label in group.labels]
+        if figure in ("hr", "eda") or any(
+            figure in step.figures for step in steps
+        ):  # others need a long step
             yield pool_of(own)
 
 

@@ -28,7 +28,8 @@ class LevelDifference(Struct, frozen=True, kw_only=True):
     level: str
     against: str
     of: str
-    subjects: tuple[int, int]
+    subjects: int
+    against_subjects: int
     mean: float
     ci: Interval
 
@@ -68,7 +69,8 @@ def level_differences(pools: Sequence[Pool]) -> Iterator[LevelDifference]:
                         level=pool.level or "",
                         against=against.level or "",
                         of=kind.figure if name == "value" else name,
-                        subjects=(len(one), len(other)),
+                        subjects=len(one),
+                        against_subjects=len(other),
                         mean=fmean(one) - fmean(other),
                         ci=agreement.welch_interval(one, other),
                     )

@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pingouin
 import pytest
+from msgspec.structs import replace
 from scipy import stats
 
 from stream_eval import compare
@@ -89,3 +90,89 @@ def test_intervals_cover_although_epochs_are_correlated_and_subjects_unequally_n
         ]
         held.append([low <= true <= high for (low, high), true in cases])
     assert np.all((np.mean(held, axis=0) >= 0.9) & (np.mean(held, axis=0) < 0.995))
+
+
+def spread_out(rng, bias_slope, sd_slope, subjects=15, n=200):
+    """The bias and the SD of the errors are lines in the mean of a pair."""
+    level = rng.uniform(60, 180, (subjects, n))
+    error = 1 + bias_slope * (level - 60) + rng.normal(size=level.shape) * (2 + sd_slope * (level - 60))
+    return [np.array([m + e / 2, m - e / 2]) for m, e in zip(level, error, strict=True)]
+
+
+@pytest.mark.parametrize(("bias_slope", "sd_slope"), [(0.1, 0), (0, 0.08), (-0.1, 0.08)])
+def test_limits_follow_the_size_of_the_measurement(bias_slope, sd_slope):
+    subjects = spread_out(np.random.default_rng(3), bias_slope, sd_slope)
+    ends = pooled(subjects).limits_by_level
+    for end, level in zip(ends, (60, 180), strict=True):
+        bias, half = 1 + bias_slope * (level - 60), 1.96 * (2 + sd_slope * (level - 60))
+        assert (end.level, end.bias, *end.limits) == pytest.approx(
+            (level, bias, bias - half, bias + half), abs=0.9
+        )
+    device, reference = np.hstack(subjects)
+    level, error = (device + reference) / 2, device - reference
+    line = stats.linregress(level, error)
+    expected = line.intercept + line.slope * ends[1].level if bias_slope else error.mean()
+    assert ends[1].bias == pytest.approx(expected)
+    low, high = (np.interp(level, [x.level for x in ends], [x.limits[k] for x in ends]) for k in (0, 1))
+    for half in (level < 120, level >= 120):
+        assert np.mean(((low <= error) & (error <= high))[half]) == pytest.approx(0.95, abs=0.015)
+
+
+def test_limits_that_do_not_depend_on_size_are_seldom_said_to():
+    rng = np.random.default_rng(4)
+    said = [bool(agreement.limits_by_level(spread_out(rng, 0, 0, 10, 30))) for _ in range(200)]
+    assert 0.03 < np.mean(said) < 0.15  # two slopes are each tested at 5%
+
+
+def test_hrv_has_limits_of_the_ratio():
+    rng = np.random.default_rng(5)
+    reference = rng.lognormal(3.5, 0.6, (40, 30))
+    ratio = rng.lognormal(0.1 + rng.normal(0, 0.1, (40, 1)), 0.2, reference.shape)
+    runs = [
+        made.result(q * x, x, f"s{k}", {"quantity": "rmssd"})
+        for k, (q, x) in enumerate(zip(ratio, reference, strict=True))
+    ]
+    low, high = compare(runs).pool("rmssd").ratio_limits
+    assert (low, high) == pytest.approx(np.exp(0.1 + np.array([-1.96, 1.96]) * np.hypot(0.1, 0.2)), rel=0.04)
+    assert np.mean((low <= ratio) & (ratio <= high)) == pytest.approx(0.95, abs=0.015)
+    assert pooled([made.values(0, 1)]).ratio_limits is None
+    assert agreement.ratio_limits([np.array([[0.0, 2], [1, 2]])]) is None
+    assert agreement.ratio_limits([np.array([[0.5, 1], [1, 2]])]) == pytest.approx((0.5, 0.5))
+
+
+@pytest.mark.parametrize("subjects", [2, 3])
+def test_the_jackknife_and_the_limits_intervals_need_three_subjects(subjects):
+    pool = pooled([made.values(k, 1 + k) for k in range(subjects)])
+    intervals = pool.icc_ci, pool.concordance_ci, pool.proportional_bias_ci, pool.lower_limit_ci
+    assert pool.bias_ci and [each is not None for each in intervals] == [subjects == 3] * 4
+
+
+def test_the_jackknife_of_a_mean_is_its_t_interval():
+    errors = np.array([1.0, 4, 2, 8, 3])
+    subjects = [Sums.of_pairs(np.array([70 + error]), np.array([70.0])) for error in errors]
+    found = agreement.jackknife(lambda sums: sums.bias, subjects)
+    assert found == pytest.approx(stats.ttest_1samp(errors, 0).confidence_interval())
+
+
+def test_with_one_pair_each_the_limits_have_zous_intervals():
+    errors = np.random.default_rng(6).normal(2, 3, 12)
+    found = agreement.limits_of_agreement(
+        [Sums.of_pairs(np.array([70 + e]), np.array([70.0])) for e in errors]
+    )
+    sd, margin = errors.std(ddof=1), stats.t.ppf(0.975, 11) * stats.sem(errors)
+    least, most = sd * np.sqrt(11 / stats.chi2.ppf([0.975, 0.025], 11))
+    inward, outward = np.hypot(margin, 1.959964 * np.array([sd - least, most - sd]))
+    assert found.upper_limit_ci == pytest.approx(found.limits[1] + np.array([-inward, outward]))
+    assert found.lower_limit_ci == pytest.approx(found.limits[0] + np.array([-outward, inward]))
+
+
+def test_matched_intervals_are_pooled_from_their_scores():
+    subjects = [made.values(k, 1 + k) for k in range(4)]
+    runs = [made.result(*own, f"s{k}", {"quantity": "ibi"}) for k, own in enumerate(subjects)]
+    tables = [replace(run.pairings[0].epochs["ibi"], method="intervals") for run in runs]
+    pool = compare([made.changed(run, epochs={"ibi": x}) for run, x in zip(runs, tables, strict=True)]).pool(
+        "ibi"
+    )
+    assert pool.kind.epoch_s is None
+    for name in ("n", "mean", "mape", "device_mean", "limits", "icc", "proportional_bias"):
+        assert getattr(pool, name) == pytest.approx(getattr(pooled(subjects), name))

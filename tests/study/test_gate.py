@@ -246,3 +246,9 @@ def test_a_first_release_comparison_says_what_to_give_instead(tmp_path):
     (tmp_path / "old.json").write_text('{"rows": [], "pools": [{"kind": {"quantity": "hr"}}]}')
     with pytest.raises(InputError, match="on its recordings again"):
         compare(run(1), baseline=tmp_path / "old.json")
+
+
+@pytest.mark.parametrize(("epochs", "same"), [(979, False), (981, True), (1019, True), (1021, False)])
+def test_a_baseline_over_other_steps_is_none(epochs, same):
+    before = compare(made.result(*made.values(0, 1, 1000), "a"))
+    assert ("no baseline" not in unmet(made.result(*made.values(0, 1, epochs), "a"), baseline=before)) == same

@@ -111,11 +111,13 @@ def subgroups(study: Findings) -> Iterator[TextGrid]:
 
 
 def sensitivity(study: Findings) -> TextGrid:
+    available = {pool.kind: pool.availability for pool in study.whole_run_pools}
     rows = (
         {
             "": f"{w.title(each.kind.quantity)} from {each.source}" * (each.choice == AS_SCORED),
             "choice": each.choice,
             "subjects": each.subjects,
+            "available": w.share(available[each.kind]) * (each.choice == AS_SCORED),
             "MAE (95% CI)": with_ci(each.mean, each.ci, each.kind.unit),
         }
         for each in study.sensitivity
@@ -136,11 +138,13 @@ def step_figures(study: Findings) -> TextGrid:
 
 
 def changes(study: Findings) -> TextGrid:
+    available = {(pool.kind, pool.step): w.share(pool.availability) for pool in study.step_figures}
     rows = (
         {
             "": w.STEP_FIGURES[each.figure],
             "from": each.source,
             "steps": f"{each.before} → {each.after}",
+            "available": " → ".join(available.get((each.kind, x), "") for x in (each.before, each.after)),
             "left out": each.left_out or "",
             "device": with_ci(each.device, each.device_ci),
             "reference": with_ci(each.reference, each.reference_ci),

@@ -88,7 +88,7 @@ def write_report(study: Findings, folder: Path) -> list[Path]:
         "report.html": page(study, drawn).encode(errors="replace"),
         STUDY_FILE: msgspec.json.encode(whole),
         "comparison.md": ("\n\n".join(markdown) + "\n").encode(errors="replace"),
-        "epochs.csv": _epochs(study),
+        "epochs.csv": epochs_csv(study),
     }
     files |= {
         f"{name}.csv": to_csv(rows[0], map(dict.values, rows))
@@ -145,7 +145,7 @@ def _flat(rows: Iterable[Row]) -> list[Row]:
     return [columns | row for row in found]
 
 
-def _epochs(study: Findings) -> bytes:
+def epochs_csv(study: Findings) -> bytes:
     """Writes every run's table whole. The tables are unpacked one at a time, which bounds the memory."""
     outputs = [(run, output) for run in study.runs for output in run.outputs]
     further = list(dict.fromkeys(name for _, output in outputs for name in output.table.further))

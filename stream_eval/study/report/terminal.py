@@ -7,6 +7,8 @@ from stream_eval.reports.wording import SIMULATED
 from stream_eval.study.findings import Findings
 from stream_eval.study.report import contrasts, grids, words
 
+MAX_RUNS_SHOWN = 40  # a longer list would push the summary off the screen
+
 
 def print_study(study: Findings, console: Console) -> None:
     if study.simulated:
@@ -22,7 +24,8 @@ def print_study(study: Findings, console: Console) -> None:
         pairs = contrasts.differences(
             [x for x in (*study.device_differences, *study.differences) if not x.step]
         )
-        tables = [grids.overview(study, pools, narrow=True), pairs, *tables, contrasts.bounds(study)]
+        runs = tables if len(study.runs) <= MAX_RUNS_SHOWN else []
+        tables = [grids.overview(study, pools, narrow=True), pairs, *runs, contrasts.bounds(study)]
     for grid in tables:
         if grid.rows:
             console.print(to_rich(grid), "")

@@ -13,6 +13,8 @@ from stream_eval.study.findings import Findings
 from stream_eval.study.outputs import ScoreKind
 from stream_eval.study.pooling import Pool, Reason, reasons
 
+MAX_PAIRS_TOLD = 3  # more comparisons than this read better in their table
+
 
 def estimate(kind: ScoreKind, value: float | None, interval: Interval | None = None) -> str:
     """Gives a value of the main figure with its unit, and its interval if it has one."""
@@ -110,7 +112,7 @@ def summary(study: Findings) -> list[str]:
         opening,
         " ".join(rest),
         *(" ".join(in_full(pool, study.pools)) for pool in others if pool.quantity == first.quantity),
-        " ".join(map(_difference, rivals)),
+        " ".join(map(_difference, rivals if len(rivals) <= MAX_PAIRS_TOLD else ())),
         " ".join(_in_brief(pool) for pool in others if pool.quantity != first.quantity),
         " ".join(_empty(headlines)),
         " ".join(_caveats(study)),
