@@ -20,9 +20,9 @@ from stream_eval.streams.series import Samples
 CLEAR, STATED = 0, 1
 USUAL_BEATS = 9
 SPLIT = 1.25  # two intervals that add up to fewer usual ones than this are one, cut by a false beat
-JOINED = 2.7  # and two that add up to more are three, with a beat missed
+JOINED, ECG_JOINED = 2.4, 2.7  # and two that add up to more are three, with a beat missed
 IN_RHYTHM = 0.08  # of the usual interval
-SPOILED = 4  # bad intervals among the last nine, beyond which none is trusted
+SPOILED, ECG_SPOILED = 2, 4  # bad intervals among the last nine, beyond which none is trusted
 SKIPPED = 1.6  # stamps this many stated intervals apart have a beat missing between them
 MAX_INTERVAL_S = 5.0  # a longer wait for a beat is silence
 DENSE_SHARE = 0.8  # of the time, which a list of intervals must cover to stand for the heart rate
@@ -139,7 +139,9 @@ class JudgedRate:
 
     def __init__(self, from_ecg: bool = False) -> None:
         self.frontier = -math.inf
+        # An ECG shows which beats are clear. Any other source has only its rhythm, so it is judged harder.
         self._from_ecg = from_ecg
+        self._joined, self._spoiled = (ECG_JOINED, ECG_SPOILED) if from_ecg else (JOINED, SPOILED)
         self._spans = _Spans()
         self._waiting: list[tuple[float, float, float]] = []
         self._recent: deque[float] = deque(maxlen=USUAL_BEATS)
@@ -169,9 +171,9 @@ class JudgedRate:
             self._recent.append((interval_s + before_s) / 2 if before_s <= BEAT_INTERVAL_S[1] else interval_s)
             pair = (interval_s + min(before_s, after_s)) / median_high(self._recent)
             # A beat that an ECG shows clearly is a beat, even between two that keep the rhythm.
-            good = pair < JOINED and (pair > SPLIT or (clear > 0 and self._from_ecg))
+            good = pair < self._joined and (pair > SPLIT or (clear > 0 and self._from_ecg))
         self._faults.append(not good)
-        return 60 / interval_s if good and self._faults.count(True) <= SPOILED else math.nan
+        return 60 / interval_s if good and self._faults.count(True) <= self._spoiled else math.nan
 
     def _keeps_rhythm(self, *intervals_s: float) -> bool:
         """Muscle noise hides a runner's beats without moving them, and noise alone keeps no time."""

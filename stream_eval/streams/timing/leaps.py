@@ -191,7 +191,8 @@ class Judge:
     def _judge_ahead(self, t: Floats, v: NDArray[Any], line: Floats, proven: bool) -> int:
         beyond = t[0] > self._origin + MAX_SPAN_S
         alone = len(t) == 1 and t[0] - self.latest > max(MIN_JUMP_S, HOLE_PACES * self._pace_s())
-        if alone or (beyond and not (proven and self._habits.paced)):
+        # A list of intervals may be sparse, but the last of any other stream has nothing to bear it out.
+        if (alone and not self._habits.intervals) or (beyond and not (proven and self._habits.paced)):
             self.wild += 1
             return 1
         if beyond:  # the clock was set for the first time
