@@ -93,7 +93,7 @@ def test_a_result_is_still_its_json(result):
 def test_a_missed_requirement_is_raised_after_the_files_are_written(tmp_path):
     with pytest.raises(RequirementError, match=r"Not met: hr\.mae<0\.01") as raised:
         evaluate(SAMPLE, require="hr.mae<0.01", out=tmp_path, record=True)
-    assert (tmp_path / "result.json").read_text() == raised.value.result.to_json()
+    assert (tmp_path / "result.json").read_text("utf-8") == raised.value.result.to_json()
     assert len(list(tmp_path.glob("*/*.zip"))) == 1
 
 

@@ -42,6 +42,7 @@ class AlgorithmProcess:
             stderr=subprocess.PIPE,
             env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path)), "PYTHONIOENCODING": "utf-8"},
             start_new_session=True,  # Ctrl-C and a closed terminal are for the engine to handle
+            creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),  # this does the same on Windows
         )
         assert self._process.stdin and self._process.stdout
         self._requests, self._answers = self._process.stdin, self._process.stdout
@@ -105,8 +106,8 @@ class AlgorithmProcess:
         self._over = True
         self.close(EXIT_S)
         status = self._process.returncode
-        if status < 0:
-            return f"crashed ({signal.strsignal(-status)})"
+        if not 0 <= status < 0xC000_0000:  # from this status on, Windows has ended it for a fault
+            return f"crashed ({signal.strsignal(-status) if status < 0 else hex(status)})"
         return f"ended its process, with exit status {status}"
 
 
@@ -133,7 +134,6 @@ def _end(process: "subprocess.Popen[Any]") -> None:
 
 def _serve(address: str, name: str) -> None:
     """Runs in the algorithm's own process."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # on Windows, Ctrl-C reaches every process of a console
     faulthandler.enable()  # shows the line at which compiled code crashed
     # The pipes are moved aside, so that nothing that the algorithm reads or prints can touch them.
     requests, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")

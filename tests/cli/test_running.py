@@ -12,9 +12,8 @@ from tests.conftest import ROOT
 SAMPLE = ROOT / "recordings" / "simulated-sit-stand_v1.0.0_cyton.zip"
 COMMAND = [sys.executable, "-m", "stream_eval", "replay", str(SAMPLE), "--require", "hr.mape<=10"]
 
-pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs a POSIX terminal")
 
-
+@pytest.mark.skipif(os.name != "posix", reason="needs a POSIX terminal")
 def test_a_closed_terminal_still_gets_the_report(tmp_path):
     ours, terminal = os.openpty()
     process = subprocess.Popen(

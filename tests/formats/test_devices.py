@@ -55,7 +55,7 @@ def test_brainflow(tmp_path):
     saved(tmp_path, lines("", cyton, "\t"), "board.csv")
     presets = {
         "default": [(i, *range(1, 10), stamp(i, 25), 0) for i in range(50)],
-        "aux": [(i, 150_000, 90_000, 7000, stamp(i, 25), 0) for i in range(50)],
+        "auxiliary": [(i, 150_000, 90_000, 7000, stamp(i, 25), 0) for i in range(50)],
         "anc": [(i, 0.03, 33.1, 32.5, stamp(i, 15), 0, 4.1, 90) for i in range(50)],
     }
     for name, rows in presets.items():

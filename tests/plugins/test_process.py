@@ -13,7 +13,13 @@ from stream_eval.requirements import parse_requirement
 from stream_eval.sources.replay import Replay
 from stream_eval.sources.simulated import Scenario, simulate
 
-pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="calls the C library by its POSIX name")
+if sys.platform == "win32":  # where ctypes turns a crash into an exception
+    EXIT, CRASH = (
+        "ctypes.CDLL('ucrtbase').exit(0)",
+        ("import faulthandler; faulthandler._read_null()", "crashed (0xc0000005"),
+    )
+else:
+    EXIT, CRASH = "ctypes.CDLL(None).exit(0)", ("ctypes.string_at(0)", "crashed (Segmentation fault")
 LATE = """
 import ctypes, os, time
 calls = []
@@ -39,8 +45,8 @@ def written(tmp_path, code):
     ("ending", "words"),
     [
         ("os._exit(0)", "os._exit(0)"),
-        ("ctypes.CDLL(None).exit(0)", "ended its process, with exit status 0"),
-        ("ctypes.string_at(0)", "crashed (Segmentation fault"),
+        (EXIT, "ended its process, with exit status 0"),
+        CRASH,
     ],
 )
 def test_one_that_ends_the_process_in_its_last_seconds_fails_the_gate(
@@ -54,9 +60,7 @@ def test_one_that_ends_the_process_in_its_last_seconds_fails_the_gate(
 
 def test_one_that_ends_the_process_as_it_loads_is_an_input_error(dataset, tmp_path):
     with pytest.raises(stream_eval.InputError, match="while it was being loaded"):
-        stream_eval.evaluate(
-            dataset, algorithms=[written(tmp_path, "import ctypes; ctypes.CDLL(None).exit(0)")]
-        )
+        stream_eval.evaluate(dataset, algorithms=[written(tmp_path, f"import ctypes; {EXIT}")])
 
 
 def test_a_function_cannot_end_the_callers_process(dataset):
