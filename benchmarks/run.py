@@ -16,6 +16,7 @@ ROOT = Path(__file__).resolve().parent.parent
 NAMES = (
     "replay", "scorers", "live", "transports", "statements", "workers", "recording", "kills", "endurance",
     "alignment", "uncertainty", "intervals", "detectors", "skin", "hrv_eda", "hindsight", "study", "readers",
+    "mutation",
 )  # fmt: skip
 
 
