@@ -66,9 +66,7 @@ def under_test(requirement: Requirement, pools: Sequence[Pool]) -> list[Pool]:
 
 def doubts(pool: Pool) -> Iterator[str]:
     """Says why a pool cannot pass, whatever its figures."""
-    yield from (f"left out: {each}" for each in reasons(pool.left_out_runs))
-    yield from (f"no verdict: {each}" for each in reasons(pool.withheld_runs))
-    yield from (f"cannot pass: {each}" for each in reasons(pool.no_pass_runs))
+    yield from (f"{what}: {each}" for what, runs in pool.doubted.items() for each in reasons(runs))
     if 0 < pool.reference_s < MIN_REFERENCE_S and pool.quantity != "labels":
         yield f"no verdict: {UNDER_A_MINUTE}"
 

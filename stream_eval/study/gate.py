@@ -1,6 +1,7 @@
 """Whether a study meets its requirements, and is no worse than a stored one."""
 
 from collections.abc import Iterator, Sequence
+from operator import attrgetter
 from pathlib import Path
 from statistics import fmean
 
@@ -20,7 +21,7 @@ from stream_eval.study.pooling import Pool, Reason, reasons
 
 POOLED_FIGURES = Pool.__struct_fields__
 """A requirement may name these besides the figures of a score."""
-SAME_POOL = ("quantity", "device", "procedure", "epoch_s", "simulated", "older")
+SAME_POOL = attrgetter("quantity", "device", "procedure", "epoch_s", "simulated", "older")
 ROUNDING = 1e-6  # sums differ by about this much from one machine to another
 MAX_SPAN_CHANGE = 0.02  # a clock that is found anew moves a run's ends a little, and other steps by more
 MAX_AVAILABILITY_LOSS = 0.01  # beyond this, a smaller error may have been bought with silence
@@ -95,12 +96,15 @@ def _falls_short(bound: bounds.Bound, value: float | Interval) -> str:
 
 
 def _absent(study: Findings, requirement: Requirement, tested: Sequence[Pool]) -> Iterator[str]:
-    """No other output can pass for an algorithm, or for a device none of whose runs could be read."""
+    """No other output can pass for an algorithm, or for a device whose runs were all left out."""
     names = study.algorithms or [BUILT_IN] * (BUILT_IN in requirement.algorithms)
     given = {pool.kind.scored if study.algorithms else BUILT_IN for pool in tested}
     yield from (f"the algorithm {name}" for name in names if name not in given)
+    # A device that reports only other quantities is not under test.
     scored = {pool.kind.device for pool in study.pools}
-    yield from (each.name for each in study.design.devices if each.name not in scored)
+    expected = [each.name for each in study.design.devices if each.name not in scored]
+    expected += [pool.kind.device for pool in study.pools if pool.quantity == requirement.quantity]
+    yield from (name for name in expected if tested and all(pool.kind.device != name for pool in tested))
 
 
 def faults(study: Findings, gated: bool) -> list[str]:
@@ -126,16 +130,10 @@ def regressions(study: Findings, baseline: Baseline, margin_percent: float) -> l
     found = [each for pool in tested for each in bounds.doubts(pool)]
     known = {(pool.quantity, pool.kind.scored) for pool in stored if pool.headline}
     for old in (pool for pool in stored if pool.headline or is_users(pool.kind.scored)):
-        # An algorithm may have been renamed, or have taken the device's place.
-        successors = [
-            new
-            for new in now
-            if all(getattr(new.kind, name) == getattr(old.kind, name) for name in SAME_POOL)
-            and (
-                new.kind.scored == old.kind.scored
-                or (old.headline and new.headline and (new.quantity, new.kind.scored) not in known)
-            )
-        ]
+        alike = [new for new in now if SAME_POOL(new.kind) == SAME_POOL(old.kind)]
+        successors = [new for new in alike if new.kind.scored == old.kind.scored]
+        if old.headline:  # an algorithm may have been renamed, or have taken the device's place
+            successors += [x for x in alike if x.headline and (x.quantity, x.kind.scored) not in known]
         if not successors:
             found.append(f"{w.noun(old.quantity)} from {old.source} is no longer scored")
         for new in successors:

@@ -12,7 +12,7 @@ from stream_eval.evaluator.table import Columns, as_rows
 from stream_eval.evaluator.verdicts import Doubts
 from stream_eval.events import BUILT_IN, DEVICE
 from stream_eval.reports.epochs import step_labels
-from stream_eval.results import RULES, Epochs, LabelScore, Pairing, Result, Score, Step
+from stream_eval.results import RULES, Epochs, LabelScore, Pairing, Result, Score, Scoring, Step
 from stream_eval.signals import signal_named
 from stream_eval.study import tally
 from stream_eval.study.tally import Tally
@@ -94,7 +94,7 @@ def why_empty(part: Tally) -> str | None:
 
 
 def outputs_of(result: Result, pairing: Pairing) -> Iterator[Output]:
-    scoring, units = result.scoring, {(s.device, s.signal): s.unit for s in result.streams}
+    scoring, units = result.scoring or Scoring(), {(s.device, s.signal): s.unit for s in result.streams}
     for source in pairing.sources:
         for quantity, score in source.scores.items():
             table, signal = source.epochs.get(quantity, Epochs([], [], [])), signal_named(quantity)
@@ -112,10 +112,8 @@ def outputs_of(result: Result, pairing: Pairing) -> Iterator[Output]:
                 unit if figure in ("mae", "arms") else "",
                 epoch_s if table.t and table.is_curve else None,
                 result.run.simulated,
-                cleaned=not scoring
-                or scoring.hrv_cleaning
-                or table.method not in ("variability", "intervals"),
-                older=not scoring or scoring.rules != RULES,
+                cleaned=scoring.hrv_cleaning or table.method not in ("variability", "intervals"),
+                older=scoring.rules != RULES,
             )
             headline = (pairing.scores.get(quantity), pairing.epochs.get(quantity, table)) == (score, table)
             steps = source.steps or (pairing.steps if headline else [])
@@ -128,13 +126,11 @@ def outputs_of(result: Result, pairing: Pairing) -> Iterator[Output]:
 def silence(kind: ScoreKind, witness: Output) -> Output:
     """Makes the output of a source that gave nothing at all, where `witness` shows what the reference had."""
     rows = witness.table
-    zeros, causes = (
-        [0.0] * len(rows.t),
-        ["device" if s else c for s, c in zip(rows.reference_s, rows.cause, strict=True)],
-    )
-    table = replace(
-        rows, device=[None] * len(zeros), answered_s=zeros, scored_s=zeros, cause=causes, further={}
-    )
+    zeros, blank = [0.0] * len(rows.t), [None] * len(rows.t)
+    causes = [
+        "device" if good_s else cause for good_s, cause in zip(rows.reference_s, rows.cause, strict=True)
+    ]
+    table = replace(rows, device=blank, answered_s=zeros, scored_s=zeros, cause=causes, further={})
     steps = [replace(step, scores={kind.quantity: None}, figures={}) for step in witness.steps]
     return _output(kind, witness.reference, False, replace(table, scored=kind.scored), None, steps)
 
@@ -175,7 +171,4 @@ def _rows(table: Epochs, kind: ScoreKind, steps: Sequence[Step]) -> Columns:
     if table.end:
         return rows
     labels = step_labels(rows["t"] + (kind.epoch_s or 0) / 2, steps)
-    return {name: rows[name] for name in ("t", "device", "reference")} | {
-        "reference_t": rows["t"],
-        "step": labels,
-    }
+    return {x: rows[x] for x in ("t", "device", "reference")} | {"reference_t": rows["t"], "step": labels}

@@ -118,6 +118,15 @@ class Pool(Struct, frozen=True, kw_only=True):
     def availability(self) -> float | None:
         return self.figures.get("availability")
 
+    @property
+    def doubted(self) -> dict[str, list[Reason]]:
+        """Gives the runs that rule out a pass, under the words that every table and sentence has for them."""
+        return {
+            "left out": self.left_out_runs,
+            "no verdict": self.withheld_runs,
+            "no pass": self.no_pass_runs,
+        }
+
 
 def reasons(found: Iterable[Reason]) -> Iterator[str]:
     """Gives each reason once, after the runs that it applies to."""

@@ -175,3 +175,11 @@ def test_sensitivity_to_cleaning_and_to_unconfirmed_clocks():
         ("no cleaning", 2, 30),
         ("confirmed clocks only", 1, 1),
     ]
+
+
+def test_a_device_with_no_such_step_fails_its_bound_but_one_with_no_such_quantity_is_not_tested():
+    reference = made.values(0, 0)[1]
+    rings = [pair(k, 1, 1, ["rest"])[0] for k in range(2)]
+    unreferenced = worn("s0", "watch", reference, np.full(24, np.nan), ["rest"])
+    assert "watch gave no hr.rest" in unmet([*rings, unreferenced], "hr.rest.mae<=5")
+    assert not unmet([*rings, worn("s0", "watch", reference, reference, quantity="spo2")], "hr.rest.mae<=5")

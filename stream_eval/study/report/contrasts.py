@@ -96,11 +96,8 @@ def subgroups(study: Findings) -> Iterator[TextGrid]:
             | agreement(pool)
             for pool in pools
         )
-        yield grid(
-            about,
-            rows,
-            f"A level with under {MIN_LEVEL_SUBJECTS} people who have a figure is compared with no other.",
-        )
+        note = f"A level with under {MIN_LEVEL_SUBJECTS} people who have a figure is compared with no other."
+        yield grid(about, rows, note)
         gaps: dict[object, Row] = {}
         for each in (x for x in study.level_differences if (x.by, x.kind) == (by, kind)):
             row: Row = {"step": each.step or WHOLE_RUN, "levels": f"{each.level} − {each.against}"}

@@ -12,7 +12,9 @@ from stream_eval.reports.files import write_new
 from stream_eval.reports.tables import markdown_text, to_csv, to_markdown
 from stream_eval.study.catalog import STUDY_FILE
 from stream_eval.study.findings import Findings
+from stream_eval.study.outputs import Output
 from stream_eval.study.report import contrasts, grids, words
+from stream_eval.study.runs import StudyRun
 
 Row = dict[str, Any]
 LISTS = (
@@ -20,16 +22,6 @@ LISTS = (
     "step_figures", "changes", "bounds",
 )  # fmt: skip
 """Each of these is a key of the JSON, and a CSV file."""
-PAIRS = {
-    "sources": "source",
-    "means": "value",
-    "availabilities": "availability",
-    "lookaheads_s": "lookahead_s",
-}
-EPOCHS_ABOUT = (
-    "run", "subject", "procedure", "device", "reference", "quantity", "scored", "convention", "epoch_s",
-    "pooled", "unconfirmed",
-)  # fmt: skip
 EPOCH_COLUMNS = {
     "step": "step", "t": "t", "device_value": "device", "reference_value": "reference",
     **{name: name for name in ("end", "reference_t", "reference_s", "answered_s", "scored_s", "cause")},
@@ -126,19 +118,19 @@ def plain_rows(items: Sequence[Any]) -> list[Row]:
         if "sources" in row:
             against = row["against"]
             row |= {"against": against.scored, "against_device": against.device, "against_code": against.code}
-            for key, name in PAIRS.items():
-                row[name], row[f"against_{name}"] = row.pop(key)
     return _flat(rows)
 
 
 def _flat(rows: Iterable[Row]) -> list[Row]:
-    """Keeps the plain values, makes two columns of an interval, and gives all rows the same columns."""
+    """Keeps the plain values, makes two columns of a pair, and gives all rows the same columns."""
     found = []
     for fields in rows:
         found.append(row := Row())
         for name, value in fields.items():
-            if isinstance(value, tuple) or name.endswith(("ci", "limits")):
+            if name.endswith(("ci", "limits", "_range")) and not isinstance(value, bool):
                 row[f"{name}_low"], row[f"{name}_high"] = value or (None, None)
+            elif isinstance(value, tuple):
+                row[f"{name}_first"], row[f"{name}_second"] = value
             elif isinstance(value, str | int | float | None):
                 row[name] = value
     columns = dict.fromkeys(name for row in found for name in row)
@@ -152,26 +144,19 @@ def epochs_csv(study: Findings) -> bytes:
 
     def rows() -> Iterator[Sequence[object]]:
         for run, output in outputs:
-            kind, table = output.kind, output.table
-            about = (
-                run.name,
-                run.subject,
-                kind.procedure,
-                kind.device,
-                output.reference,
-                kind.quantity,
-                kind.scored,
+            about, table = tuple(_about(run, output).values()), output.table
+            columns = [getattr(table, name) for name in EPOCH_COLUMNS.values()]
+            yield from (
+                about + row for row in zip_longest(*columns, *(table.further.get(x, ()) for x in further))
             )
-            state = (
-                getattr(output.score, "convention", ""),
-                kind.epoch_s,
-                not run.not_pooled(output),
-                output.unconfirmed,
-            )
-            columns = [
-                *(getattr(table, name) for name in EPOCH_COLUMNS.values()),
-                *(table.further.get(x, ()) for x in further),
-            ]
-            yield from (about + state + row for row in zip_longest(*columns))
 
-    return to_csv([*EPOCHS_ABOUT, *EPOCH_COLUMNS, *further], rows())
+    return to_csv([*_about(*outputs[0]), *EPOCH_COLUMNS, *further], rows())
+
+
+def _about(run: StudyRun, output: Output) -> Row:
+    row: Row = {"run": run.name, "subject": run.subject, "reference": output.reference}
+    row |= {
+        name: getattr(output.kind, name) for name in ("procedure", "device", "quantity", "scored", "epoch_s")
+    }
+    row["convention"] = getattr(output.score, "convention", "")
+    return row | {"pooled": not run.not_pooled(output), "unconfirmed": output.unconfirmed}

@@ -57,10 +57,9 @@ def step_name(pool: Pool) -> str:
 
 def counts(pool: Pool) -> Row:
     """Every table of pools has these. The runs in doubt are among those that are pooled."""
-    runs = {"left out": pool.left_out, "no verdict": pool.withheld, "no pass": pool.no_pass}
     subjects = f"{pool.answering} of {pool.subjects}" if pool.answering < pool.subjects else pool.subjects
     row: Row = {"subjects": subjects, "available": w.share(pool.availability)}
-    return row | {name: count or "" for name, count in runs.items()}
+    return row | {what: len(runs) or "" for what, runs in pool.doubted.items()}
 
 
 def agreement(pool: Pool) -> Row:
@@ -97,11 +96,8 @@ def by_step(pools: Sequence[Pool]) -> Iterator[TextGrid]:
         | {"MAPE, %": with_ci(pool.mape, pool.mape_ci) if paired else ""}
         for pool in pools
     )
-    yield grid(
-        "Error" if paired else "Score",
-        errors,
-        "Means over subjects, with 95% intervals. SD is between subjects.",
-    )
+    note = "Means over subjects, with 95% intervals. SD is between subjects."
+    yield grid("Error" if paired else "Score", errors, note)
     if paired:
         note = "Over all pairs, as device minus reference, with 95% intervals."
         yield grid(w.in_unit("Means and limits of agreement", kind.unit), map(_limits, paired), note)

@@ -13,6 +13,7 @@ from stream_eval.study.findings import Findings
 from stream_eval.study.outputs import ScoreKind
 from stream_eval.study.pooling import Pool, Reason, reasons
 
+RUNS_WERE = {"left out": "left out", "no verdict": "pooled with no verdict", "no pass": "pooled with no pass"}
 MAX_PAIRS_TOLD = 3  # more comparisons than this read better in their table
 
 
@@ -65,22 +66,18 @@ def outcomes(study: Findings) -> dict[str, str]:
     said = set()
     for pool in study.pools:
         name = w.noun(pool.quantity) + ("" if pool.headline else f" from {pool.source}")
-        lists = {
-            "Left out of": pool.left_out_runs,
-            "No verdict on": pool.withheld_runs,
-            "Cannot pass for": pool.no_pass_runs,
-        }
-        for verb, each in ((verb, each) for verb, own in lists.items() for each in own):
+        for what, each in ((what, each) for what, runs in pool.doubted.items() for each in runs):
             if pool.step is None:
-                said.add((each, pool.kind, verb))
-            elif (each, pool.kind, verb) in said:
+                said.add((each, pool.kind, what))
+            elif (each, pool.kind, what) in said:
                 continue
             where = f"{name} in {pool.step}" if pool.step else name
-            found[each.run].setdefault((verb, each.reason.rstrip(".")), {})[where] = None
+            found[each.run].setdefault((what, each.reason.rstrip(".")), {})[where] = None
     told = {}
     for run in study.runs:
         sentences = ["Pooled."] * any(not run.not_pooled(output) for output in run.outputs)
-        sentences += [f"{verb} {w.listed(names)}: {why}." for (verb, why), names in found[run.name].items()]
+        for (what, why), names in found[run.name].items():
+            sentences.append(f"{w.capitalised(what)} for {w.listed(names)}: {why}.")
         sentences += dict.fromkeys(f"Not counted again: {x.same_as}." for x in run.outputs if x.same_as)
         sentences += [f"Error: {fault}." for fault in run.faults]
         told[run.name] = f"Left out: {run.left_out.rstrip('.')}." if run.left_out else " ".join(sentences)
@@ -89,24 +86,19 @@ def outcomes(study: Findings) -> dict[str, str]:
 
 def summary(study: Findings) -> list[str]:
     """Gives paragraphs. The first is one sentence on how it went, and the rest of its quantity follows."""
-    crashes = (
-        [f"The algorithm {w.listed(study.crashed)} failed, so its figures are incomplete or missing."]
-        if study.crashed
-        else []
-    )
+    crashes = [
+        f"The algorithm {name} failed, so its figures are partial or missing." for name in study.crashed
+    ]
     headlines = [pool for pool in study.whole_run_pools if pool.headline]
     filled = [pool for pool in headlines if pool.subjects]
     if not filled:
         why = [Reason(run.name, run.left_out) for run in study.runs if run.left_out]
         why = why or [each for pool in headlines[:1] for each in pool.left_out_runs]
         return [*crashes, " ".join(["No run could be pooled.", *(f"{each}." for each in reasons(why))])]
-    first, *others = filled
+    first, others = filled[0], [pool for pool in headlines if pool is not filled[0]]
     opening, *rest = in_full(first, study.pools)
-    rivals = [
-        x
-        for x in (*study.differences, *study.device_differences)
-        if (x.quantity, x.step) == (first.quantity, None)
-    ]
+    pairs = [*study.differences, *study.device_differences]
+    rivals = [each for each in pairs if (each.quantity, each.step) == (first.quantity, None)]
     paragraphs = [
         *crashes,
         opening,
@@ -114,7 +106,6 @@ def summary(study: Findings) -> list[str]:
         *(" ".join(in_full(pool, study.pools)) for pool in others if pool.quantity == first.quantity),
         " ".join(map(_difference, rivals if len(rivals) <= MAX_PAIRS_TOLD else ())),
         " ".join(_in_brief(pool) for pool in others if pool.quantity != first.quantity),
-        " ".join(_empty(headlines)),
         " ".join(_caveats(study)),
     ]
     return list(filter(None, paragraphs))
@@ -128,9 +119,9 @@ def _how_it_went(pool: Pool) -> str:
     kind, what = pool.kind, f"{w.noun(pool.quantity)} from {pool.source}"
     if not pool.subjects:
         return f"No run gave {what} that could be pooled."
-    over = f"In {_answering(pool)}" + (
-        f", with {w.counted(pool.left_out, 'run')} left out" * bool(pool.left_out)
-    )
+    over = f"In {_answering(pool)}"
+    if pool.left_out:
+        over += f", with {w.counted(pool.left_out, 'run')} left out"
     if pool.mean is None:
         return f"{over}, there was no {what} to score, though the reference was good."
     interval = f"95% CI {_between(kind, pool.ci)}" if pool.ci else "no interval from one subject"
@@ -139,21 +130,14 @@ def _how_it_went(pool: Pool) -> str:
         how = f"differed from the reference by {mean} on average ({name}; {interval})"
     else:
         how = f"had a mean {name} of {mean}, where 1 is perfect ({interval})"
-    available = (
-        ""
-        if pool.availability is None
-        else f", and was available for {w.share(pool.availability)} of the time"
-    )
-    return f"{over}, {what} {how}{available}."
+    if pool.availability is not None:
+        how += f", and was available for {w.share(pool.availability)} of the time"
+    return f"{over}, {what} {how}."
 
 
 def _answering(pool: Pool) -> str:
-    subjects = w.counted(pool.subjects, "subject")
-    return (
-        f"the {pool.answering} of {subjects} with any answer"
-        if 0 < pool.answering < pool.subjects
-        else subjects
-    )
+    subjects, some = w.counted(pool.subjects, "subject"), 0 < pool.answering < pool.subjects
+    return f"the {pool.answering} of {subjects} with any answer" if some else subjects
 
 
 def _findings(pool: Pool, pools: Sequence[Pool]) -> Iterator[str]:
@@ -173,9 +157,8 @@ def _findings(pool: Pool, pools: Sequence[Pool]) -> Iterator[str]:
             (least, at), *_, (most, to) = sorted(figures)
             ends = f"{estimate(kind, least)} ({at}) to {estimate(kind, most)} ({to})"
             yield f"By {by}, the {figure_name(kind)} ran from {ends}."
-    if pool.answering and (
-        silent := [each.step or "" for each in steps if each.subjects and not each.answering]
-    ):
+    silent = [each.step or "" for each in steps if each.subjects and not each.answering]
+    if silent and pool.answering:
         yield f"It gave nothing in {w.listed(silent)}."
     if pool.lookahead_s:
         yield f"Its values drew on {w.amount(pool.lookahead_s, 's')} of later data."
@@ -196,6 +179,8 @@ def _against_standard(pool: Pool, mape: float) -> str:
     figure = f"Its MAPE of {w.amount(mape)}%{interval}"
     undecided = pool.mape_ci and pool.mape_ci[0] <= CTA_MAPE <= pool.mape_ci[1]
     scope = "in these runs, though with other subjects it may not be" if undecided else "in these runs"
+    if mape > CTA_MAPE and pool.withheld:
+        return f"{figure} is over {standard}, with the runs that have no verdict."
     if mape > CTA_MAPE:
         return f"{figure} is outside {standard}, {scope}."
     if any(bounds.doubts(pool)):
@@ -204,13 +189,9 @@ def _against_standard(pool: Pool, mape: float) -> str:
 
 
 def _account(pool: Pool) -> Iterator[str]:
-    for runs, what in (
-        (pool.left_out_runs, "left out"),
-        (pool.withheld_runs, "pooled with no verdict"),
-        (pool.no_pass_runs, "pooled but cannot pass"),
-    ):
+    for what, runs in pool.doubted.items():
         if runs:
-            yield f"{_were(len(runs))} {what} ({'; '.join(reasons(runs))})."
+            yield f"{_were(len(runs))} {RUNS_WERE[what]} ({'; '.join(reasons(runs))})."
     if pool.unconfirmed and pool.confirmed_mean is not None:
         without = f"Without the {w.counted(pool.unconfirmed, 'run')} with an unconfirmed clock"
         yield f"{without}, the {figure_name(pool.kind)} is {estimate(pool.kind, pool.confirmed_mean)}."
@@ -223,23 +204,16 @@ def _were(runs: int) -> str:
 
 
 def _in_brief(pool: Pool) -> str:
+    name = f"{w.title(pool.quantity)} from {pool.source}"
+    if pool.left_out and not pool.subjects:
+        return f"{name}: no run could be pooled ({mode(x.reason for x in pool.left_out_runs).rstrip('.')})."
     figure = f"{figure_name(pool.kind)} {estimate(pool.kind, pool.mean)}" if pool.answering else "no answer"
     if "phasic_r" in pool.figures:  # the level differs from site to site, so it says less than this
         figure = f"phasic correlation {pool.figures['phasic_r']:z.2f} and, for the level, {figure}"
-    counts = {"left out": pool.left_out, "with no verdict": pool.withheld, "unable to pass": pool.no_pass}
-    doubts = "".join(f"; {w.counted(count, 'run')} {what}" for what, count in counts.items() if count)
-    return f"{w.title(pool.quantity)} from {pool.source}: {figure} in {_answering(pool)}{doubts}."
-
-
-def _empty(pools: Sequence[Pool]) -> Iterator[str]:
-    """Names what no run could be pooled for, with the commonest reason."""
-    by_reason: dict[tuple[str, str], list[str]] = {}
-    for pool in pools:
-        if pool.left_out_runs and not pool.subjects:
-            commonest = mode(each.reason for each in pool.left_out_runs).rstrip(".")
-            by_reason.setdefault((pool.source, commonest), []).append(w.noun(pool.quantity))
-    for (source, reason), quantities in by_reason.items():
-        yield f"No run could be pooled for {w.listed(quantities)} from {source}, most often as {reason}."
+    doubts = [
+        f"{w.counted(len(runs), 'run')} {RUNS_WERE[what]}" for what, runs in pool.doubted.items() if runs
+    ]
+    return f"{name}: {'; '.join([f'{figure} in {_answering(pool)}', *doubts])}."
 
 
 def _difference(found: PairedDifference) -> str:
@@ -253,11 +227,7 @@ def _difference(found: PairedDifference) -> str:
         f"{name} (which looked {w.amount(ahead_s, 's')} ahead)" if ahead_s else name
         for name, ahead_s in zip(found.sources, found.lookaheads_s, strict=True)
     )
-    where = (
-        f"On the {w.counted(found.n, 'epoch')} that both answered"
-        if found.n
-        else "In the runs that both have"
-    )
+    where = f"On the {w.counted(found.n, 'epoch')} that both answered" if found.n else "In the same runs"
     means = " against ".join(estimate(kind, each) for each in found.means)
     return (
         f"{where}, {first} {outcome} {second}: the {figure_name(kind)} was {means}, a difference of "
