@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from stream_eval.plugins.trials import Recipe
+from stream_eval.plugins.trained import Recipe
 
 
 @dataclass(frozen=True, slots=True)

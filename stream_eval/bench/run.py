@@ -21,7 +21,7 @@ from stream_eval.datasets.dataset import ReadOptions
 from stream_eval.errors import InputError
 from stream_eval.events import DEVICE
 from stream_eval.plugins import trained
-from stream_eval.plugins.trials import Recipe
+from stream_eval.plugins.trained import Recipe
 from stream_eval.study import catalog
 from stream_eval.study.catalog import Entry
 from stream_eval.study.user_code import Pinned

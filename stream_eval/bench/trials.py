@@ -13,7 +13,7 @@ from stream_eval.datasets.dataset import Dataset, ReadOptions
 from stream_eval.datasets.open import open_dataset
 from stream_eval.errors import InputError
 from stream_eval.events import Chunk, Floats, Notice, Stream
-from stream_eval.plugins.trials import cut, fingerprint, fingerprint_at
+from stream_eval.plugins.trained import cut, fingerprint, fingerprint_at
 from stream_eval.streams.intake import Intake
 from stream_eval.study.catalog import Entry
 

@@ -107,8 +107,7 @@ def _discover(setup: "Setup") -> "Setup":
     from msgspec.structs import replace
 
     from stream_eval.datasets.setup import named_references
-    from stream_eval.sources.lsl.discover import Ambiguous, Choice, choose
-    from stream_eval.sources.lsl.survey import survey
+    from stream_eval.sources.lsl.discover import Ambiguous, Choice, choose, survey
 
     running.say("No --device was given, so looking for streams on LSL...")
     try:

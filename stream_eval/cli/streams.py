@@ -8,7 +8,7 @@ from stream_eval.cli.common import Json, print_json
 from stream_eval.text import printable
 
 if TYPE_CHECKING:
-    from stream_eval.sources.lsl.survey import Found
+    from stream_eval.sources.lsl.discover import Found
 
 MAX_RATE_ERROR = 0.2  # A few seconds measure a rate far better than this.
 
@@ -28,8 +28,8 @@ def command(
     """List the LSL streams on the network, and devices if asked, with the `live` command that reads them."""
     from stream_eval.engine import run_loop
     from stream_eval.network import liblsl
-    from stream_eval.sources.lsl.survey import survey
-    from stream_eval.sources.search import advise, search_all
+    from stream_eval.sources.address import search_all
+    from stream_eval.sources.lsl.discover import advise, survey
 
     devices, problems = run_loop(search_all(search or []))
     with liblsl.quiet():

@@ -1,13 +1,19 @@
-"""The packets with which a host and an EmotiBit find each other and stay connected."""
+"""The packets with which a host and an EmotiBit find each other and stay connected, and their sockets."""
 
+import asyncio
+import contextlib
 import itertools
 import time
+from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
+from typing import Any, TypeAlias
 
 PORT = 3131  # Every EmotiBit listens for hosts here.
 NOBODY = "-1"  # A device that no host holds gives this as its data port.
 HEADER_FIELDS = 6
 NUMBERS = 1 << 16
+
+Endpoint: TypeAlias = tuple[str, int]
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,3 +49,20 @@ class PacketWriter:
         millis = round(1000 * (time.monotonic() - ago_s - self._started))
         number, count = next(self._numbers) % NUMBERS, len(payload) if count is None else count
         return ",".join(map(str, (millis, number, count, tag, 1, 100, *payload))).encode() + b"\n"
+
+
+@contextlib.asynccontextmanager
+async def datagrams(
+    receive: Callable[[bytes, Endpoint], None], **options: Any
+) -> AsyncIterator[asyncio.DatagramTransport]:
+    """A UDP socket that hands each datagram to `receive`. `options` go to `create_datagram_endpoint`."""
+
+    class Receiver(asyncio.DatagramProtocol):
+        def datagram_received(self, data: bytes, sender: Endpoint) -> None:
+            receive(data, sender)
+
+    transport, _ = await asyncio.get_running_loop().create_datagram_endpoint(Receiver, **options)
+    try:
+        yield transport
+    finally:
+        transport.close()

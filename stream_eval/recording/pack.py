@@ -22,11 +22,10 @@ from stream_eval.formats.files import BLOCK_BYTES, File
 from stream_eval.formats.inflate import open_member
 from stream_eval.recording import journal
 from stream_eval.recording.archive import Member, write_zip
-from stream_eval.recording.manifest import JOURNAL, MANIFEST, Manifest, checksum, manifest_of
+from stream_eval.recording.manifest import JOURNAL, MANIFEST, Manifest, Synchronisation, checksum, manifest_of
 from stream_eval.recording.names import release_name
 from stream_eval.recording.run_folder import LOOSE_JOURNAL, RESERVE, InUse, Lock, in_use, sync, sync_folder
 from stream_eval.recording.signal_files import SignalFiles, numbered
-from stream_eval.recording.synchronisation import synchronisation
 from stream_eval.results import Result
 
 FREEFORM = "freeform", "0.0.0"
@@ -36,6 +35,14 @@ DAMAGED_JOURNAL = "damaged"
 THREADS = 3  # formatting, deflating and hashing release the GIL; more would wait for the one that reads
 # A NumPy number in a result is no reason to fail.
 _json = msgspec.json.Encoder(enc_hook=lambda scalar: scalar.item()).encode
+
+CLOCK_DOUBTS = frozenset(
+    {"never-locked", "clock-disputed", "offset-contradicted", "streams-out-of-step", "step-suspected"}
+)
+"""The codes of the notices with which the evaluator doubts a clock."""
+NEVER = Synchronisation(
+    synchronised=False, note="Never synchronised: the reference's LocalTimestamp is on its own clock."
+)
 
 
 def unrecovered(folder: Path) -> list[Path]:
@@ -196,3 +203,31 @@ def _read_through(file: File) -> None:
     with file.open() as stream:
         while stream.read(BLOCK_BYTES):
             pass
+
+
+def synchronisation(result: Result | None, reference: str) -> Synchronisation:
+    """What a release zip may claim about its clocks."""
+    if result is None:
+        return NEVER
+    pairing = next((each for each in result.pairings if each.reference == reference), None)
+    if pairing is None or pairing.alignment.basis is None or pairing.alignment.offset_s is None:
+        return NEVER
+    alignment = pairing.alignment
+    doubts = [
+        notice.text
+        for notice in result.notices
+        if notice.code in CLOCK_DOUBTS and notice.device in (reference, pairing.device)
+    ]
+    if doubts:
+        note = "In doubt: the reference's LocalTimestamp was moved by the model, which may be wrong. "
+        note += " ".join(dict.fromkeys(doubts))
+    else:
+        note = f"The reference's LocalTimestamp is on the device's clock (basis: {alignment.basis})."
+    if alignment.includes_beat_delay:
+        note += " The offset includes the delay of the device's beats, so beats line up in the files."
+    return Synchronisation(
+        synchronised=not doubts,
+        note=note,
+        includes_beat_delay=alignment.includes_beat_delay,
+        model=alignment.model or [(0.0, pairing.alignment.offset_s)],
+    )

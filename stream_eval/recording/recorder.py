@@ -6,24 +6,25 @@ then is anything given up, and the journal itself says what.
 """
 
 import itertools
+import math
 import secrets
 import shutil
 import tempfile
 import threading
 import time
 import warnings
-from collections.abc import Callable, Iterable
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 
 from stream_eval.errors import InputError
-from stream_eval.events import Event, Notice, Settings
+from stream_eval.events import Chunk, Event, Gap, Notice, Packets, Settings, Stream
 from stream_eval.recording import journal
-from stream_eval.recording.journal_file import JournalFile, in_private_folder
-from stream_eval.recording.losses import Losses
 from stream_eval.recording.pack import pack
+from stream_eval.recording.run_folder import JournalFile, in_private_folder
 from stream_eval.results import Result, RunInfo
 from stream_eval.text import file_name
 
@@ -33,6 +34,52 @@ MAX_BACKLOG_BYTES = 256 << 20  # held while the disk fails: about two hours of t
 ROOM_WAIT_S = 600.0  # gives time to clear a disk, after which a run that nobody watches still ends
 RETRY_S = 1.0
 FELL_BEHIND = f"the disk fell over {MAX_BACKLOG_BYTES >> 20} MiB behind"
+
+
+class Losses:
+    """An exact account of the events that a recording could not keep."""
+
+    def __init__(self) -> None:
+        self.events = 0
+        self._samples: Counter[Stream] = Counter()
+        self._spans: dict[Stream, tuple[float, float]] = {}
+        self._gaps: Counter[Stream] = Counter()
+        self._packets: Counter[str] = Counter()
+        self._notices: list[Notice] = []
+
+    def add(self, event: Event) -> None:
+        self.events += 1
+        if isinstance(event, Chunk) and len(event.t):
+            start, end = self._spans.get(event.stream, (math.inf, -math.inf))
+            self._spans[event.stream] = min(start, event.t.item(0)), max(end, event.t.item(-1))
+            self._samples[event.stream] += len(event.t)
+        elif isinstance(event, Gap):
+            self._gaps[event.stream] += event.lost
+        elif isinstance(event, Packets):
+            self._packets[event.device] += event.lines.count(b"\n")
+        elif isinstance(event, Notice) and event.code == "recording-lost":
+            self._notices.append(event)  # an earlier loss, whose account never reached the disk either
+
+    def gaps(self) -> list[Gap]:
+        return [Gap(stream, lost) for stream, lost in (self._samples + self._gaps).items()]
+
+    def notices(self, cause: str) -> list[Notice]:
+        """There is one notice for each device, since a zip tells nothing of the other references."""
+        if not self.events:
+            return []
+        devices = dict.fromkeys([*(stream.device for stream in self._samples), *self._packets])
+        told = {device: f"{' and '.join(self._amounts(device))} of {device}" for device in devices}
+        return self._notices + [
+            Notice(f"Missing from the recording, as {cause}: {what}.", "error", device, "recording-lost")
+            for device, what in (told or {"": f"{self.events:,} events with no samples"}).items()
+        ]
+
+    def _amounts(self, device: str) -> Iterator[str]:
+        if streams := [stream for stream in self._samples if stream.device == device]:
+            seconds = max(max(0.0, self._spans[stream][1] - self._spans[stream][0]) for stream in streams)
+            yield f"{seconds:.1f} s ({sum(self._samples[stream] for stream in streams):,} samples)"
+        if self._packets[device]:
+            yield f"{self._packets[device]:,} raw packets"
 
 
 def other_places() -> list[Path]:

@@ -1,15 +1,24 @@
-"""The folder of one run: its loose journal, and the lock that says that a process is at work on it."""
+"""The folder of one run: its loose journal, on a disk that may fill or fail, and the lock on them."""
 
 import errno
 import os
+import shutil
 import sys
+import tempfile
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
+from stream_eval.formats.files import BLOCK_BYTES
+
 LOOSE_JOURNAL = "run.journal"
 LOCK = "run.lock"
 RESERVE = "run.reserve"  # keeps room free, so that the journal on a full disk can say what it lost
+
+RESERVE_BYTES = 64 << 10  # the account of a loss takes about 30 bytes for each stream
+FIRST_PART = "first-part.journal"
+FORWARDING_NOTE = "saved-elsewhere.txt"
 
 
 class InUse(Exception):
@@ -79,3 +88,111 @@ def sync_folder(directory: Path) -> None:
             os.fsync(descriptor)
         finally:
             os.close(descriptor)
+
+
+class JournalFile:
+    """The file appears under its name only once it can be read. It holds its folder's lock until closed."""
+
+    def __init__(self, directory: Path, content: Iterator[bytes]) -> None:
+        self.directory = directory
+        self._synced_bytes = 0
+        self._create(content)
+
+    def append(self, frames: Sequence[bytes]) -> tuple[int, OSError | None]:
+        """Returns how many of the frames are now safe on the disk, and what stopped the rest.
+
+        After a failure the same bytes go to the same place again: a failed sync may have lost them.
+        """
+        written, end, failure = 0, self._synced_bytes, None
+        try:
+            self._restore_if_deleted()
+            self._file.seek(end)
+            for frame in frames:
+                _write_all(self._file, frame)
+                written, end = written + 1, end + len(frame)
+        except OSError as error:
+            failure = error
+        try:
+            if written:
+                sync(self._file)
+        except OSError as error:
+            return 0, error
+        self._synced_bytes = end
+        return written, failure
+
+    def content(self) -> Iterator[bytes]:
+        """Gives all that was synced."""
+        self._file.seek(0)
+        for start in range(0, self._synced_bytes, BLOCK_BYTES):
+            wanted = min(BLOCK_BYTES, self._synced_bytes - start)
+            if len(block := self._file.read(wanted)) < wanted:
+                raise OSError(0, "the journal was cut short")
+            yield block
+
+    def free_reserve(self) -> None:
+        """Gives the reserved room back, and cuts off what was written but never synced."""
+        with suppress(OSError):
+            (self.directory / RESERVE).unlink(missing_ok=True)
+            self._file.truncate(self._synced_bytes)
+
+    def close(self) -> None:
+        self.free_reserve()
+        with suppress(OSError):
+            self._file.close()
+        self._lock.release()
+
+    def close_as_moved(self, to: Path, superseded: bool) -> None:
+        """A `superseded` journal stays as a spare, under a name that `recover` leaves alone."""
+        self.free_reserve()
+        with suppress(OSError):
+            self._file.close()
+            if superseded:
+                (self.directory / LOOSE_JOURNAL).rename(self.directory / FIRST_PART)
+            (self.directory / FORWARDING_NOTE).write_bytes(b"This run went on in %b\n" % os.fsencode(to))
+        self._lock.release()
+
+    def _create(self, content: Iterator[bytes]) -> None:
+        lock = Lock(self.directory)
+        path, draft = self.directory / LOOSE_JOURNAL, self.directory / f"{LOOSE_JOURNAL}.new"
+        try:
+            with draft.open("wb") as file:
+                file.writelines(content)
+                sync(file)
+                size = file.tell()
+            draft.rename(path)
+            self._file = path.open("r+b", buffering=0)
+        except OSError:
+            lock.release()
+            draft.unlink(missing_ok=True)
+            raise
+        with suppress(OSError):  # the bytes are random, since a file system may compress
+            (self.directory / RESERVE).write_bytes(os.urandom(RESERVE_BYTES))
+        sync_folder(self.directory)
+        sync_folder(self.directory.parent)
+        self._lock, self._synced_bytes = lock, size
+
+    def _restore_if_deleted(self) -> None:
+        """POSIX lets writes to a deleted file succeed, and would discard the whole run at the end."""
+        if os.fstat(self._file.fileno()).st_nlink or (self.directory / LOOSE_JOURNAL).exists():
+            return
+        deleted = self._file
+        self.directory.mkdir(parents=True, exist_ok=True)
+        self._lock.release()
+        self._create(self.content())
+        deleted.close()
+
+
+def _write_all(file: IO[bytes], data: bytes) -> None:
+    rest = memoryview(data)
+    while rest:
+        rest = rest[file.write(rest) :]
+
+
+def in_private_folder(place: Path, name: str, content: Iterator[bytes]) -> JournalFile:
+    """Makes a journal in a new folder that only this user can open. A failure leaves nothing behind."""
+    directory = Path(tempfile.mkdtemp(prefix=f"stream-eval_{name}_", dir=place))
+    try:
+        return JournalFile(directory, content)
+    except OSError:
+        shutil.rmtree(directory, ignore_errors=True)
+        raise

@@ -10,9 +10,8 @@ import aiomqtt
 import msgspec
 
 from stream_eval.errors import InputError
-from stream_eval.network import liblsl, mqtt
+from stream_eval.network import liblsl, mqtt, retry_delays_s
 from stream_eval.network.address import Address, parse
-from stream_eval.network.retry import retry_delays_s
 from stream_eval.results import Update
 from stream_eval.sinks.base import RunHandle, Sink
 

@@ -1,20 +1,33 @@
-"""What every live source shares: trying again, telling the operator how it stands, and keeping a log."""
+"""What every live source shares: trying again, telling the operator how it stands, and keeping a log.
+
+A link's `session` connects once and posts events until the connection fails. `Link` runs one session after
+another, turns their failures into notices, and hands the events on in batches.
+"""
 
 import asyncio
 import contextlib
+import platform
+import sys
 import time
 from abc import ABC, abstractmethod
-from collections import deque
-from collections.abc import AsyncGenerator, Sequence
-from dataclasses import dataclass
+from collections import Counter, deque
+from collections.abc import AsyncGenerator, Iterable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from importlib.metadata import version
+from pathlib import Path
 from typing import Literal
 
-from stream_eval.events import Event, Notice
-from stream_eval.network.retry import retry_delays_s
-from stream_eval.sources.joined import Share
-from stream_eval.sources.link_log import LinkLog
+from stream_eval.events import Chunk, End, Event, Gap, Mark, Notice, Progress, Stream
+from stream_eval.network import retry_delays_s
+from stream_eval.signals import SIGNALS
 
 BATCH_S = 0.02  # What arrives within this time is decoded together, and nobody notices the wait.
+
+TOTALS_EVERY_S = 10.0
+KEPT_LINES = 300  # This many are kept from the start of the run, and as many from its end.
+MAX_LINE_CHARS = 1000
+LIBRARIES = ("aiomqtt", "bleak", "brainflow", "bumble", "pylsl")
 
 
 class LinkDown(Exception):
@@ -39,7 +52,7 @@ class Link(ABC):
     """A source that keeps one connection up. Messages name the device, never where it is."""
 
     simulated = False
-    share: Share | None = None
+    share: "Share | None" = None
     gather_s = BATCH_S
     """A link that polls has gathered its batches already, and sets this to 0."""
 
@@ -153,3 +166,106 @@ def is_stopping() -> bool:
     """
     task = asyncio.current_task()
     return bool(task and task.cancelling())
+
+
+class LinkLog:
+    """The log of one link: what was sent, what came and when, fit to go into a bug report as it is.
+
+    Only fixed words and counts are written. A notice is logged by its code and an error by its type, because
+    their texts can quote a message or an address. Something new gets a line at once. While it goes on
+    happening, it is only counted in the totals.
+    """
+
+    def __init__(self, kind: str) -> None:
+        self._kind = kind
+        self._path: Path | None = None
+        self._started = self._totalled = time.monotonic()
+        self._counts: Counter[str] = Counter()
+        self._first: list[str] = []
+        self._last: deque[str] = deque(maxlen=KEPT_LINES)
+        self._writer = ThreadPoolExecutor(1)  # A slow disk must not hold up the link.
+        self._saving: Future[int] = Future()
+
+    def keep_at(self, path: Path) -> None:
+        self._path = path
+        used = [f"{name} {version(name)}" for name in LIBRARIES if name in sys.modules]
+        system = f"{platform.system()} {platform.release()} {platform.machine()}"
+        software = [f"stream-eval {version('stream-eval')}", f"Python {platform.python_version()}", *used]
+        self._line(f"{self._kind}, {time.strftime('%Y-%m-%d %H:%M:%S%z')}, {system}, {', '.join(software)}")
+
+    def add(self, what: str, count: int = 1) -> None:
+        if not count:
+            return
+        if time.monotonic() - self._totalled >= TOTALS_EVERY_S:
+            self._total()
+        if what not in self._counts:
+            self._line(what)
+        self._counts[what] += count
+
+    def add_error(self, what: str, error: BaseException | None) -> None:
+        """An error is known by its type, and by the system's, BlueZ's or BrainFlow's code for it."""
+        codes = [getattr(error, name, None) for name in ("errno", "winerror", "dbus_error", "exit_code")]
+        self.add(
+            " ".join(str(each) for each in ("failed:", what, error and type(error).__name__, *codes) if each)
+        )
+
+    def add_events(self, events: Iterable[Event]) -> None:
+        for event in events:
+            if isinstance(event, Chunk | Gap):
+                signal = event.stream.signal if event.stream.signal in SIGNALS else "other"
+                verb, count = ("lost", event.lost) if isinstance(event, Gap) else ("gave", len(event.t))
+                self.add(f"{verb if count else 'announced'} {signal}", count or 1)
+            elif isinstance(event, Notice):
+                for code in event.withdraws:
+                    self.add(f"withdrew {code}")
+                if event.text:
+                    self.add(f"said {event.code}")
+
+    def close(self) -> None:
+        self._total()
+        self._writer.shutdown()
+        self._path = None
+
+    def _total(self) -> None:
+        counts = +self._counts
+        self._counts, self._totalled = Counter(dict.fromkeys(counts, 0)), time.monotonic()
+        self._line(f"totals: {'; '.join(f'{what} x{n}' for what, n in counts.items()) or 'nothing'}")
+
+    def _line(self, text: str) -> None:
+        lines = self._first if len(self._first) < KEPT_LINES else self._last
+        lines.append(f"{time.monotonic() - self._started:9.2f} s  {text}"[:MAX_LINE_CHARS])
+        if self._path:
+            cut = ["(lines are left out here)"] if len(self._last) == KEPT_LINES else []
+            self._saving.cancel()
+            whole = "\n".join([*self._first, *cut, *self._last, ""])
+            self._saving = self._writer.submit(self._path.write_text, whole, "utf-8")
+
+
+class Share:
+    """One of several links to a device. A stream belongs to the first that sends it, so they never mix."""
+
+    def __init__(self, number: int, owners: dict[str, int]) -> None:
+        self._number, self._owners = number, owners
+        self._renamed: dict[Stream, Stream] = {}
+
+    def kept_apart(self, events: list[Event]) -> list[Event]:
+        kept: list[Event] = []
+        for event in events:
+            if isinstance(event, Chunk | Gap | Progress | End | Mark) and not self._owns(event.stream):
+                if event.stream not in self._renamed:
+                    kept.append(self._rename(event.stream))
+                event = replace(event, stream=self._renamed[event.stream])
+            kept.append(event)
+        return kept
+
+    def _owns(self, stream: Stream) -> bool:
+        return self._owners.setdefault(stream.name, self._number) == self._number
+
+    def _rename(self, stream: Stream) -> Notice:
+        part = "_".join(filter(None, (stream.part, f"link{self._number}")))
+        renamed = self._renamed[stream] = replace(stream, part=part)
+        text = (
+            f"Two addresses of {stream.device} send {stream.signal}, so one is kept as {renamed.name}. "
+            "If they are two devices, give each a name of its own."
+        )
+        return Notice(text, "warning", stream.device, "signal-twice")

@@ -101,7 +101,7 @@ def test_a_bad_procedure_is_refused_before_the_search_for_streams(cli):
 
 def test_the_references_that_were_given_stand_when_the_device_is_sought(monkeypatch):
     streams = [*emotibit(), found("obci_eeg1", "EEG", "openbcigui", 8)]
-    monkeypatch.setattr("stream_eval.sources.lsl.survey.survey", lambda: streams)
+    monkeypatch.setattr("stream_eval.sources.lsl.discover.survey", lambda: streams)
     setup = _discover(Setup(references={"cyton": "lsl://obci_eeg1?ecg=3"}))
     assert setup.addresses() == {
         "emotibit": ["lsl://?source_id=MD-V5-0000410"],

@@ -10,7 +10,7 @@ from stream_eval.events import Chunk, Gap, Packets, Stream, chunk
 from stream_eval.formats.messages.reader import MAX_STREAMS, Message, MessageReader
 from stream_eval.formats.messages.writer import Writer
 from stream_eval.network.address import parse
-from stream_eval.sources.inbox import read_layout
+from stream_eval.sources.messages import read_layout
 from tests.transports import Heard
 
 T0 = 1_750_000_000.0

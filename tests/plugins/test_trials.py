@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy import signal
 
 from stream_eval.errors import InputError
-from stream_eval.plugins.trials import FILTER_ORDER, Recipe, cut, fingerprint_at
+from stream_eval.plugins.trained import FILTER_ORDER, Recipe, cut, fingerprint_at
 
 RECIPE = Recipe((0.0, 0.8), (1.0, 20.0))
 T = np.arange(2560) / 256

@@ -11,8 +11,8 @@ import pytest
 
 from stream_eval.cli.running import stopping
 from stream_eval.events import Gap, Notice, Packets, chunk
-from stream_eval.recording import journal_file
 from stream_eval.recording import recorder as module
+from stream_eval.recording import run_folder
 from stream_eval.recording.manifest import read_manifest
 from stream_eval.recording.pack import pack, unrecovered
 from tests.recording.journalled import ECG, LINES, PPG, Watched, exact, replayed
@@ -41,16 +41,16 @@ def disk():
 @pytest.fixture
 def recorder(tmp_path, monkeypatch, disk):
     """`START` is on its disk and `END` found no room. Deleting the reserve makes room for that many bytes."""
-    write = journal_file._write_all
+    write = run_folder._write_all
 
     def write_if_room(file, data):
         reserve = recorder.directory / "run.reserve"
-        if disk.full and (reserve.exists() or len(data) > journal_file.RESERVE_BYTES):
+        if disk.full and (reserve.exists() or len(data) > run_folder.RESERVE_BYTES):
             write(file, data[:10])
             raise OSError(errno.ENOSPC, "No space left on device")
         write(file, data)
 
-    monkeypatch.setattr(journal_file, "_write_all", write_if_room)
+    monkeypatch.setattr(run_folder, "_write_all", write_if_room)
     monkeypatch.setattr(module, "RETRY_S", 0.01)
     monkeypatch.setattr(module, "ROOM_WAIT_S", 60.0)
     recorder = Watched(tmp_path / "runs")
@@ -87,7 +87,7 @@ def test_the_end_is_saved_alone_when_the_start_cannot_be_copied(
         raise OSError(errno.EIO, "Input/output error")
         yield
 
-    monkeypatch.setattr(journal_file.JournalFile, "content", unreadable)
+    monkeypatch.setattr(run_folder.JournalFile, "content", unreadable)
     other_places.append(tmp_path)
     first, said = recorder.directory, []
     (path,) = recorder.pack(None, said.append)

@@ -10,8 +10,8 @@ import pytest
 
 from stream_eval.errors import InputError
 from stream_eval.events import Chunk, Gap, Notice, Tick, chunk
-from stream_eval.recording import journal_file
 from stream_eval.recording import recorder as module
+from stream_eval.recording import run_folder
 from stream_eval.recording.manifest import read_manifest
 from stream_eval.recording.pack import pack, unrecovered
 from stream_eval.recording.recorder import Recorder
@@ -30,7 +30,7 @@ def disk_full(monkeypatch):
         if full.is_set():
             raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr(journal_file, "sync", sync)
+    monkeypatch.setattr(run_folder, "sync", sync)
     return full
 
 
@@ -69,7 +69,7 @@ def test_an_unusable_folder_is_found_before_the_run(tmp_path, monkeypatch):
 
 def test_writing_does_not_wait_for_a_disk_that_hangs(tmp_path, monkeypatch):
     recorder, hanging, freed = Recorder(tmp_path, SETTINGS, INFO), threading.Event(), threading.Event()
-    monkeypatch.setattr(journal_file, "sync", lambda file: (hanging.set(), freed.wait(60)))
+    monkeypatch.setattr(run_folder, "sync", lambda file: (hanging.set(), freed.wait(60)))
     recorder.write([Tick(1.0)])
     assert hanging.wait(60)
     before = recorder.backlog_bytes

@@ -8,8 +8,7 @@ import pytest
 from stream_eval.evaluator.final import clock
 from stream_eval.events import Stream, chunk
 from stream_eval.recording.manifest import read_manifest
-from stream_eval.recording.pack import pack
-from stream_eval.recording.synchronisation import CLOCK_DOUBTS, synchronisation
+from stream_eval.recording.pack import CLOCK_DOUBTS, pack, synchronisation
 from tests.pieces import HEART_ONLY, device, heartbeats, noticed, only, reference, score, simulated
 from tests.recording.journalled import interrupted
 

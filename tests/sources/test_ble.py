@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 
 from stream_eval.network.address import parse
 from stream_eval.network.mqtt import free_port
-from stream_eval.sources.ble import polar, radio, standard
+from stream_eval.sources.address import search_all
+from stream_eval.sources.ble import polar, standard
 from stream_eval.sources.ble import source as ble
-from stream_eval.sources.search import search_all
 from tests.emulated import eventually, lost, wearer
 from tests.transports import Heard, listen
 
@@ -87,7 +87,7 @@ def test_a_reply_is_matched_to_its_command(reply, status):
 
 @pytest.fixture
 def quick(monkeypatch):
-    monkeypatch.setattr(radio, "SCAN_S", 0.5)
+    monkeypatch.setattr(ble, "SCAN_S", 0.5)
     monkeypatch.setattr(bluetooth, "RATE_EVERY_S", 0.3)
     monkeypatch.setattr(bluetooth, "SLOW_START_S", 0.3)
 
@@ -168,7 +168,7 @@ async def test_two_straps_share_the_one_scan_that_bluez_allows(quick):
 async def test_a_strap_that_this_computer_is_connected_to_is_found(quick, wanted):
     async with on_air(lambda air: bluetooth.H10(air, wearer())) as (option, h10):
         await eventually(lambda: h10.device.is_advertising)
-        earlier = radio.Radio(parse(f"ble://{option}", ["ble"]))
+        earlier = ble.Radio(parse(f"ble://{option}", ["ble"]))
         (found,) = await earlier.scan(lambda _: True)
         await earlier.client(found.device, lambda: None, pair=False).connect()
         assert not h10.device.is_advertising
@@ -189,7 +189,7 @@ async def test_a_muse_s_is_offered_as_both_boards_that_it_may_be(quick):
 
 
 async def test_a_name_that_fits_two_straps_connects_to_neither(quick, monkeypatch):
-    monkeypatch.setattr(radio, "SCAN_S", 1.0)
+    monkeypatch.setattr(ble, "SCAN_S", 1.0)
     person = wearer()
     makers = [
         lambda link, n=n: bluetooth.H10(link, person, "Polar H10", f"F0:00:00:00:00:0{n}") for n in (1, 2)

@@ -8,9 +8,9 @@ import pytest
 from stream_eval.errors import InputError
 from stream_eval.events import Chunk
 from stream_eval.publish.emulators.cyton import TRUE_HZ, Cyton
+from stream_eval.sources import brainflow as link
 from stream_eval.sources.address import open_source
-from stream_eval.sources.brainflow import source as link
-from stream_eval.sources.brainflow.boards import BOARDS, PresetReader
+from stream_eval.sources.brainflow import BOARDS, PresetReader
 from stream_eval.streams.intake import Intake
 from tests.emulated import eventually, lost, wearer
 from tests.transports import Heard, listen

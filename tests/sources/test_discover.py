@@ -11,10 +11,8 @@ from stream_eval.errors import InputError
 from stream_eval.formats.emotibit.tags import LSL_TAGS
 from stream_eval.formats.messages.lsl_roles import Info, roles
 from stream_eval.sources.link import Sighting
-from stream_eval.sources.lsl import survey
-from stream_eval.sources.lsl.discover import Ambiguous, choose
-from stream_eval.sources.lsl.survey import Found
-from stream_eval.sources.search import advise
+from stream_eval.sources.lsl import discover
+from stream_eval.sources.lsl.discover import Ambiguous, Found, advise, choose
 from tests.emulated import wearer
 from tests.transports import outlet, unique
 
@@ -100,8 +98,8 @@ def test_both_openbci_outlets_and_the_ecg_channel_are_found(monkeypatch):
 
         with monkeypatch.context() as patch:
             patch.setattr(time, "sleep", send_at_once)
-            (offered,) = survey.liblsl.load().resolve_byprop("uid", board.get_info().uid(), timeout=30)
-            streams.append(survey._listen(offered, 0))
+            (offered,) = discover.liblsl.load().resolve_byprop("uid", board.get_info().uid(), timeout=30)
+            streams.append(discover._listen(offered, 0))
     choice = choose([*emotibit(), *streams])
     assert choice.references == {"openbci": ["lsl://obci_eeg2?ecg=5", "lsl://obci_eeg1?acc=0,1,2"]}
     assert choice.unused == ("obci_eeg3",)

@@ -10,8 +10,7 @@ import pytest
 
 from stream_eval.events import Packets
 from stream_eval.publish.emulators import emotibit as emulator
-from stream_eval.sources.emotibit import connection, finding
-from stream_eval.sources.emotibit import source as link
+from stream_eval.sources import emotibit as link
 from tests.emulated import eventually, in_own_network, lost, wearer
 from tests.transports import listen
 
@@ -19,7 +18,7 @@ from tests.transports import listen
 @pytest.fixture
 async def device(monkeypatch):
     monkeypatch.setattr(emulator, "SYNC_EVERY_S", 0.2)
-    monkeypatch.setattr(finding, "ASK_FOR_S", 0.5)
+    monkeypatch.setattr(link, "ASK_FOR_S", 0.5)
     emulated = emulator.EmotiBit(person := wearer())
     emulated.wearer = person
     async with emulated.serving(0) as emulated.address:
@@ -27,7 +26,7 @@ async def device(monkeypatch):
 
 
 async def test_samples_are_dated_copied_and_counted_through_a_dropout(device, monkeypatch):
-    monkeypatch.setattr(connection, "GIVE_UP_S", 1.0)
+    monkeypatch.setattr(link, "GIVE_UP_S", 1.0)
     started = time.time() - device.wearer.now()
     async with listen(device.address) as heard:
         await heard.until(lambda: heard.values("d/ppg_ir") and heard.coded("card-recording"))
@@ -106,7 +105,7 @@ async def test_only_the_chosen_device_may_send(device):
     [("_on_hello", "no EmotiBit answers"), ("_attend", "cannot connect back"), ("_send", "no data arrives")],
 )
 async def test_each_failure_has_its_way_out(device, monkeypatch, blocked, words):
-    monkeypatch.setattr(connection, "INVITE_EVERY_S", 0.15)
+    monkeypatch.setattr(link, "INVITE_EVERY_S", 0.15)
     monkeypatch.setattr(link, "FIRST_STATUS_S", 0.1)
     device.in_range = blocked != "_on_hello"
     setattr(device, blocked, (lambda *_: asyncio.sleep(0)) if blocked == "_attend" else (lambda *_: None))
@@ -130,8 +129,8 @@ async def test_samples_are_shown_and_the_wait_is_explained_before_the_first_sync
 
 @pytest.mark.parametrize("dial_s", [0.15, 0.8])  # The second outlasts both the invitations and a greeting.
 async def test_behind_a_firewall_that_advice_stands_until_it_is_opened(device, monkeypatch, dial_s):
-    assert connection.INVITE_EVERY_S > emulator.DIAL_S
-    monkeypatch.setattr(connection, "INVITE_EVERY_S", 0.2)
+    assert link.INVITE_EVERY_S > emulator.DIAL_S
+    monkeypatch.setattr(link, "INVITE_EVERY_S", 0.2)
     monkeypatch.setattr(emulator, "DIAL_S", dial_s)
     device.is_firewalled = True
     async with listen(device.address) as heard:
@@ -174,9 +173,9 @@ asyncio.run(main())
 def test_a_broadcast_finds_a_device_and_its_id_connects_to_it():
     listed, codes = run_in_own_network("""
     from stream_eval.sources.address import open_source
-    from stream_eval.sources.emotibit import finding
-    from stream_eval.sources.search import search_all
-    finding.ASK_FOR_S = 0.5
+    from stream_eval.sources import emotibit as link
+    from stream_eval.sources.address import search_all
+    link.ASK_FOR_S = 0.5
     async with device.serving(host="0.0.0.0"):
         found, _ = await search_all(["emotibit"])
         codes = []

@@ -16,7 +16,7 @@ from stream_eval.network.address import parse
 from stream_eval.network.mqtt import free_port
 from stream_eval.publish import messages
 from stream_eval.publish.transport import Programme
-from stream_eval.sources import inbox
+from stream_eval.sources import messages as inbox
 from stream_eval.sources.address import open_source
 from tests.transports import Heard, broker, brokers, listen, needs_mosquitto
 

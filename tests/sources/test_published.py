@@ -21,7 +21,7 @@ from stream_eval.publish.emulators.lab import emulate
 from stream_eval.recording.recorder import Recorder
 from stream_eval.reports.html.run import write_report
 from stream_eval.results import RunInfo
-from stream_eval.sources import link_log
+from stream_eval.sources import link
 from stream_eval.sources.address import keep_logs, open_sources
 from tests.emulated import eventually, wearer
 from tests.transports import free_udp_port
@@ -108,14 +108,14 @@ async def test_no_address_reaches_a_zip_or_a_report(tmp_path, monkeypatch):
 
 
 def test_a_links_log_keeps_its_start_and_its_end_and_counts_what_repeats(tmp_path):
-    log = link_log.LinkLog("a link")
+    log = link.LinkLog("a link")
     log.keep_at(tmp_path / "link.log")
-    for number in range(5 * link_log.KEPT_LINES):
+    for number in range(5 * link.KEPT_LINES):
         log.add(f"news {number}")
         log.add("sent PN")
     log.close()
     lines = [line.partition(" s  ")[2] for line in (tmp_path / "link.log").read_text("utf-8").splitlines()]
-    assert len(lines) == 2 * link_log.KEPT_LINES + 1 and max(map(len, lines)) <= link_log.MAX_LINE_CHARS
+    assert len(lines) == 2 * link.KEPT_LINES + 1 and max(map(len, lines)) <= link.MAX_LINE_CHARS
     assert lines[1:4] == ["news 0", "sent PN", "news 1"] and lines[-2] == "news 1499"
     assert "sent PN x1500" in lines[-1]
 
@@ -142,7 +142,7 @@ def test_the_demo_runs_the_whole_path(via, reference, monkeypatch, capfd):
     from stream_eval.publish.emulators.lab import Lab
 
     monkeypatch.setattr(emotibit, "SYNC_EVERY_S", 0.2)
-    monkeypatch.setattr("stream_eval.sources.ble.radio.SCAN_S", 0.3)
+    monkeypatch.setattr("stream_eval.sources.ble.source.SCAN_S", 0.3)
     monkeypatch.setattr(bluetooth, "SLOW_START_S", 0)
     monkeypatch.setattr(Engine, "run", _until_both_send(Engine.run))
     monkeypatch.setattr(Lab, "play", lambda _: asyncio.sleep(60))

@@ -5,8 +5,7 @@ import contextlib
 from collections.abc import AsyncIterator
 
 from stream_eval.formats.emotibit.tags import TEXT_TAGS, tags_of
-from stream_eval.network.datagrams import Endpoint, datagrams
-from stream_eval.network.emotibit import NOBODY, PORT, Packet, PacketWriter, packets
+from stream_eval.network.emotibit import NOBODY, PORT, Endpoint, Packet, PacketWriter, datagrams, packets
 from stream_eval.publish.emulators.wearer import Wearer
 
 BATCH_S = 0.1

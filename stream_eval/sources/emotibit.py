@@ -1,21 +1,43 @@
-"""`emotibit://`: receive a device's packets, keep a copy on its card, and leave it as it was found."""
+"""`emotibit://`: receive a device's packets, keep a copy on its card, and leave it as it was found.
+
+The host greets devices over UDP (`HE`) and invites the chosen one (`EC`). That device then opens a TCP
+connection for commands, and sends its data over UDP for as long as the host keeps pinging it (`PN`).
+"""
 
 import asyncio
+import contextlib
 import ipaddress
+import re
 import socket
 import time
 from collections import deque
+from collections.abc import AsyncIterator, Callable, Sequence
+from dataclasses import dataclass
 from datetime import datetime, tzinfo
+
+import ifaddr
 
 from stream_eval.events import Chunk, Event, Packets
 from stream_eval.formats.emotibit.decoder import Decoder
+from stream_eval.formats.emotibit.sync import HOST_TIME_FORMAT
 from stream_eval.network.address import Address
-from stream_eval.network.datagrams import Endpoint
-from stream_eval.network.emotibit import PORT
-from stream_eval.sources.emotibit.connection import FIREWALL, HELD, Connection, host_time
-from stream_eval.sources.emotibit.finding import DEVICE_ID, Hello, ask, everywhere
-from stream_eval.sources.link import Link, LinkDown, Sighting
+from stream_eval.network.emotibit import NOBODY, PORT, Endpoint, Packet, PacketWriter, datagrams, packets
+from stream_eval.sources.link import Link, LinkDown, LinkLog, Sighting
 from stream_eval.text import printable
+
+DEVICE_ID = re.compile(r"[A-Z]{2}-V\d+-\d+", re.IGNORECASE)
+ASK_EVERY_S = 0.25
+ASK_FOR_S = 2.0  # Wi-Fi drops many broadcasts, so each device gets several chances.
+
+# Behind a firewall, each invitation blocks the device for 3 s. Were they sent faster, they would pile up.
+INVITE_EVERY_S = 3.5
+INVITATIONS = 2  # Wi-Fi may lose one.
+GIVE_UP_S = 10.0  # Without a ping for this long, the device drops its host too.
+
+HELD = (
+    "another computer or program holds this EmotiBit. Disconnect it there, as in the EmotiBit Oscilloscope."
+)
+FIREWALL = "Let Python accept incoming TCP and UDP in this computer's firewall."
 
 TICK_S = 0.05
 PING_EVERY_S = 0.5
@@ -30,6 +52,168 @@ NO_ANSWER = (
     "no EmotiBit answers. Check that it is on and on this computer's network; guest and campus networks "
     "often keep their clients apart. `stream-eval streams --search emotibit` lists those in reach."
 )
+
+
+@dataclass(frozen=True, slots=True)
+class Hello:
+    endpoint: Endpoint
+    device_id: str
+    """Firmware before 1.8.0 gives none."""
+    data_port: str
+
+    @property
+    def is_held(self) -> bool:
+        return self.data_port != NOBODY
+
+
+def everywhere() -> list[Endpoint]:
+    """The broadcast address of each of this computer's networks, and loopback for the emulator."""
+    hosts = {"127.0.0.1"}
+    for adapter in ifaddr.get_adapters():
+        for each in adapter.ips:
+            if each.is_IPv4:
+                network = ipaddress.IPv4Network(f"{each.ip}/{each.network_prefix}", strict=False)
+                if not network.is_loopback and network.num_addresses > 2:
+                    hosts.add(str(network.broadcast_address))
+    return [(host, PORT) for host in sorted(hosts)]
+
+
+async def ask(
+    targets: Sequence[Endpoint], enough: Callable[[Hello], bool] = lambda _: False, broadcast: bool = False
+) -> list[Hello]:
+    """Collects the devices that answer, until one of them is `enough` or the time is up."""
+    answers: dict[Endpoint, Hello] = {}
+    done, writer = asyncio.Event(), PacketWriter()
+
+    def receive(data: bytes, sender: Endpoint) -> None:
+        for packet in packets(data):
+            if packet.tag == "HH" and (broadcast or sender in targets):
+                answers[sender] = Hello(sender, packet.value("DI"), packet.value("DP"))
+                if enough(answers[sender]):
+                    done.set()
+
+    async with datagrams(receive, family=socket.AF_INET, allow_broadcast=broadcast) as transport:
+        for _ in range(round(ASK_FOR_S / ASK_EVERY_S)):
+            for target in targets:
+                transport.sendto(writer.line("HE"), target)
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(ASK_EVERY_S):
+                    await done.wait()
+                break
+    return list(answers.values())
+
+
+class Connection:
+    """`receive` is given each datagram of data, from the chosen device alone."""
+
+    def __init__(
+        self, device: Endpoint, zone: tzinfo | None, receive: Callable[[bytes], None], log: LinkLog
+    ) -> None:
+        self._device, self._zone, self._receive, self._log = device, zone, receive, log
+        self._writer = PacketWriter()
+        self._control: asyncio.StreamWriter | None = None
+        self._closed = False
+        self._answer = asyncio.Event()  # The device has connected, or has said that another host holds it.
+        self.heard_at = time.monotonic()
+        self._answered: Packet | None = None
+        self.data_port = ""
+        self.status: Packet | None = None
+        """The latest `EM` packet says whether the device records, and its power mode."""
+
+    @property
+    def is_alive(self) -> bool:
+        return not self._closed and time.monotonic() - self.heard_at < GIVE_UP_S
+
+    @contextlib.asynccontextmanager
+    async def opened(self) -> AsyncIterator[None]:
+        async with contextlib.AsyncExitStack() as stack:
+            self._hello = await stack.enter_async_context(datagrams(self._on_pong, remote_addr=self._device))
+            # We listen only on the interface that leads to the device. With the Oscilloscope's fixed ports,
+            # the device's answer to another host would look like ours, so the system picks them.
+            here = self._hello.get_extra_info("sockname")[0]
+            self._data = await stack.enter_async_context(datagrams(self._on_data, local_addr=(here, 0)))
+            self.data_port = str(self._data.get_extra_info("sockname")[1])
+            server = await asyncio.start_server(self._on_control, here, 0)
+            stack.callback(server.close)
+            stack.callback(self._leave)
+            await self._invite(server.sockets[0].getsockname()[1])
+            yield
+
+    def ping(self) -> None:
+        self._hello.sendto(self._line("PN", "DP", self.data_port))
+
+    def command(self, tag: str, *payload: str) -> None:
+        if self._control and not self._control.is_closing():
+            self._control.write(self._line(tag, *payload))
+
+    def _line(self, tag: str, *payload: object) -> bytes:
+        self._log.add(f"sent {tag}")
+        return self._writer.line(tag, *payload)
+
+    async def _invite(self, control_port: int) -> None:
+        for _ in range(INVITATIONS):
+            self._hello.sendto(self._line("EC", "CP", control_port, "DP", self.data_port))
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(INVITE_EVERY_S):
+                    await self._answer.wait()
+                if not self._control:
+                    raise LinkDown("emotibit-held", HELD)
+                self.heard_at = time.monotonic()
+                return
+        raise LinkDown("firewall", f"the EmotiBit answered, but cannot connect back. {FIREWALL}")
+
+    def _leave(self) -> None:
+        self.command("ED")
+        if self._control:
+            self._control.close()
+
+    def _on_pong(self, data: bytes, _: Endpoint) -> None:
+        for packet in packets(data):
+            if packet.tag == "PO" and packet.value("DP") == self.data_port:
+                self._log.add("came PO")
+                self.heard_at = time.monotonic()
+            elif packet.tag == "PO":
+                self._answer.set()
+
+    async def _on_control(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        with contextlib.closing(writer), contextlib.suppress(OSError, asyncio.CancelledError):
+            if writer.get_extra_info("peername")[0] != self._device[0] or self._control:
+                return
+            self._control = writer
+            self._log.add("came the control connection")
+            self._answer.set()
+            try:
+                while await reader.read(1024):  # The device sends nothing here, so this awaits the close.
+                    pass
+            finally:
+                self._closed = True
+
+    def _on_data(self, data: bytes, sender: Endpoint) -> None:
+        if sender[0] != self._device[0]:
+            return
+        self.heard_at = time.monotonic()
+        if data.count(b"\n") == 1 and self._answer_sync(packets(data), sender):
+            return  # The request comes again with the next batch, as it stands on the device's card.
+        self._log.add("came data")
+        for status in (each for each in packets(data) if each.tag == "EM") if b",EM," in data else ():
+            self.status = status
+            self._log.add(f"came EM {status.value('RS')[:2]} {status.value('PS')[:2]}")
+        self._receive(data if data.endswith(b"\n") else data + b"\n")
+
+    def _answer_sync(self, alone: list[Packet], sender: Endpoint) -> bool:
+        """A request that the device is waiting on comes by itself. Its copy must not be answered."""
+        if not alone or alone[0].tag != "RD" or alone[0] == self._answered:
+            return False
+        self._answered = alone[0]
+        self._log.add("came RD")
+        # Two datagrams, because the firmware reads one packet from each.
+        self._data.sendto(self._line("TL", host_time(self._zone)), sender)
+        self._data.sendto(self._line("AK", alone[0].number, "RD"), sender)
+        return True
+
+
+def host_time(zone: tzinfo | None) -> str:
+    return datetime.now(zone).strftime(HOST_TIME_FORMAT)
 
 
 class EmotiBitSource(Link):
@@ -185,6 +369,3 @@ async def search(address: Address) -> list[Sighting]:
         problem = "Another computer or program holds it." if hello.is_held else ""
         sightings.append(Sighting("emotibit", f"EmotiBit {hello.device_id}", f"emotibit://{where}", problem))
     return sightings
-
-
-open_address = EmotiBitSource

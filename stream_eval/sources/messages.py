@@ -1,20 +1,32 @@
-"""What the MQTT and UDP sources share: the field mapping of an address, and a bounded queue."""
+"""`mqtt://` and `udp://`: messages of raw EmotiBit packets or JSON, and the address's mapping of fields."""
 
+import asyncio
+import contextlib
+import socket
 import time
 from collections.abc import Sequence
 from datetime import datetime, tzinfo
+
+import aiomqtt
 
 from stream_eval.events import Event
 from stream_eval.formats.messages.reader import MAX_MESSAGE_BYTES, Message, MessageReader
 from stream_eval.formats.messages.shapes import TIME_UNITS_S, Field, MessageLayout
 from stream_eval.formats.messages.writer import ADDRESS_SIGNALS, slug
-from stream_eval.network.address import Address
+from stream_eval.network.address import UDP_PORT, Address
+from stream_eval.network.mqtt import OPTIONS, Broker
 from stream_eval.signals import signal_named
-from stream_eval.sources.link import Link
+from stream_eval.sources.link import BATCH_S, Link, LinkDown, is_stopping
 
 MAX_QUEUED_BYTES = 64 << 20
 MESSAGE_OVERHEAD_BYTES = 256  # Python keeps this beside a payload, so empty ones count too.
 OTHER = "other."  # A signal of the user's own starts so, and a misspelt option is still caught.
+
+MAX_DATAGRAM_BYTES = 65_535
+BUFFER_BYTES = 4 << 20  # It holds what comes between two polls. The system may grant less.
+MAX_BATCH = 10_000  # A flood of datagrams must not keep the event loop.
+
+REFUSED = 0x80  # A broker's answer to a subscription is a refusal from this code up.
 
 
 def mapped_signals(address: Address, options: Sequence[str]) -> dict[str, str]:
@@ -90,3 +102,74 @@ class Inbox(Link):
 
     def finish(self) -> list[Event]:
         return self._reader.flush()
+
+
+class UdpSource(Inbox):
+    """The port is taken at once, so that nothing sent from then on is missed."""
+
+    gather_s = 0.0
+
+    def __init__(self, address: Address, device: str, zone: tzinfo | None) -> None:
+        super().__init__(device, zone, read_layout(address))
+        host, port = address.endpoint(UDP_PORT)
+        self._socket = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET, socket.SOCK_DGRAM)
+        try:
+            self._socket.bind((host, port))
+        except OSError as error:
+            self._socket.close()
+            raise address.error(
+                f"cannot listen there ({error.strerror}). The host must be this machine, and each device "
+                "needs a port that nothing else uses."
+            ) from error
+        self._socket.setblocking(False)
+        with contextlib.suppress(OSError):
+            self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, BUFFER_BYTES)
+
+    async def session(self) -> None:
+        # It polls, because asyncio's own reader takes one datagram per turn of the loop and falls behind.
+        while True:
+            await asyncio.sleep(BATCH_S)
+            self._drain()
+
+    def finish(self) -> list[Event]:
+        with self._socket:
+            self._drain()
+        return self.decode() + super().finish()
+
+    def _drain(self) -> None:
+        with contextlib.suppress(OSError):  # Nothing more has come.
+            for _ in range(MAX_BATCH):
+                payload, sender = self._socket.recvfrom(MAX_DATAGRAM_BYTES)
+                self.put(sender[0], payload)
+
+
+class MqttSource(Inbox):
+    """A subscription to a topic, which outlives its broker's restarts."""
+
+    def __init__(self, address: Address, device: str, zone: tzinfo | None) -> None:
+        self._broker = Broker(address, wildcards=True)
+        super().__init__(device, zone, read_layout(address, OPTIONS))
+
+    async def session(self) -> None:
+        try:
+            async with self._broker.client(self._receive) as client:
+                self.log.add("sent subscription")
+                (answer,) = await client.subscribe(self._broker.topic, qos=1)
+                if getattr(answer, "value", answer) >= REFUSED:
+                    raise LinkDown(
+                        "topic-refused", "its MQTT broker refused the topic. Check the user's rights."
+                    )
+                self.connected("on its MQTT broker")
+                if not is_stopping():
+                    await anext(client.messages)  # No message comes this way: it waits for the link to drop.
+        except aiomqtt.MqttError as error:
+            cause = self._broker.explain(error)
+            raise LinkDown("no-broker", f"no connection to its MQTT broker ({cause}).") from error
+
+    def _receive(self, message: aiomqtt.Message) -> None:
+        if message.retain:
+            self.wake()
+            cause = "They are from before this connection."
+            self.trouble.add("retained", "Retained messages skipped", cause)
+        else:
+            self.put(message.topic.value, message.payload)

@@ -1,1 +1,0 @@
-"""Boards that BrainFlow drives."""

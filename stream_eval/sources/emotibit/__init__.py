@@ -1,1 +1,0 @@
-"""An EmotiBit itself, over Wi-Fi."""
