@@ -39,3 +39,9 @@ def cli(tmp_path):
         return done
 
     return run
+
+
+@pytest.fixture
+def cluster_can_start():
+    if "WINEPREFIX" in os.environ and sys.platform == "win32":
+        pytest.skip("Dask waits for ever for the coarse clock of Windows, which Wine does not have")

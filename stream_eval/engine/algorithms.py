@@ -6,6 +6,7 @@ import math
 import threading
 from collections.abc import AsyncGenerator, Callable, Sequence
 from concurrent.futures import Future
+from functools import partial
 from typing import TypeAlias
 
 from stream_eval.events import Chunk, Event, Notice, Progress
@@ -50,15 +51,14 @@ class Chain:
             async for events in batches:
                 if working:
                     ready = await working
-                working = self._submit(events)
+                working = self.submit(events)
                 yield ready
             if working:
                 yield await working
 
-    async def finish(self, deliver: Callable[[Sequence[Event]], None]) -> None:
-        deliver(await self._submit([], last=True))
+    def submit(self, events: Sequence[Event], last: bool = False) -> "asyncio.Future[list[Event]]":
+        """After the `last` events, each algorithm also gives what it still holds."""
 
-    def _submit(self, events: Sequence[Event], last: bool = False) -> "asyncio.Future[list[Event]]":
         def push() -> list[Event]:
             made: list[Event] = []
             with self._turn:
@@ -76,7 +76,7 @@ class Worker:
     def __init__(self, host: Host, device: str) -> None:
         self._host, self._device = host, device
         self._waiting: list[Event] = []
-        self._ending = self._over = False
+        self.ending = self._over = False
         host.begin(device, PATIENCE_S)
 
     def offer(self, events: Sequence[Event]) -> None:
@@ -85,17 +85,14 @@ class Worker:
                 e for e in events if isinstance(e, Chunk | Progress) and e.stream.device == self._device
             ]
 
-    def end(self) -> None:
-        self._ending = True
-
     async def run(self, deliver: Callable[[Sequence[Event]], None]) -> None:
-        """Works until `end` is called. Then its last output is delivered, unless this is cancelled first."""
+        """Works until `ending` is set. Then its last output is delivered, unless this is cancelled first."""
         name, last = self._host.name, False
         try:
             while not last:
                 await asyncio.sleep(BATCH_S)
-                last = self._ending
-                deliver(await asyncio.wait_for(self._submit(), HUNG_S))
+                last, events, self._waiting = self.ending, self._waiting, []
+                deliver(await asyncio.wait_for(_in_thread(partial(self._host.push, events)), HUNG_S))
             deliver(await _in_thread(self._host.flush))
         except TimeoutError:
             self._host.close()
@@ -108,7 +105,3 @@ class Worker:
             raise
         finally:
             self._over, self._waiting = True, []
-
-    def _submit(self) -> "asyncio.Future[list[Event]]":
-        events, self._waiting = self._waiting, []
-        return _in_thread(lambda: self._host.push(events))

@@ -205,13 +205,12 @@ class Engine:
                     self._report(f"A source's last data could not be read: {error}", "source-failed")
         self._stamp_typed(anyway=True)
         for name in self.status.unheard:
-            self._report(
-                f"Nothing came from {name}. Check that it is sending, and its address.", "no-data", name
-            )
+            text = f"Nothing came from {name}. Check that it is sending, and its address."
+            self._report(text, "no-data", name)
         if self._chain:
             await self._finish_chain(self._chain)
         for worker in self._workers:
-            worker.end()
+            worker.ending = True
         if workers:
             await asyncio.wait(workers, timeout=GOODBYE_S)
             await _cancel(workers)
@@ -219,11 +218,11 @@ class Engine:
 
     async def _finish_chain(self, chain: Chain) -> None:
         """A replay's algorithms are waited for however slow they are, unless the user stops the run."""
-        finishing = asyncio.create_task(chain.finish(self._handle))
+        finishing = chain.submit([], last=True)
         while not (finishing.done() or self.stopped):
             await asyncio.wait([finishing], timeout=TICK_S)
         try:
-            await asyncio.wait_for(finishing, GOODBYE_S)
+            self._handle(await asyncio.wait_for(finishing, GOODBYE_S))
         except TimeoutError:
             for host in self._hosts:
                 host.close()
@@ -273,9 +272,8 @@ class Engine:
         except Exception as error:
             if sink in self._sinks:
                 self._sinks.remove(sink)
-            self._report(
-                f"The output {type(sink).__name__} failed, and was dropped: {error}", "output-failed"
-            )
+            text = f"The output {type(sink).__name__} failed, and was dropped: {error}"
+            self._report(text, "output-failed")
 
     async def _attend(self, sink: Sink) -> None:
         with self._outliving(sink):

@@ -92,7 +92,7 @@ def test_the_seed_decides_the_folds(imagery, left_right):
     assert run(seed=0) != run(seed=1)
 
 
-def test_one_process_joblib_and_dask_give_the_same_rows(imagery, left_right):
+def test_one_process_joblib_and_dask_give_the_same_rows(imagery, left_right, cluster_can_start):
     def run(**options):
         return figures(
             benchmark(imagery, ["lda", f"{SOLVER}:logistic"], evaluations=ALL, **left_right | options)

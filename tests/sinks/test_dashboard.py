@@ -20,7 +20,7 @@ from stream_eval.sinks.base import Phase, Status
 from stream_eval.sinks.checks import Bell
 from stream_eval.sinks.dashboard import Display
 from stream_eval.sinks.dashboard.controls import Controls
-from stream_eval.sinks.dashboard.traces import braille
+from stream_eval.sinks.dashboard.draw import braille
 from stream_eval.sinks.dashboard.view import frame
 from stream_eval.sinks.procedure import Guide
 from stream_eval.sinks.status_lines import ProgressBar

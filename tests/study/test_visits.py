@@ -203,7 +203,7 @@ def test_each_subjects_predictions_are_scored_and_watched_by_the_cache(folder, t
     assert bias() == pytest.approx(before + 10)
 
 
-def test_a_cluster_gives_the_same_runs_and_fills_the_cache(folder, tmp_path, replays):
+def test_a_cluster_gives_the_same_runs_and_fills_the_cache(folder, tmp_path, replays, cluster_can_start):
     distributed = pytest.importorskip("distributed")
     local = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": None}
     with distributed.LocalCluster(n_workers=1, threads_per_worker=2, **local) as cluster:

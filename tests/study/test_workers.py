@@ -19,7 +19,7 @@ def test_a_worker_that_dies_fails_its_own_job_only(count):
     assert found == {k: k for k in (0, 1, 3, 4, 5, 7)}
 
 
-def test_on_a_cluster_too():
+def test_on_a_cluster_too(cluster_can_start):
     work = [partial(np.sum, np.arange(4)), partial(os._exit, 3), partial(os.getpid)]
     local = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": None}
     with LocalCluster(

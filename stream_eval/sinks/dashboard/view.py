@@ -1,29 +1,24 @@
-"""The dashboard's layout: one frame from the state of a run."""
+"""The dashboard's layout: one frame from the state of a run.
+
+Bars at the top show the recording, the prompt and the clocks, and one at the foot shows the keys. Between
+them is the check screen, or the scores in a narrow or a wide arrangement.
+"""
+
+import math
 
 from rich.console import Console
 from rich.segment import Segment
 
-from stream_eval.events import Notice
+from stream_eval.events import OPERATOR, Notice
 from stream_eval.reports import wording as w
 from stream_eval.reports.tables import plain
 from stream_eval.results import Snapshot
 from stream_eval.sinks import checks
 from stream_eval.sinks.base import Phase, Status
-from stream_eval.sinks.dashboard import bars, rows
-from stream_eval.sinks.dashboard.controls import Controls
-from stream_eval.sinks.dashboard.draw import (
-    FRAME_COLUMNS,
-    FRAME_ROWS,
-    Curves,
-    Lines,
-    Row,
-    bar,
-    beside,
-    panel,
-    plot,
-    table,
-)
-from stream_eval.sinks.dashboard.traces import traces
+from stream_eval.sinks.dashboard import draw, rows
+from stream_eval.sinks.dashboard.controls import Controls, Mode
+from stream_eval.sinks.dashboard.draw import FRAME_COLUMNS, FRAME_ROWS, Lines, Row, bar, beside, table
+from stream_eval.sinks.figures import clock_state
 
 WIDE_COLUMNS, WIDE_ROWS = 120, 24  # from here the tables stand beside the plots
 MIN_COLUMNS = 40
@@ -31,6 +26,23 @@ SIDE_COLUMNS, SCORES_COLUMNS, CHECK_COLUMNS, CONFUSION_COLUMNS = 56, 54, 44, 30
 ROOMY_PLOT_ROWS, MIN_PLOT_ROWS = 7, 5
 TABLE_ROWS = 9  # at 80×24 a table has its frame, a header and six rows
 MAX_NOTICE_ROWS = 4
+MAX_LABEL_CHARS = 24
+_CLOCK_MARKS = {
+    "locked": ("●", "green"),
+    "same clock": ("●", "green"),
+    "holding": ("○", "yellow"),
+    "searching": ("○", "yellow"),
+    "not aligning": ("○", "blue"),
+}
+_ENTRIES = {
+    Mode.NOTE: ("Note", "Enter saves · Esc cancels"),
+    Mode.LABEL: ("Label", "Enter sets; empty clears · Esc cancels"),
+}
+_QUESTIONS = {
+    Mode.STOP: "Stop the run?",
+    Mode.SKIP: "Skip this step? The run then cannot pass.",
+    Mode.REPEAT: "Start this step again? Both tries are scored.",
+}
 
 
 def shows_traces(status: Status, controls: Controls | None) -> bool:
@@ -43,7 +55,7 @@ def frame(
     """Gives exactly as many lines as the terminal has."""
     columns, height = console.size
     width = max(columns, MIN_COLUMNS)
-    lines = bars.top(console, status, snapshot, width)
+    lines = _top(console, status, snapshot, width)
     room = height - len(lines) - 1
     if shows_traces(status, controls):
         body = _check
@@ -51,14 +63,88 @@ def frame(
         body = _wide if width >= WIDE_COLUMNS and room >= WIDE_ROWS else _narrow
     if room > 0:
         lines += body(console, status, snapshot, [*printed, *snapshot.notices], width, room)
-    lines = lines[: height - 1] + bars.foot(console, status, controls, width)
+    lines = lines[: height - 1] + _foot(console, status, controls, width)
     return lines if width == columns else Segment.set_shape(lines, columns)
+
+
+def _badge(status: Status) -> tuple[str, str]:
+    if status.recording_error:
+        return " ✗ REC ", "bold reverse red"
+    if status.recording:
+        return " ● REC ", "bold reverse red"
+    return (" LIVE, NOT RECORDING ", "bold reverse yellow") if status.live else (" REPLAY ", "bold reverse")
+
+
+def _top(console: Console, status: Status, snapshot: Snapshot, width: int) -> Lines:
+    right = w.joined(
+        status.label and f"label {status.label[:MAX_LABEL_CHARS]}",
+        None if status.progress is None else f"{status.progress:.0%} done",
+    )
+    left = (_badge(status), (f" {status.title}  ", "bold"), (status.recording, "dim"))
+    lines = list(bar(console, left, ((right, "cyan"), (f"  {w.clock(status.elapsed_s)} ", "bold")), width))
+    if status.recording_error:
+        text = f"RECORDING ERROR: {status.recording_error}"
+        lines += bar(console, ((text, ""),), (), width, "bold reverse red", 3)
+    if silent := [*checks.overdue(status, snapshot), *checks.silences(snapshot).values()]:
+        lines += bar(console, ((f" NO DATA from {'; '.join(silent)}", ""),), (), width, "bold reverse red")
+    if status.prompt:
+        left_s = "" if status.remaining_s is None else f"{w.clock(math.ceil(status.remaining_s))} left "
+        style = "bold reverse yellow" if status.phase is Phase.PAUSED else "bold reverse cyan"
+        lines += bar(console, ((f" {status.prompt}", ""),), ((left_s, ""),), width, style, 3)
+    if status.cue:
+        lines += bar(console, ((status.cue.center(width), ""),), (), width, "bold cyan")
+    if status.warning:
+        lines += bar(console, ((f" ! {status.warning}", ""),), (), width, "bold yellow", 2)
+    return lines + _clocks(console, status, snapshot, width)
+
+
+def _clocks(console: Console, status: Status, snapshot: Snapshot, width: int) -> Lines:
+    if checks.lacks_reference(status, snapshot):
+        return bar(console, ((" ○ NO REFERENCE  ", "bold yellow"), (checks.NO_REFERENCE, "")), (), width)
+    lines: Lines = []
+    for pairing in snapshot.pairings:
+        if pairing.reference != OPERATOR:
+            state, facts = clock_state(snapshot, pairing)
+            mark, colour = _CLOCK_MARKS[state]
+            advice = pairing.advice if status.live else ""  # nobody in a recording can follow it
+            row = (
+                (f" {mark} {state.upper()}", f"bold {colour}"),
+                (f" {pairing.reference}  ", "bold"),
+                (f"{facts}. " if advice else facts, ""),
+                (advice, "yellow"),
+            )
+            lines += bar(console, row, (), width, "", 2 if advice else 1)
+    return lines
+
+
+def _keys(keys: dict[str, str]) -> Row:
+    return tuple(
+        cell for key, job in keys.items() for cell in ((f" {key}", "bold cyan"), (f" {job} ", "dim"))
+    )
+
+
+def _foot(console: Console, status: Status, controls: Controls | None, width: int) -> Lines:
+    if controls is None:
+        return bar(console, _keys({"Ctrl-C": "stop"}), (), width)
+    if controls.mode in _ENTRIES:
+        title, hint = _ENTRIES[controls.mode]
+        text = controls.text[-max(width - len(title) - len(hint) - 6, 1) :]
+        return bar(console, ((f" {title} ", "bold reverse"), (f" {text}▏", "bold")), ((hint, "dim"),), width)
+    if controls.mode is Mode.WHICH_READING:
+        question = f"What are numbers like {controls.text}?"
+        keys = {"o": "oxygen (SpO2)", "h": "heart rate", "n": "only notes"}
+    elif controls.mode in _QUESTIONS:
+        question, keys = _QUESTIONS[controls.mode], {"y": "yes", "any other key": "no"}
+    else:
+        saved = (("✓ saved ", "bold green"),) if controls.just_saved else ()
+        return bar(console, _keys(controls.offered(status)), saved, width)
+    return bar(console, ((f" {question} ", "bold reverse"), *_keys(keys)), (), width)
 
 
 def _plots(console: Console, snapshot: Snapshot, width: int, height: int) -> Lines:
     """Draws as many curves as fit, heart rate first."""
     found = [
-        Curves(
+        draw.Curves(
             w.with_unit(quantity),
             (rows.stand_ins(pairing).get(quantity, snapshot.device), pairing.reference),
             tuple(epochs.t),
@@ -75,7 +161,7 @@ def _plots(console: Console, snapshot: Snapshot, width: int, height: int) -> Lin
     return [
         line
         for curves, size in zip(found, heights, strict=True)
-        for line in plot(console, curves, width, size)
+        for line in draw.plot(console, curves, width, size)
     ]
 
 
@@ -124,7 +210,7 @@ def _check(
     left = SIDE_COLUMNS if width >= WIDE_COLUMNS else min(CHECK_COLUMNS, width * 3 // 5)
     boxes = height - len(below)
     signals = _streams(console, status, snapshot, left, boxes)
-    return beside(signals, traces(console, snapshot, width - left, boxes)) + below
+    return beside(signals, draw.traces(console, snapshot, width - left, boxes)) + below
 
 
 def _narrow(
@@ -158,7 +244,7 @@ def _wide(
     main, logged = width - SIDE_COLUMNS, min(height // 6, MAX_NOTICE_ROWS) + FRAME_ROWS
     left = _plots(console, snapshot, main, height - logged)
     notices = _notices(console, log, main - FRAME_COLUMNS, logged - FRAME_ROWS)
-    left = left + panel(console, plain("Notices", "bold"), notices, main, logged)
+    left = left + draw.panel(console, plain("Notices", "bold"), notices, main, logged)
     figures = rows.scores(snapshot.pairings, height * 5 // 9 - FRAME_ROWS)
     right = table(
         console, rows.scores_title(snapshot.pairings), figures, SIDE_COLUMNS, len(figures) + FRAME_ROWS
