@@ -18,14 +18,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_eval.datasets.recorded import open_recorded
+from stream_eval.datasets.open import open_recorded
 from stream_eval.engine import Engine, run_loop
 from stream_eval.events import Chunk, Settings, Tick
 from stream_eval.formats.emotibit.tags import TAGS
 from stream_eval.formats.emotibit.write import Encoder
 from stream_eval.formats.messages.reader import Message, MessageReader
-from stream_eval.formats.messages.shapes import MessageLayout
-from stream_eval.formats.messages.writer import Writer
+from stream_eval.formats.messages.shapes import MessageLayout, Writer
 from stream_eval.recording.manifest import read_result
 from stream_eval.recording.recorder import Recorder
 from stream_eval.results import RunInfo

@@ -17,7 +17,7 @@ from pathlib import Path
 
 import numpy as np
 
-from stream_eval.datasets.recorded import open_recorded
+from stream_eval.datasets.open import open_recorded
 from stream_eval.evaluator import Evaluator
 from stream_eval.events import Chunk, Settings, Stream, Tick, chunk
 from stream_eval.recording.manifest import read_manifest, read_result

@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 import psutil
 
-from stream_eval.datasets.recorded import open_recorded
+from stream_eval.datasets.open import open_recorded
 from stream_eval.evaluator.schedule import WAIT_S
 from stream_eval.events import Chunk
 from stream_eval.formats.emotibit.tags import LSL_TAGS

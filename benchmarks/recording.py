@@ -11,7 +11,7 @@ import time
 
 import numpy as np
 
-from stream_eval.datasets.recorded import open_recorded
+from stream_eval.datasets.open import open_recorded
 from stream_eval.events import Chunk, Packets, Settings, Stream
 from stream_eval.formats.emotibit.tags import LSL_TAGS
 from stream_eval.recording.recorder import Recorder

@@ -10,10 +10,10 @@ from msgspec import Struct
 from stream_eval.datasets.dataset import Dataset
 from stream_eval.datasets.devices import data_folder, device_of
 from stream_eval.datasets.open import open_dataset
-from stream_eval.datasets.versions import FREEFORM, numbers
+from stream_eval.datasets.procedures import FREEFORM, numbers
 from stream_eval.errors import InputError
 from stream_eval.formats.base import EMOTIBIT
-from stream_eval.formats.members import members
+from stream_eval.formats.files import members
 from stream_eval.recording.manifest import changed_files, files_of, manifest_of
 from stream_eval.recording.names import parse_release_name, release_name
 from stream_eval.text import file_name

@@ -45,6 +45,7 @@ Clock: TypeAlias = Literal["unix", "own", "shared"]
 Origin: TypeAlias = Literal["fixed", "own", "recording", "midnight"]
 Span: TypeAlias = tuple[float, float]  # from and to, in Unix seconds
 During: TypeAlias = Callable[[Span | None], list["Reading"]]
+EPOCH_S = (4e8, 5e9)  # 1982 to 2128: so narrow that the magnitude tells the unit
 
 
 def squash(text: str) -> str:

@@ -1,28 +1,51 @@
 """Any table with a time column, a list of intervals, or a list of beat times."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from stream_eval.errors import InputError
-from stream_eval.events import Notice, Stream
+from stream_eval.events import Floats, Notice, Stream
 from stream_eval.formats.base import IGNORE, Context, Inference, Reading
 from stream_eval.formats.files import Unrecognised
-from stream_eval.formats.table import evidence, long_form
-from stream_eval.formats.table.columns import ColumnGroup, group, listed_names
-from stream_eval.formats.table.evidence import checked, checked_by_pace, of_unknown_columns
-from stream_eval.formats.table.list_cells import has_lists, pick_of_lists
-from stream_eval.formats.table.quantities import SAMPLED_IBI, are_the_steps, interval_scale, pick_of
-from stream_eval.formats.table.row_times import stamped_by_packet, summed
-from stream_eval.formats.table.rows import Table
+from stream_eval.formats.table import long_form
+from stream_eval.formats.table.columns import ColumnGroup, group, listed_names, parse_name, signal_of
+from stream_eval.formats.table.quantities import (
+    SAMPLED_IBI,
+    are_the_steps,
+    checked,
+    checked_by_pace,
+    has_lists,
+    interval_scale,
+    of_unknown_columns,
+    pick_of,
+    pick_of_lists,
+)
+from stream_eval.formats.table.row_times import RowTiming, Timer, counted, not_blank, stamped_by_packet
+from stream_eval.formats.table.rows import Rows, Table
 from stream_eval.formats.table.stated import Stated
 from stream_eval.formats.table.streams import Pick, table_reading
-from stream_eval.formats.table.time_units import epoch_unit
-from stream_eval.formats.table.timing import RowTiming, column_timing, counted, find_timing, not_blank
-from stream_eval.signals import TEXT_SIGNALS, WAVEFORMS
+from stream_eval.formats.table.timing import column_timing, epoch_unit, find_timing
+from stream_eval.signals import (
+    BEAT_INTERVAL_S,
+    SIGNALS,
+    TEXT_SIGNALS,
+    WAVEFORMS,
+)
+from stream_eval.streams.intake import is_interval
 
 MAX_VALUES_IN_A_ROW = 20  # a lone row with more, and no header, is a series and no table
+SAYS_NOTHING = re.compile(r"column1|values?|data|x|v1|0|ms|s|intervals?|durations?|")
+RISING_SHARE = 0.9
+POSSIBLE_SHARE = 0.9  # of the intervals; the rest are missed and extra beats
+MIN_VARIATION = 0.002  # from beat to beat, as a share of the interval: under 1 ms at 120 bpm
+# A sampled signal is smoother than a list of intervals, in one of three ways.
+MAX_LEVEL_CORRELATION = 0.99  # of each value with the next; skin conductance is above it
+MAX_CHANGE_CORRELATION = 0.5  # of each change with the next; a pulse is above it
+FAR_ROWS, MAX_FAR_CHANGE = 40, 3.5  # an ECG changes more over so many rows, in changes from row to row
+MIN_JUDGED_ROWS = 20  # fewer show no smoothness, and would be under a second of a waveform
 
 
 def read(table: Table, context: Context) -> list[Reading]:
@@ -101,7 +124,7 @@ def _pairs_beats_with_intervals(table: Table) -> bool:
         return False
     t, values = table.sample.block((0, 1))[table.sample.with_numbers()].T
     intervals_s = values * interval_scale("", values) / 1000
-    return evidence.paced_like_a_heart(t) and are_the_steps(t, intervals_s)
+    return paced_like_a_heart(t) and are_the_steps(t, intervals_s)
 
 
 def _check_shape(table: Table) -> None:
@@ -178,7 +201,7 @@ def _single_column(
         not named and "rate" in context.settings and not name.is_time
     ):
         return None
-    signal, said = (named, groups[0].inference) if named else evidence.meaning(table)
+    signal, said = (named, groups[0].inference) if named else meaning(table)
     if signal == "ibi":
         timing = summed(table, 0)
         intervals = ColumnGroup("ibi", (0,), (), name.unit, True, said)
@@ -191,8 +214,8 @@ def _single_column(
         if named or name.is_time or not table.is_numeric(0):
             raise
         times = None  # to ask for a unit of time would be to suggest that they are times
-    if times is None or not (named or evidence.paced_like_a_heart(times.start()(table.sample))):
-        raise evidence.unknown(table)
+    if times is None or not (named or paced_like_a_heart(times.start()(table.sample))):
+        raise unknown(table)
     return times, [Pick(Stream("", signal), (0,) if signal == "markers" else (), inferences=(said,))]
 
 
@@ -218,4 +241,97 @@ def _untimed(table: Table, groups: list[ColumnGroup], context: Context) -> RowTi
     holds_a_signal = any(each.known and table.is_numeric(each.columns[0]) for each in groups)
     raise (InputError if holds_a_signal else Unrecognised)(
         f"{file.name} {problem}. {way}, or give a steady rate with {file.answer('rate', 'HZ')}."
+    )
+
+
+def meaning(table: Table) -> tuple[str, Inference]:
+    """`ibi` or `beats`, and why."""
+    name, values = table.layout.names[0], table.sample.numbers[0]
+    values = values[np.isfinite(values)]
+    by_file = {signal_of(parse_name(word))[0] for word in re.findall(r"[^\W\d_]+", table.file.path.stem)}
+    subject = f"{name.text!r} is"
+    rises = np.count_nonzero(np.diff(values, prepend=-np.inf) > 0) > RISING_SHARE * len(values)
+    if name.is_time or not table.is_numeric(0) or rises:
+        return "beats", Inference(f"{subject} beat times", "it rises at the uneven pace of a heart", True)
+    if SAYS_NOTHING.fullmatch(name.key) and name.unit in ("", "s", "ms") and _could_be_intervals(values):
+        if "ibi" in by_file:
+            return "ibi", Inference(f"{subject} ibi", "of the file's name")
+        if not by_file - {"", "hr", "beats"} and _varies_like_a_heart(values):
+            return "ibi", Inference(
+                f"{subject} ibi", "its values lie and vary as a heart's intervals do", True
+            )
+    raise unknown(table)
+
+
+def unknown(table: Table) -> Unrecognised:
+    file, name = table.file, table.layout.names[0].text
+    return Unrecognised(
+        f"{file.name} is one column of values, and does not show what they are. Say so: "
+        f"{file.answer(name, 'ibi')} for beat intervals, {file.answer(name, 'beats')} or =markers for "
+        f"times, or for samples at a steady rate {file.answer(name, 'SIGNAL')} {file.answer('rate', 'HZ')}."
+    )
+
+
+def paced_like_a_heart(t: Floats) -> bool:
+    steps = np.diff(np.unique(t[np.isfinite(t)]))
+    if len(steps) < 2:
+        return False
+    return _mostly_possible(steps) and bool(np.ptp(steps) > MIN_VARIATION * np.median(steps))
+
+
+def _mostly_possible(intervals_s: Floats) -> bool:
+    possible = (intervals_s >= BEAT_INTERVAL_S[0]) & (intervals_s <= BEAT_INTERVAL_S[1])
+    return bool(np.mean(possible) >= POSSIBLE_SHARE)
+
+
+def _could_be_intervals(values: Floats) -> bool:
+    """A start time above a column of samples, for one, is longer than any interval."""
+    if not (values > 0).any() or values.min() < 0:
+        return False
+    # Only a name makes them microseconds: a pulse's raw counts are just as large.
+    intervals_ms = values[values > 0] * max(1.0, interval_scale("", values))
+    return _mostly_possible(intervals_ms / 1000) and intervals_ms[0] <= SIGNALS["ibi"].valid[1]
+
+
+def _varies_like_a_heart(values: Floats) -> bool:
+    changes = np.diff(values)
+    if not len(changes) or (usual := np.median(np.abs(changes))) < MIN_VARIATION * np.median(values):
+        return False
+    if len(values) < MIN_JUDGED_ROWS:
+        return True
+    far = min(FAR_ROWS, len(values) // 2)
+    return bool(
+        _with_the_next(values) < MAX_LEVEL_CORRELATION
+        and _with_the_next(changes) < MAX_CHANGE_CORRELATION
+        and np.median(np.abs(values[far:] - values[:-far])) < MAX_FAR_CHANGE * usual
+    )
+
+
+def _with_the_next(values: Floats) -> float:
+    """The autocorrelation at a lag of one."""
+    centred = values - values.mean()
+    return float(centred[1:] @ centred[:-1] / max(centred @ centred, 1e-30))
+
+
+def summed(table: Table, column: int) -> RowTiming:
+    """Each interval ends at the sum of those so far."""
+    scale = interval_scale(table.layout.names[column].unit, table.sample.numbers[column])
+
+    def start() -> Timer:
+        total_ms = 0.0
+
+        def timer(rows: Rows) -> Floats:
+            nonlocal total_ms
+            values = rows.numbers.get(column, np.zeros(rows.count))  # a column with no numbers is not read
+            intervals = np.where(is_interval(values * scale), values * scale, 0)
+            t: Floats = (total_ms + np.cumsum(intervals)) / 1000
+            total_ms += intervals.sum()
+            return t
+
+        return timer
+
+    return RowTiming(
+        "elapsed",
+        start,
+        inferences=(Inference("beats are timed by adding up the intervals", "no time is read"),),
     )

@@ -15,16 +15,16 @@ import polars as pl
 
 from stream_eval.errors import InputError
 from stream_eval.events import Notice, Stream, chunk
-from stream_eval.formats.base import ANNOTATIONS, Context, Reading, whole_reading
+from stream_eval.formats.base import ANNOTATIONS, EPOCH_S, Context, Reading, whole_reading
 from stream_eval.formats.documents import read_json
 from stream_eval.formats.files import File, Unrecognised
 from stream_eval.formats.limits import MAX_DOCUMENT_BYTES, MAX_SPAN_DAYS
-from stream_eval.formats.table.cells import is_value
 from stream_eval.formats.table.columns import signal_of
 from stream_eval.formats.table.dates import DAY_S
+from stream_eval.formats.table.layout import is_value
+from stream_eval.formats.table.row_times import RowTiming
 from stream_eval.formats.table.rows import Table, sampled_whole
-from stream_eval.formats.table.time_units import EPOCH_S
-from stream_eval.formats.table.timing import RowTiming, column_timing, find_timing
+from stream_eval.formats.table.timing import column_timing, find_timing
 from stream_eval.signals import TEXT_SIGNALS
 
 TOUCH_S = 1e-6  # states this close leave no gap and do not overlap

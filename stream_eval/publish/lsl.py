@@ -14,7 +14,7 @@ import numpy as np
 
 from stream_eval.events import Chunk, Floats
 from stream_eval.formats.emotibit.tags import tags_of
-from stream_eval.formats.messages.writer import LSL_ELEMENT, Outlet, describe
+from stream_eval.formats.messages.shapes import LSL_ELEMENT, Outlet, describe
 from stream_eval.network import liblsl
 from stream_eval.network.address import Address
 from stream_eval.publish.transport import Programme

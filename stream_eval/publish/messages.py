@@ -16,7 +16,7 @@ import aiomqtt
 from stream_eval.events import Chunk
 from stream_eval.formats.emotibit.tags import tags_of
 from stream_eval.formats.emotibit.write import Batch, Encoder
-from stream_eval.formats.messages.writer import Writer
+from stream_eval.formats.messages.shapes import Writer
 from stream_eval.network import LAST_RETRY_S, retry_delays_s
 from stream_eval.network.address import LAST_PORT, UDP_PORT, Address
 from stream_eval.network.mqtt import OPTIONS, Broker

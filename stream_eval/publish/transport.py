@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from stream_eval.events import OPERATOR, Chunk, Stream
-from stream_eval.formats.messages.writer import slug
+from stream_eval.formats.messages.shapes import slug
 
 NEAR_S = 60.0  # A stream that starts further from the device's start is on another clock.
 

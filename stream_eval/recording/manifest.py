@@ -16,9 +16,8 @@ import msgspec
 from msgspec import Struct
 
 from stream_eval.errors import InputError
-from stream_eval.formats.files import BLOCK_BYTES, File
+from stream_eval.formats.files import BLOCK_BYTES, File, members
 from stream_eval.formats.inflate import as_stored
-from stream_eval.formats.members import members
 from stream_eval.recording.journal import check_version
 from stream_eval.recording.run_folder import LOOSE_JOURNAL
 from stream_eval.results import Result, RunInfo

@@ -11,8 +11,7 @@ import aiomqtt
 
 from stream_eval.events import Event
 from stream_eval.formats.messages.reader import MAX_MESSAGE_BYTES, Message, MessageReader
-from stream_eval.formats.messages.shapes import TIME_UNITS_S, Field, MessageLayout
-from stream_eval.formats.messages.writer import ADDRESS_SIGNALS, slug
+from stream_eval.formats.messages.shapes import ADDRESS_SIGNALS, TIME_UNITS_S, Field, MessageLayout, slug
 from stream_eval.network.address import UDP_PORT, Address
 from stream_eval.network.mqtt import OPTIONS, Broker
 from stream_eval.signals import signal_named

@@ -18,7 +18,7 @@ from stream_eval.datasets.dataset import ReadOptions
 from stream_eval.datasets.devices import signals_of
 from stream_eval.errors import InputError
 from stream_eval.formats.base import listed
-from stream_eval.formats.members import members
+from stream_eval.formats.files import members
 from stream_eval.signals import PPG_SIGNALS, SIGNALS, TEXT_SIGNALS, signals_called
 from stream_eval.study.catalog import NOT_PEOPLE, STUDY_TOML, children, is_output
 from stream_eval.study.participants import cells_of, id_key

@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 
 from msgspec.structs import replace
 
-from stream_eval.datasets.versions import FREEFORM, has_procedure, require_comparable
+from stream_eval.datasets.procedures import FREEFORM, has_procedure, require_comparable
 from stream_eval.errors import InputError
 from stream_eval.events import DEVICE
 from stream_eval.study.groups import concerns

@@ -17,8 +17,8 @@ import numpy as np
 from msgspec.structs import replace as replace_fields
 
 from stream_eval.align.model import on_device_clock, points
-from stream_eval.datasets import feeds, logs
-from stream_eval.datasets.contents import Contents, Item, nothing_read, open_files, zone_named
+from stream_eval.datasets import feeds
+from stream_eval.datasets.contents import LOG_MARGIN_S, Contents, Item, nothing_read, open_files, zone_named
 from stream_eval.datasets.dataset import Dataset, Feed, ReadOptions, answers
 from stream_eval.datasets.devices import senses
 from stream_eval.datasets.open import LIGHT_SIGNALS, placed_files
@@ -27,10 +27,8 @@ from stream_eval.errors import InputError
 from stream_eval.evaluator import Evaluator
 from stream_eval.evaluator.run import MIN_STEP_S, labelled_spans
 from stream_eval.events import Event, Notice
-from stream_eval.formats.base import listed, squash
-from stream_eval.formats.files import File, disk_file
-from stream_eval.formats.members import members
-from stream_eval.formats.table.time_units import EPOCH_S
+from stream_eval.formats.base import EPOCH_S, listed, squash
+from stream_eval.formats.files import File, disk_file, members
 from stream_eval.results import Result, RunInfo
 from stream_eval.streams.series import Samples
 from stream_eval.study.cache import Entry, Job
@@ -145,7 +143,7 @@ class _Scorer:
             if name != reference:
                 zone = zone or self._opened(reference).zone
                 # The reference's times say which part of an all-day log to read, unless its clock is far off.
-                if abs(self._choices(name).get("offset_s") or 0) <= logs.MARGIN_S:
+                if abs(self._choices(name).get("offset_s") or 0) <= LOG_MARGIN_S:
                     others = self._opened(reference).items
             contents = open_files(files, options, zone, others)
             if not contents.items:

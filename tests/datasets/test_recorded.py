@@ -7,7 +7,7 @@ import pytest
 
 from stream_eval.api import evaluate
 from stream_eval.datasets.dataset import ReadOptions
-from stream_eval.datasets.recorded import open_recorded
+from stream_eval.datasets.open import open_recorded
 from stream_eval.errors import InputError
 from stream_eval.events import Cost, Notice, Packets, Settings, Stream, chunk
 from stream_eval.recording import journal

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from stream_eval.errors import InputError
-from stream_eval.formats.members import members
+from stream_eval.formats.files import members
 
 DIGITS = np.random.default_rng(0).integers(48, 52, 300_000, np.uint8).tobytes()
 WITHOUT_ISAL = """import pathlib, sys

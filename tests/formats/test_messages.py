@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from stream_eval.events import Chunk, Gap, Packets, Stream, chunk
 from stream_eval.formats.messages.reader import MAX_STREAMS, Message, MessageReader
-from stream_eval.formats.messages.writer import Writer
+from stream_eval.formats.messages.shapes import Writer
 from stream_eval.network.address import parse
 from stream_eval.sources.messages import read_layout
 from tests.transports import Heard

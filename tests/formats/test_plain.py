@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from stream_eval.errors import InputError
 from stream_eval.events import Chunk
-from stream_eval.formats.table import sorter
+from stream_eval.formats.table import streams
 from stream_eval.formats.table.two_columns import read_columns
 from tests.formats.reading import T0, lines, read, saved
 
@@ -163,7 +163,7 @@ def test_columns_are_grouped_and_the_unknown_can_be_named(tmp_path):
 
 
 def test_a_long_file_streams_and_reports_rows_far_out_of_place(tmp_path, monkeypatch):
-    monkeypatch.setattr(sorter, "WINDOW_BLOCKS", 1)
+    monkeypatch.setattr(streams, "WINDOW_BLOCKS", 1)
     t = np.arange(600_000) / 256
     path = saved(tmp_path, lines("time,ecg", zip([*t[:5], *t[6:], t[5]], range(len(t)), strict=True)))
     got = read(path, ordered=False)

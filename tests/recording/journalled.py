@@ -8,7 +8,7 @@ import zipfile
 import numpy as np
 
 from stream_eval.datasets.dataset import ReadOptions
-from stream_eval.datasets.recorded import open_recorded
+from stream_eval.datasets.open import open_recorded
 from stream_eval.events import (
     OPERATOR,
     Chunk,

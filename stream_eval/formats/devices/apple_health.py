@@ -15,7 +15,8 @@ from stream_eval.errors import InputError
 from stream_eval.events import Notice
 from stream_eval.formats import plain
 from stream_eval.formats.base import Context, Reading, Skips, Span
-from stream_eval.formats.devices import described, logged
+from stream_eval.formats.devices import described
+from stream_eval.formats.devices.logged import all_day, logged_reading
 from stream_eval.formats.files import BLOCK_BYTES, HEAD_BYTES, File
 from stream_eval.formats.limits import MAX_LINE_BYTES, MAX_SPAN_DAYS
 from stream_eval.formats.table.dates import DAY_S
@@ -33,7 +34,7 @@ def read(file: File, context: Context) -> list[Reading] | None:
     offset_s = None
     if zone := re.search(rb'<ExportDate value="[^"]{0,30} ([+-])(0\d|1[0-4])([0-5]\d)"', head):
         offset_s = int(zone[1] + b"1") * (int(zone[2]) * 3600 + int(zone[3]) * 60)
-    return [replace(logged.all_day(DEVICE, partial(_during, file, context)), utc_offset_s=offset_s)]
+    return [replace(all_day(DEVICE, partial(_during, file, context)), utc_offset_s=offset_s)]
 
 
 def read_ecg(table: Table, context: Context) -> list[Reading]:
@@ -65,7 +66,7 @@ def _during(file: File, context: Context, span: Span | None) -> list[Reading]:
             signal: (rows["t"].to_numpy(), rows["value"].to_numpy())
             for (signal,), rows in records.group_by("signal", maintain_order=True)
         }
-        readings += logged.reading(file, str(source), series, context, all_day=True)
+        readings += logged_reading(file, str(source), series, context, all_day=True)
     return [replace(each, notices=(*each.notices, *notices)) for each in readings]
 
 

@@ -10,9 +10,8 @@ import msgspec
 from stream_eval.errors import InputError
 from stream_eval.events import Notice
 from stream_eval.formats.base import Context, Reading
-from stream_eval.formats.channels import explained
 from stream_eval.formats.devices import described
-from stream_eval.formats.devices.described import NamedChannel
+from stream_eval.formats.devices.described import NamedChannel, explained
 from stream_eval.formats.documents import read_json
 from stream_eval.formats.files import File
 from stream_eval.formats.limits import MAX_DOCUMENT_BYTES

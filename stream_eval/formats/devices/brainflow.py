@@ -6,13 +6,13 @@ import numpy as np
 
 from stream_eval.events import Floats, Notice, Stream
 from stream_eval.formats import plain
-from stream_eval.formats.base import EMOTIBIT, Context, Inference, Reading
-from stream_eval.formats.devices import muse, openbci
+from stream_eval.formats.base import EMOTIBIT, EPOCH_S, Context, Inference, Reading
+from stream_eval.formats.devices import openbci
+from stream_eval.formats.devices.apps import MUSE
 from stream_eval.formats.emotibit.tags import TAGS
 from stream_eval.formats.table.quantities import marker_channel
 from stream_eval.formats.table.rows import Rows, Table, renamed, resampled
 from stream_eval.formats.table.streams import Pick, table_reading
-from stream_eval.formats.table.time_units import EPOCH_S
 from stream_eval.formats.table.timing import column_timing
 
 RATE_TOLERANCE = 0.15  # an EmotiBit's own is 3%; another board's motion sensor runs at 20 Hz against its 25
@@ -42,9 +42,9 @@ _PRESETS = (
     _emotibit(6, 100, "PI", "PR", "PG"),
     _emotibit(6, 15, *_SKIN),
     _emotibit(8, 15, *_SKIN),
-    Preset(muse.DEVICE, 6, 64, {Stream("", "ppg_ir"): (2,)}),
+    Preset(MUSE, 6, 64, {Stream("", "ppg_ir"): (2,)}),
     Preset(
-        muse.DEVICE,
+        MUSE,
         9,
         52,
         {Stream("", "acc", "", _AXES, "g"): (1, 2, 3), Stream("", "gyro", "", _AXES, "deg/s"): (4, 5, 6)},

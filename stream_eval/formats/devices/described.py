@@ -4,16 +4,19 @@ import csv
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from stream_eval.errors import InputError
-from stream_eval.events import Floats, Stream
-from stream_eval.formats.base import IGNORE, KEEP, Context, Inference, squash
+from stream_eval.events import Chunk, Floats, Notice, Stream
+from stream_eval.formats.base import IGNORE, KEEP, Context, Inference, Reading, listed, squash
 from stream_eval.formats.files import File
-from stream_eval.formats.limits import MAX_CHANNELS
+from stream_eval.formats.limits import MAX_CHANNELS, MAX_SPAN_DAYS
 from stream_eval.formats.table.columns import own_name, parse_name
+from stream_eval.formats.table.dates import DAY_S
 from stream_eval.formats.table.quantities import markers, readings
+from stream_eval.formats.table.row_times import RowTiming, TimeKind, steady
 from stream_eval.formats.table.rows import Table, resampled
 from stream_eval.formats.table.streams import Pick
-from stream_eval.formats.table.timing import RowTiming, TimeKind, steady
 from stream_eval.signals import MOTION_SIGNALS, SIGNALS
 
 RATES_HZ = (1e-3, 1e6)  # outside these a header is damaged
@@ -90,3 +93,35 @@ def checked_rate(file: File, rate_hz: float) -> float:
     if not RATES_HZ[0] <= rate_hz <= RATES_HZ[1]:
         raise InputError(f"{file.name} gives {rate_hz:g} Hz as its sampling rate. Export it again.")
     return rate_hz
+
+
+def check_size(file: File, channels: int, seconds: float) -> None:
+    if channels > MAX_CHANNELS or not seconds <= MAX_SPAN_DAYS * DAY_S:
+        raise InputError(
+            f"{file.name} is past the limit of {MAX_CHANNELS:,} channels or {MAX_SPAN_DAYS} days. Split it."
+        )
+
+
+def explained(reading: Reading, file: File) -> Reading:
+    """Say which channels each signal is, and which are not understood, since one may be the one wanted."""
+    labelled = [each for each in reading.streams if each.channels]
+    inferences = tuple(
+        Inference(
+            f"{each.signal} is {listed([repr(label) for label in each.channels])}",
+            "the file or --read says so",
+        )
+        for each in labelled
+        if each.signal in SIGNALS
+    )
+    notices = reading.notices
+    if labels := [each.channels[0] for each in labelled if each.signal not in SIGNALS]:
+        text = f"{file.name}: channels kept under their own names: {', '.join(map(repr, labels))}."
+        way = f"Name one as in {file.answer(labels[0], 'SIGNAL')}."
+        notices += (Notice(f"{text} {way}", code="columns-unknown"),)
+    return replace(reading, notices=notices, inferences=(*reading.inferences, *inferences))
+
+
+def sampled(stream: Stream, start: float, first: int, values: Floats) -> Chunk:
+    """Time a block that starts at sample number `first`, and leave out the samples that are missing."""
+    samples = Chunk(stream, start + (first + np.arange(len(values))) / stream.rate_hz, values)
+    return samples[np.flatnonzero(np.isfinite(readings(stream.signal, values)).all(axis=1))]

@@ -13,16 +13,16 @@ import numpy as np
 from stream_eval.errors import InputError
 from stream_eval.events import Floats, Notice, Stream
 from stream_eval.formats import plain
-from stream_eval.formats.base import IGNORE, Context, Reading
+from stream_eval.formats.base import EPOCH_S, IGNORE, Context, Reading
 from stream_eval.formats.devices import described
 from stream_eval.formats.files import File
 from stream_eval.formats.table.columns import signal_of
 from stream_eval.formats.table.dates import take_apart, wall_seconds
 from stream_eval.formats.table.quantities import readings
+from stream_eval.formats.table.row_times import RowTiming
 from stream_eval.formats.table.rows import Rows, Table, resampled
 from stream_eval.formats.table.streams import Pick, TimedValues, table_reading
-from stream_eval.formats.table.time_units import EPOCH_S
-from stream_eval.formats.table.timing import RowTiming, column_timing
+from stream_eval.formats.table.timing import column_timing
 from stream_eval.signals import signal_named
 
 DEVICE = "empatica"

@@ -10,7 +10,7 @@ import numpy as np
 from stream_eval.errors import import_extra
 from stream_eval.events import Floats, Notice
 from stream_eval.formats.base import Context, Reading, require_within
-from stream_eval.formats.devices import logged
+from stream_eval.formats.devices.logged import logged_reading
 from stream_eval.formats.files import File, Unrecognised, blamed
 from stream_eval.formats.limits import MAX_DOCUMENT_BYTES
 from stream_eval.streams.timing.rows import summed_beats
@@ -47,7 +47,7 @@ def read(file: File, context: Context) -> list[Reading]:
     if "ibi" in series:
         stamps, intervals_ms = series["ibi"]
         series["ibi"] = (summed_beats(intervals_ms / 1000, stamps), intervals_ms)
-    if not (found := logged.reading(file, log.maker, series, context)):
+    if not (found := logged_reading(file, log.maker, series, context)):
         if log.has_stored_beats:
             raise Unrecognised(
                 f"{file.name} has only the heart rates that a strap stored during a swim, which are not "

@@ -11,14 +11,13 @@ import numpy as np
 from stream_eval.errors import InputError
 from stream_eval.events import Floats, Stream
 from stream_eval.formats.base import Context, Inference, Reading
-from stream_eval.formats.channels import explained
 from stream_eval.formats.devices import described
-from stream_eval.formats.devices.described import NamedChannel
+from stream_eval.formats.devices.described import NamedChannel, explained
 from stream_eval.formats.documents import read_json
 from stream_eval.formats.table.dates import local_to_unix
+from stream_eval.formats.table.row_times import RowTiming, Timer
 from stream_eval.formats.table.rows import Rows, Table
 from stream_eval.formats.table.streams import Pick, table_reading
-from stream_eval.formats.table.timing import RowTiming, Timer
 
 COUNTING_SHARE = 0.9  # of steps of one, for the first column to be a count of samples
 MAX_NUMBER = 2**53  # beyond it a float no longer counts in ones

@@ -11,11 +11,10 @@ from numpy.typing import NDArray
 from stream_eval.errors import InputError
 from stream_eval.events import Floats, Stream
 from stream_eval.formats.base import Context, Reading
-from stream_eval.formats.channels import explained
 from stream_eval.formats.devices import described
-from stream_eval.formats.devices.described import NamedChannel
-from stream_eval.formats.table.cells import is_value
+from stream_eval.formats.devices.described import NamedChannel, explained
 from stream_eval.formats.table.columns import MAX_NAME_CHARS
+from stream_eval.formats.table.layout import is_value
 from stream_eval.formats.table.rows import Rows, Table
 from stream_eval.formats.table.streams import Pick, TimedValues, table_reading
 from stream_eval.formats.table.timing import column_timing

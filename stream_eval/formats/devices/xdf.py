@@ -21,6 +21,7 @@ from stream_eval.events import Chunk, Floats, Notice, Stream
 from stream_eval.formats.base import (
     CHUNK_ROWS,
     EMOTIBIT,
+    EPOCH_S,
     IGNORE,
     Context,
     Inference,
@@ -39,9 +40,8 @@ from stream_eval.formats.messages.lsl_roles import (
     sender,
     without_addresses,
 )
-from stream_eval.formats.messages.writer import LSL_ELEMENT, Outlet, slug
+from stream_eval.formats.messages.shapes import LSL_ELEMENT, Outlet, slug
 from stream_eval.formats.table.quantities import scaled
-from stream_eval.formats.table.time_units import EPOCH_S
 from stream_eval.signals import TEXT_SIGNALS, WAVEFORMS
 from stream_eval.streams.timing.rows import in_order
 

@@ -13,18 +13,18 @@ import numpy as np
 from stream_eval.events import Chunk, Event, Gap, Notice, Stream, chunk
 from stream_eval.formats.emotibit.lines import (
     Lines,
+    Stretch,
+    Uptime,
     looks_raw,
     split,
     tag_id,
     tag_table,
     with_cut_lines_ended,
 )
-from stream_eval.formats.emotibit.sync import SYNC_TAGS, Exchanges, syncs_ahead
+from stream_eval.formats.emotibit.sync import SYNC_TAGS, Exchanges, Text, Texts, syncs_ahead
 from stream_eval.formats.emotibit.tags import ALWAYS_READ, TAGS, Tag
-from stream_eval.formats.emotibit.texts import Text, Texts
 from stream_eval.formats.emotibit.timing import KEPT_S, Timing
 from stream_eval.formats.emotibit.track import Track, TrackSamples
-from stream_eval.formats.emotibit.uptime import Stretch, Uptime
 
 __all__ = ["Decoder", "looks_raw"]
 

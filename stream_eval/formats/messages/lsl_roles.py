@@ -12,7 +12,7 @@ import msgspec
 
 from stream_eval.events import Stream
 from stream_eval.formats.emotibit.tags import LSL_TAGS, Tag
-from stream_eval.formats.messages.writer import ADDRESS_SIGNALS, LSL_ELEMENT, Outlet, slug
+from stream_eval.formats.messages.shapes import ADDRESS_SIGNALS, LSL_ELEMENT, Outlet, slug
 from stream_eval.formats.table.columns import is_single, parse_name, signal_of
 from stream_eval.signals import PPG_SIGNALS, TEXT_SIGNALS
 from stream_eval.streams.intake import MAX_READING_HZ

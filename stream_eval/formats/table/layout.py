@@ -3,6 +3,7 @@
 import csv
 import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice, zip_longest
 
@@ -10,7 +11,6 @@ from stream_eval.errors import InputError
 from stream_eval.formats.base import Context
 from stream_eval.formats.files import File, Unrecognised
 from stream_eval.formats.limits import MAX_CHANNELS
-from stream_eval.formats.table.cells import decimal_commas, is_value
 from stream_eval.formats.table.columns import ColumnName, parse_name, signal_of
 from stream_eval.units import known_unit
 
@@ -23,6 +23,17 @@ _OTHER_UNITS = (
     r"|\w{1,4}/[\w()^]{1,6}|[ymd/.-]{8,10}[ t_].*"  # such as km/h, and a date's pattern
 )
 COMMENT = r"(?:%|#(?!N/A|VALUE!|DIV/0|REF!|NUM!|NAME\?|#####))"  # but not a spreadsheet's error
+_VALUE = re.compile(
+    r"(?i)[-+\u2212]?[.,]?\d[\d\s.,:/+tz_-]*(e[-+]?\d+|[ap]m|utc)?|\d\d?[ -][a-z]{3,9}[ -]\d.*"
+    r"|\d{1,4}[-/.]\d\d?[-/.]\d{1,4}[t ,]+\d\d?:\d\d.*"  # whatever names its zone
+    r"|((mon|tue|wed|thu|fri|sat|sun)\w*,? )?(\d\d? )?"
+    r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)\w*,? +\d.*:\d\d.*"
+)
+_EITHER = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # a thousands separator or a decimal mark
+# The last mark, where it is the only one of its kind. One that repeats groups thousands or parts a date.
+_DECIMAL = re.compile(
+    rf"(?i)(?!{_EITHER.pattern}$)[-+]?(?:[\d\s'.]*(?=,)|[\d\s',]*(?=\.))([.,])\d+(?:e[-+]?\d+)?"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -168,3 +179,36 @@ def _header(rows: dict[int, list[str]], lines: dict[int, str], data: list[int], 
         return None
     best = max(named, key=lambda n: (telling(n), n))
     return next(n for n in named if rows[n] == rows[best])  # joined files repeat their header
+
+
+def is_value(cell: str) -> bool:
+    """A number, a date or a time, as opposed to a name."""
+    return bool(_VALUE.fullmatch(cell if cell.isascii() else " ".join(cell.split())))
+
+
+def decimal_commas(columns: Sequence[Sequence[str]], separator: str, file: File) -> frozenset[int]:
+    """The columns in which a comma marks the decimals, and so a point marks the thousands.
+
+    A column whose own cells leave it open goes by the others.
+    """
+    clear = [{found[1] for cell in cells if (found := _DECIMAL.fullmatch(cell))} for cells in columns]
+    elsewhere = set[str]().union(*clear)
+    found_in = set()
+    for i, cells in enumerate(columns):
+        marks = clear[i] or elsewhere
+        doubtful = [] if clear[i] else [cell for cell in cells if _EITHER.fullmatch(cell)]
+        if doubtful and "," in doubtful[0]:
+            settled = "," in marks or (marks and separator == ",")
+            marks = marks - {"."}
+        else:  # 945 beside 1.078
+            mixed = doubtful and separator != "," and any(re.fullmatch(r"-?\d{3}", cell) for cell in cells)
+            settled = len(marks) == 1 or not mixed
+        if not settled:
+            raise InputError(
+                f"{file.name}: {doubtful[0]!r} could be written with a decimal mark or with a thousands "
+                f"separator. Say how it marks decimals, with {file.answer('decimal', 'comma')} or "
+                f"{file.answer('decimal', 'point')}."
+            )
+        if marks == {","}:
+            found_in.add(i)
+    return frozenset(found_in)

@@ -12,11 +12,10 @@ from stream_eval.events import Floats, Notice
 from stream_eval.formats.base import Context, Inference, Skips, squash
 from stream_eval.formats.limits import MAX_CHANNELS
 from stream_eval.formats.table.columns import ColumnName, group, own_name, parse_name, signal_of
-from stream_eval.formats.table.evidence import checked, checked_by_pace, of_unknown_columns
-from stream_eval.formats.table.quantities import pick_of
+from stream_eval.formats.table.quantities import checked, checked_by_pace, of_unknown_columns, pick_of
+from stream_eval.formats.table.row_times import RowTiming
 from stream_eval.formats.table.rows import Rows, Table, read_rows
 from stream_eval.formats.table.streams import Pick
-from stream_eval.formats.table.timing import RowTiming
 from stream_eval.signals import TEXT_SIGNALS
 from stream_eval.units import known_unit
 

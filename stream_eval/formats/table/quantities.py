@@ -1,18 +1,22 @@
 """What a column's values show about its signal: the unit, what is no reading, and how it was stamped."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
-from stream_eval.events import Floats, Stream
-from stream_eval.formats.table.columns import ColumnGroup
-from stream_eval.formats.table.rows import Rows
+from stream_eval.events import Floats, Notice, Stream
+from stream_eval.formats.base import Context, Inference
+from stream_eval.formats.files import File
+from stream_eval.formats.table.columns import ColumnGroup, ColumnName, listed_names, other_name
+from stream_eval.formats.table.rows import Rows, Table
 from stream_eval.formats.table.streams import Convert, Pick, TimedValues
-from stream_eval.signals import PPG_SIGNALS, signal_named
-from stream_eval.streams.intake import MIN_WAVEFORM_HZ
-from stream_eval.streams.timing.rows import in_order
+from stream_eval.signals import PPG_SIGNALS, Signal, signal_named, signals_called
+from stream_eval.streams.intake import MIN_WAVEFORM_HZ, is_interval
+from stream_eval.streams.timing.rows import LONG_LIST_S, in_order, lists_begin_at_their_rows
 from stream_eval.text import label_text
 from stream_eval.units import converter, known_unit
 
@@ -22,6 +26,87 @@ TICKING_SHARE = 0.95  # of steps that are equal, for rows to be written by a tim
 SAMPLED_IBI = "sampled_ibi"
 DENSE_SHARE = 0.5  # of rows with a label, for a blank to mean "unlabelled" and not "no change"
 SLOWEST_PULSE_HZ = 8.0  # with fewer rows a second, the columns of an ECG or a PPG are consecutive samples
+_NUMBER = r"-?\d+(\.\d+)?([eE][-+]?\d+)?"
+_INTERVAL = r"(\d{3,4}(\.\d+)?|\d\.\d+)"
+_BRACKETED = rf"\[ *{_NUMBER}([ ,]+{_NUMBER})* *\]"
+_BETWEEN = r"( +|[;|] ?|, )"
+# Without brackets, a list must be told from one number with its thousands apart, such as `1 045`.
+_LISTS = {
+    "ibi": rf"^({_BRACKETED}|{_INTERVAL}({_BETWEEN}{_INTERVAL})+)$",
+    **dict.fromkeys(("ecg", *PPG_SIGNALS), rf"^({_BRACKETED}|{_NUMBER}({_BETWEEN}{_NUMBER}){{3,}})$"),
+}
+SWING_S, MAX_SWING_BPM = 2.0, 20.0  # no heart's rate keeps going up and down by more in so short a time
+
+
+def checked(
+    group: ColumnGroup, name: ColumnName, values: Floats, context: Context, file: File
+) -> ColumnGroup:
+    """`RR` may be breaths a minute, `pulse` a waveform, and `GSR` a converter's counts."""
+    row = signal_named(group.signal)
+    if not group.known or context.named(name.text, name.label) or not (values > 0).any():
+        return group
+    if group.unit and not row.has_marks:  # the evaluator converts it, or says why it cannot
+        return group
+
+    def fits(each: Signal) -> bool:
+        usual = usual_of(values) * scale_of(each.name, group.unit, values)[0]
+        return each.usual[0] <= usual <= each.usual[1]
+
+    if fits(row):
+        return group
+    own = other_name(name)
+    reason = f"its usual value, {f'{usual_of(values):g} {group.unit}'.strip()}, is no {row.title}"
+    if not group.unit and (other := next(filter(fits, signals_called(name.key)), None)):
+        said = Inference(f"{name.text!r} is {other.name}", reason, from_values=True)
+        return replace(group, signal=other.name, inference=said)
+    said = Inference(f"{name.text!r} is kept as {own}", reason)
+    if row.has_marks or not row.comes_in:
+        return replace(group, signal=own, known=False, inference=said)
+    answer = file.answer(name.text, f"{row.name}[{row.comes_in[0]}]")
+    doubt = f"{name.text!r} names no unit, and {reason} in {row.unit}. Give its unit as in {answer}."
+    return replace(group, signal=own, known=False, inference=said, doubt=doubt)
+
+
+def checked_by_pace(
+    group: ColumnGroup, name: ColumnName, t: Floats, values: Floats, context: Context
+) -> ColumnGroup:
+    """`pulse` may be a wave in the range of a rate, and `beats` a count that is written once a second."""
+    if group.signal not in ("hr", "beats") or context.named(name.text, name.label):
+        return group
+    filled = np.isfinite(t) & (values > 0)
+    t, values = t[filled], values[filled]
+    if group.signal == "hr" and _swings_like_a_wave(t, values):
+        reason = "it rises and falls like a wave"
+    elif group.signal == "beats" and len(t) > 2 and usual_of(values) > 1 and is_ticking(np.diff(t)):
+        reason = "it holds counts, written at a fixed rate"
+    else:
+        return group
+    own = other_name(name)
+    return replace(
+        group, signal=own, known=False, inference=Inference(f"{name.text!r} is kept as {own}", reason, True)
+    )
+
+
+def _swings_like_a_wave(t: Floats, values: Floats) -> bool:
+    seconds = float(np.ptp(t)) if len(t) else 0.0
+    if seconds < SWING_S or np.count_nonzero(np.diff(values)) < SLOWEST_PULSE_HZ * seconds:
+        return False
+    windows = np.array_split(values, int(seconds / SWING_S))
+    return bool(np.median([np.ptp(each) for each in windows]) > MAX_SWING_BPM)
+
+
+def of_unknown_columns(read: Sequence[tuple[ColumnGroup, Sequence[ColumnName]]], file: File) -> list[Notice]:
+    """What is said of those that are read as no signal. Each group comes with its columns' names."""
+    notices = [
+        Notice(f"{file.name}: {each.doubt}", "warning", code="column-doubted")
+        for each, _ in read
+        if each.doubt
+    ]
+    if unknown := [name for each, names in read if not (each.known or each.doubt) for name in names]:
+        text = f"{file.name}: columns kept under their own names: {listed_names(unknown)}."
+        way = f"Name one as in {file.answer(unknown[0].text, 'SIGNAL')}."
+        notices.append(Notice(f"{text} {way}", code="columns-unknown"))
+    return notices
 
 
 def usual_of(values: Floats) -> float:
@@ -182,3 +267,47 @@ def _marker(cell: str) -> str | None:
 
 def _intervals_s(signal: str, v: Floats) -> Floats:
     return 60 / np.where(v[:, 0] > 0, v[:, 0], np.inf) if signal == "hr" else v[:, 0] / 1000
+
+
+def has_lists(group: ColumnGroup, table: Table) -> bool:
+    cells = table.sample.text[group.columns[0]]
+    return group.signal in _LISTS and bool(cells.str.contains(_LISTS[group.signal]).any())
+
+
+def pick_of_lists(group: ColumnGroup, table: Table, row_t: Floats) -> Pick:
+    column = group.columns[0]
+    scale = interval_scale(group.unit, _lists(table.sample, column)[1])
+    at_start = group.signal == "ibi" and lists_begin_at_their_rows(
+        row_t, _summed(table.sample, column, scale)[3]
+    )
+
+    def samples(t: Floats, v: Floats, rows: Rows) -> TimedValues:
+        counts, values = _lists(rows, column)
+        return np.repeat(t, counts), values[:, None]
+
+    def intervals(t: Floats, v: Floats, rows: Rows) -> TimedValues:
+        counts, ms, ends_s, lengths_s = _summed(rows, column, scale)
+        # The last beat of a row ends at the row's time, unless a long list was flushed where it began.
+        starts = np.where(at_start & (lengths_s > LONG_LIST_S), t, t - lengths_s)
+        return np.repeat(starts, counts) + ends_s, readings("ibi", ms)[:, None]
+
+    unit, convert = ("ms", intervals) if group.signal == "ibi" else (group.unit, samples)
+    stream = Stream("", group.signal, channels=group.channels[:1], unit=unit, stamps="arrival")
+    pick = Pick(stream, (), convert, textual=(column,), inferences=(group.inference,))
+    return pick.because(f"each row is a packet of {group.signal}", "its cells are lists")
+
+
+def _summed(rows: Rows, column: int, scale: float) -> tuple[NDArray[np.int64], Floats, Floats, Floats]:
+    """Gives each row's count, all the intervals, where each ends in its own list, and each list's length."""
+    counts, values = _lists(rows, column)
+    ms = values * scale
+    elapsed_s = np.cumsum(np.append(0, np.where(is_interval(ms), ms, 0))) / 1000
+    bounds_s = elapsed_s[np.cumsum(np.append(0, counts))]
+    return counts, ms, elapsed_s[1:] - np.repeat(bounds_s[:-1], counts), np.diff(bounds_s)
+
+
+def _lists(rows: Rows, column: int) -> tuple[NDArray[np.int64], Floats]:
+    """How many values each row has, and all of them in order."""
+    lists = rows.text[column].fill_null("").str.extract_all(_NUMBER)
+    flat = lists.filter(lists.list.len() > 0).explode().cast(pl.Float64, strict=False)
+    return lists.list.len().to_numpy().astype(np.int64), flat.to_numpy()

@@ -1,41 +1,95 @@
-"""Times for rows that have none of their own."""
+"""How a table's rows are timed, and times for rows that have none of their own."""
 
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Literal, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from stream_eval.events import Floats
-from stream_eval.formats.base import Inference
-from stream_eval.formats.table.quantities import interval_scale
+from stream_eval.formats.base import Inference, Origin
 from stream_eval.formats.table.rows import Rows, Table
-from stream_eval.formats.table.timing import RowTiming, Timer, not_blank
-from stream_eval.streams.intake import is_interval
 
 MIN_PACKETS = 3
 STAMPED_SHARE = 0.55  # of the rows at most; with more, a row that has no time is a damaged one
+TimeKind: TypeAlias = Literal["unix", "local", "day", "elapsed"]  # best first
+Timer: TypeAlias = Callable[[Rows], Floats]
 
 
-def summed(table: Table, column: int) -> RowTiming:
-    """Each interval ends at the sum of those so far."""
-    scale = interval_scale(table.layout.names[column].unit, table.sample.numbers[column])
+@dataclass(frozen=True, slots=True)
+class RowTiming:
+    kind: TimeKind
+    start: Callable[[], Timer]
+    """Makes the function that times each block in turn."""
+    numeric: tuple[int, ...] = ()
+    textual: tuple[int, ...] = ()
+    inferences: tuple[Inference, ...] = ()
+    by_packet: bool = False
+    """Its times are worked out from those of packets, so waveforms are still to be retimed."""
+    found_later: dict[Inference, None] = field(default_factory=dict)
+    """Collects, in order, what only reading the rows shows."""
 
+    def because(self, inference: Inference) -> "RowTiming":
+        return replace(self, inferences=(*self.inferences, inference))
+
+    @property
+    def columns(self) -> tuple[int, ...]:
+        return self.numeric + self.textual
+
+    @property
+    def absolute(self) -> bool:
+        return self.kind in ("unix", "local")
+
+    @property
+    def origin(self) -> Origin:
+        return "fixed" if self.absolute else "midnight" if self.kind == "day" else "recording"
+
+    def mapped(self, kind: TimeKind, convert: Callable[[Floats], Floats]) -> "RowTiming":
+        def start() -> Timer:
+            timer = self.start()
+            return lambda rows: convert(timer(rows))
+
+        return replace(self, kind=kind, start=start)
+
+    def resumed(self, own_s: Floats, unix_s: Floats) -> "RowTiming":
+        """Date times that skip pauses, given both clocks at the start and after each pause."""
+        shifts = unix_s - own_s
+        return self.mapped("unix", lambda t: t + shifts[(np.searchsorted(own_s, t, "right") - 1).clip(0)])
+
+
+def not_blank(rows: Rows) -> NDArray[np.bool_]:
+    """A row stands for a sample even if its values are missing or garbled, so that they shift nothing."""
+    if rows.numbers.keys() - rows.text.keys():  # a column comes as text too if any cell is no number
+        return np.ones(rows.count, bool)
+    filled = np.zeros(rows.count, bool)
+    for cells in rows.text.values():
+        filled |= cells.is_not_null().to_numpy()
+    return filled
+
+
+def steady(rate_hz: float, first: float) -> Callable[[], Timer]:
     def start() -> Timer:
-        total_ms = 0.0
+        done = 0
 
         def timer(rows: Rows) -> Floats:
-            nonlocal total_ms
-            values = rows.numbers.get(column, np.zeros(rows.count))  # a column with no numbers is not read
-            intervals = np.where(is_interval(values * scale), values * scale, 0)
-            t: Floats = (total_ms + np.cumsum(intervals)) / 1000
-            total_ms += intervals.sum()
-            return t
+            nonlocal done
+            filled = not_blank(rows)
+            index = done + np.cumsum(filled) - 1
+            done += int(filled.sum())
+            return np.where(filled, first + index / rate_hz, np.nan)
 
         return timer
 
-    return RowTiming(
-        "elapsed",
-        start,
-        inferences=(Inference("beats are timed by adding up the intervals", "no time is read"),),
+    return start
+
+
+def counted(rate_hz: float, first: float, like: RowTiming | None) -> RowTiming:
+    """Time the rows at a steady rate, whatever the file's own stamps say."""
+    start = steady(rate_hz, first)
+    timing = replace(like, start=start) if like else RowTiming("elapsed", start)
+    return timing.because(
+        Inference(f"the rows are timed by count, at {rate_hz:g} Hz", "they have no exact times")
     )
 
 

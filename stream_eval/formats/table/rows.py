@@ -13,12 +13,12 @@ from stream_eval.events import Floats
 from stream_eval.formats.base import Context, Skips, require_within
 from stream_eval.formats.files import File, Unrecognised
 from stream_eval.formats.limits import MAX_DOCUMENT_BYTES
-from stream_eval.formats.table.cells import numbers, present, trimmed
 from stream_eval.formats.table.columns import parse_name
 from stream_eval.formats.table.layout import COMMENT, Layout, sniff
 
 MAX_BLOCK_CELLS = 2**24  # only a wide table of nearly empty lines gets here
 NUMERIC_SHARE = 0.5  # of a column's filled cells, for it to count as numbers
+_MISSING = r"(?i)^(n/?a|nan|null|none|-*|#n/a)$"
 
 
 @dataclass(frozen=True, slots=True)
@@ -165,3 +165,30 @@ def renamed(table: Table, names: Mapping[int, str]) -> Table:
     """Give the columns these names. The others get none, and so are passed over."""
     parsed = tuple(parse_name(names.get(i, "")) for i in range(len(table.layout.names)))
     return replace(table, layout=replace(table.layout, names=parsed, data_width=len(parsed)))
+
+
+def trimmed(cells: pl.DataFrame, all_ascii: bool) -> pl.DataFrame:
+    """Strip padding and quotes, and spell each accent one way. A blank cell becomes null."""
+    bare = pl.all().str.strip_chars(' \t\u00a0\x00"')
+    if not all_ascii:  # it takes longer than all the rest of reading a cell
+        bare = bare.str.normalize("NFC")
+    return cells.select(bare.replace("", None))
+
+
+def numbers(cells: pl.Series, decimal_comma: bool) -> pl.Series:
+    """Trimmed cells as floats, null where they are not numbers."""
+    if not decimal_comma:
+        plain = cells.cast(pl.Float64, strict=False)
+        if plain.null_count() == cells.null_count():
+            return plain
+    text = pl.first().str.normalize("NFKC").str.replace("\u2212", "-", literal=True).str.strip_suffix("%")
+    thousands = r"[. ']" if decimal_comma else r"[, ']"
+    grouped = text.str.contains(rf"^[-+]?[1-9]\d{{0,2}}({thousands}\d{{3}})+([.,]\d*)?$")
+    text = pl.when(grouped).then(text.str.replace_all(thousands, "")).otherwise(text)
+    value = text.str.replace(",", ".", literal=True).str.strip_chars().cast(pl.Float64, strict=False)
+    return cells.to_frame().select(value).to_series()
+
+
+def present(cells: pl.Series) -> pl.Series:
+    """Which trimmed cells are meant to hold a value."""
+    return ~cells.str.contains(_MISSING).fill_null(True)

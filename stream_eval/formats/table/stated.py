@@ -12,9 +12,9 @@ from stream_eval.formats.documents import read_json
 from stream_eval.formats.limits import MAX_DOCUMENT_BYTES
 from stream_eval.formats.table import dates
 from stream_eval.formats.table.columns import parse_name
+from stream_eval.formats.table.row_times import RowTiming
 from stream_eval.formats.table.rows import Table
-from stream_eval.formats.table.time_units import epoch_unit, per_second
-from stream_eval.formats.table.timing import STOPWATCH_S, RowTiming
+from stream_eval.formats.table.timing import STOPWATCH_S, epoch_unit, per_second
 
 RATE_NAME = r"(sampl(e|ing)(rate|freq(uency)?)|fs|sfreq|srate)(in)?(hz)?"
 _START = r"(recording|session)?(start(ed)?|begin)(at|date|time|stamp|utc|unix)*|recorded(at|date)?"

@@ -8,17 +8,34 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_eval.errors import InputError
-from stream_eval.events import Event, Floats, Notice, Stream
-from stream_eval.formats.base import FAST_WAVEFORMS, Context, Inference, Reading, Skips, in_step
-from stream_eval.formats.limits import MAX_SPAN_DAYS
+from stream_eval.events import Chunk, Event, Floats, Notice, Stream
+from stream_eval.formats.base import (
+    FAST_WAVEFORMS,
+    Context,
+    Inference,
+    Reading,
+    Skips,
+    Source,
+    in_pieces,
+    in_step,
+)
+from stream_eval.formats.limits import MAX_SORTED_VALUES, MAX_SPAN_DAYS
 from stream_eval.formats.table.dates import DAY_S
-from stream_eval.formats.table.rows import Rows, Table, read_rows
-from stream_eval.formats.table.sorter import Sorter
-from stream_eval.formats.table.timing import RowTiming, counted, revealed_offset_s
-from stream_eval.formats.table.whose import Whose
+from stream_eval.formats.table.row_times import RowTiming, counted
+from stream_eval.formats.table.rows import Rows, Table, present, read_rows
+from stream_eval.formats.table.timing import revealed_offset_s
 from stream_eval.signals import TEXT_SIGNALS, WAVEFORMS
-from stream_eval.streams.timing.leaps import usual_pace_s
-from stream_eval.streams.timing.rows import PacketCounter, are_arrivals, in_order, order_of, with_blanks
+from stream_eval.streams.series import Samples
+from stream_eval.streams.timing.leaps import MIN_JUMP_S, rises, usual_pace_s
+from stream_eval.streams.timing.rows import (
+    Order,
+    PacketCounter,
+    are_arrivals,
+    in_order,
+    order_of,
+    with_blanks,
+)
+from stream_eval.text import label_text
 
 MAX_WILD_ROWS = 10  # beyond this and a hundredth of the rows, it is the span and not a slip
 MAX_VALUE = 1e30  # no sensor reads this, and its square still fits in a float
@@ -28,6 +45,7 @@ READINGS_COARSE_S = 10.0  # and these nothing about a five-second epoch
 
 TimedValues: TypeAlias = tuple[Floats, NDArray[Any]]
 Convert: TypeAlias = Callable[[Floats, NDArray[Any], Rows], TimedValues]
+WINDOW_BLOCKS = 4  # how far a row may be from its place in a file that starts in order
 
 
 @dataclass(frozen=True, slots=True)
@@ -212,3 +230,74 @@ def _unrounded(table: Table, timing: RowTiming, picks: Sequence[Pick], context: 
         f"in {table.layout.names[column].text!r}. A spreadsheet rounds times away like this. Use the "
         f"original file, another column with {answer('time', 'COLUMN')}, or {way_out}."
     )
+
+
+class Sorter:
+    def __init__(self, stream: Stream, order: Order, file_name: str) -> None:
+        self._stream, self._order, self._file_name = stream, order, file_name
+        self._held: list[Samples] = []
+        self._last = -np.inf
+        self.jumps_back_s: list[float] = []
+        """How far the times that were left in the file's order went back, each time that they did."""
+
+    def push(self, t: Floats, v: NDArray[Any]) -> None:
+        self._held.append(Samples(t, v))
+        if sum(t.size + v.size for t, v in self._held) > MAX_SORTED_VALUES:
+            raise InputError(
+                f"{self._file_name} is not in time order, and over {MAX_SORTED_VALUES:,} values, which is "
+                "the limit for sorting. Sort it by time, oldest first."
+            )
+
+    def release(self, final: bool = False) -> Iterator[Chunk]:
+        """Gives the oldest block once the window is full, and at the end all that is left."""
+        if not (self._held if final else self._order == "ascending" and len(self._held) > WINDOW_BLOCKS):
+            return iter(())
+        times = np.concatenate([each.t for each in self._held])
+        # Stamps of arrival overlap all the time, and sorting has nothing to offer them.
+        if not rises(times) and (
+            self._stream.stamps != "arrival"
+            or np.diff(times).min() <= -MIN_JUMP_S
+            or self._order != "ascending"
+        ):
+            t, v = in_order(self._stream, times, np.concatenate([each.v for each in self._held]), self._order)
+            cuts = np.cumsum([len(each.t) for each in self._held[:-1]], dtype=int)
+            self._held = list(map(Samples, np.split(t, cuts), np.split(v, cuts)))
+        due, self._held = (self._held, []) if final else (self._held[:1], self._held[1:])
+        for t, _ in due:
+            backs_s = -np.diff(t, prepend=self._last)
+            self.jumps_back_s += backs_s[backs_s >= MIN_JUMP_S].tolist()
+            self._last = t[-1] if len(t) else self._last
+        return (piece for each in due for piece in in_pieces(Chunk(self._stream, *each)))
+
+
+class Whose:
+    """Watches the columns that name a person or a device, block by block."""
+
+    def __init__(self, table: Table, context: Context) -> None:
+        self._table = table
+        self.columns = [
+            i
+            for i, name in enumerate(table.layout.names)
+            if name.names_a_source and not context.named(name.text, name.label)
+        ]
+        self._found: dict[int, Source] = {}
+        self.check(table.sample)
+
+    @property
+    def sources(self) -> tuple[Source, ...]:
+        """A column named `source` may name a sensor within the device, and so differ from file to file."""
+        return tuple(each for each in self._found.values() if "source" not in each.column.lower())
+
+    def check(self, rows: Rows) -> None:
+        for i in self.columns:
+            cells, name, file = rows.text[i], self._table.layout.names[i], self._table.file
+            # A value that comes only once is a slip, or a row of totals.
+            cells = cells.filter(present(cells) & cells.is_duplicated() & (cells != name.text))
+            for value in map(label_text, cells.unique(maintain_order=True)):
+                first = self._found.setdefault(i, Source(name.text, value, name.names_a_person))
+                if value != first.value:
+                    raise InputError(
+                        f"{file.name} holds the rows of several people or devices: {name.text!r} is "
+                        f"{first.value[:40]!r} and {value[:40]!r}. Save a file for each. If they belong "
+                        f"together, give {file.answer(name.text, 'ignore')}."
+                    )

@@ -1,19 +1,17 @@
 """Finds a table's time column and works out what it counts."""
 
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from datetime import UTC, datetime, tzinfo
-from typing import Literal, TypeAlias, get_args
+from typing import get_args
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from stream_eval.errors import InputError
 from stream_eval.events import Floats
-from stream_eval.formats.base import Context, Inference, Origin, squash
+from stream_eval.formats.base import EPOCH_S, Context, Inference, squash
 from stream_eval.formats.table import dates
-from stream_eval.formats.table.cells import present
 from stream_eval.formats.table.dates import (
     ABBREVIATIONS,
     DAY_S,
@@ -23,57 +21,23 @@ from stream_eval.formats.table.dates import (
     zone_in_heading,
     zone_of,
 )
-from stream_eval.formats.table.rows import Rows, Table
-from stream_eval.formats.table.time_units import EPOCH_S, SERIAL_DAYS, per_second, unit_of
+from stream_eval.formats.table.row_times import RowTiming, TimeKind, Timer
+from stream_eval.formats.table.rows import Rows, Table, present
+from stream_eval.signals import SIGNALS, TEXT_SIGNALS, signal_named
+from stream_eval.units import SECONDS, known_unit
 
 SERIAL_1970 = 25_569
 STOPWATCH_S = 60  # a time of day that starts this near 00:00 is a stopwatch
 SAME_S = 1.0  # two time columns that stay this close tell the same time
 ZONE_SLACK_S = 2.0
-
-TimeKind: TypeAlias = Literal["unix", "local", "day", "elapsed"]  # best first
-Timer: TypeAlias = Callable[[Rows], Floats]
-
-
-@dataclass(frozen=True, slots=True)
-class RowTiming:
-    kind: TimeKind
-    start: Callable[[], Timer]
-    """Makes the function that times each block in turn."""
-    numeric: tuple[int, ...] = ()
-    textual: tuple[int, ...] = ()
-    inferences: tuple[Inference, ...] = ()
-    by_packet: bool = False
-    """Its times are worked out from those of packets, so waveforms are still to be retimed."""
-    found_later: dict[Inference, None] = field(default_factory=dict)
-    """Collects, in order, what only reading the rows shows."""
-
-    def because(self, inference: Inference) -> "RowTiming":
-        return replace(self, inferences=(*self.inferences, inference))
-
-    @property
-    def columns(self) -> tuple[int, ...]:
-        return self.numeric + self.textual
-
-    @property
-    def absolute(self) -> bool:
-        return self.kind in ("unix", "local")
-
-    @property
-    def origin(self) -> Origin:
-        return "fixed" if self.absolute else "midnight" if self.kind == "day" else "recording"
-
-    def mapped(self, kind: TimeKind, convert: Callable[[Floats], Floats]) -> "RowTiming":
-        def start() -> Timer:
-            timer = self.start()
-            return lambda rows: convert(timer(rows))
-
-        return replace(self, kind=kind, start=start)
-
-    def resumed(self, own_s: Floats, unix_s: Floats) -> "RowTiming":
-        """Date times that skip pauses, given both clocks at the start and after each pause."""
-        shifts = unix_s - own_s
-        return self.mapped("unix", lambda t: t + shifts[(np.searchsorted(own_s, t, "right") - 1).clip(0)])
+RATE_TOLERANCE = 0.1  # of a stated rate; units differ far more
+SERIAL_DAYS = (30_000, 70_000)  # 1982 to 2091, as a spreadsheet counts days
+FASTEST_READING_HZ = 500.0
+INTERVAL_HZ = (0.1, 5.0)
+SLOWEST_STEP_S = 100.0  # of a pulse rate or an oximeter
+HELD_ROWS = 10  # a rate that stands for this many rows on average may be logged many times a second
+ONCE_A_SECOND_MS = (900, 1100)
+ROUNDING = 1e-3  # of times written with six decimals, and of the rate that they give
 
 
 def find_timing(table: Table, context: Context, signals: Collection[str]) -> RowTiming | None:
@@ -151,41 +115,6 @@ def column_timing(table: Table, column: int, context: Context, signals: Collecti
     if date is not None and date != column and (timing := _from_text(table, (date, column), context)):
         return timing
     return _from_text(table, (column,), context)
-
-
-def not_blank(rows: Rows) -> NDArray[np.bool_]:
-    """A row stands for a sample even if its values are missing or garbled, so that they shift nothing."""
-    if rows.numbers.keys() - rows.text.keys():  # a column comes as text too if any cell is no number
-        return np.ones(rows.count, bool)
-    filled = np.zeros(rows.count, bool)
-    for cells in rows.text.values():
-        filled |= cells.is_not_null().to_numpy()
-    return filled
-
-
-def steady(rate_hz: float, first: float) -> Callable[[], Timer]:
-    def start() -> Timer:
-        done = 0
-
-        def timer(rows: Rows) -> Floats:
-            nonlocal done
-            filled = not_blank(rows)
-            index = done + np.cumsum(filled) - 1
-            done += int(filled.sum())
-            return np.where(filled, first + index / rate_hz, np.nan)
-
-        return timer
-
-    return start
-
-
-def counted(rate_hz: float, first: float, like: RowTiming | None) -> RowTiming:
-    """Time the rows at a steady rate, whatever the file's own stamps say."""
-    start = steady(rate_hz, first)
-    timing = replace(like, start=start) if like else RowTiming("elapsed", start)
-    return timing.because(
-        Inference(f"the rows are timed by count, at {rate_hz:g} Hz", "they have no exact times")
-    )
 
 
 def _localiser(zone: tzinfo | None, found: dict[Inference, None]) -> Localiser:
@@ -324,3 +253,102 @@ def _time_of_day(table: Table, column: int, minutes_first: bool, context: Contex
         "elapsed" if stopwatch else "day", lambda: start(shift_s, np.asarray), textual=(column,)
     )
     return timing.because(said)
+
+
+def epoch_unit(value: float) -> str:
+    """The unit in which this is a Unix time of our years. Empty if there is none."""
+    return next(
+        (unit for unit in ("s", "ms", "us", "ns") if EPOCH_S[0] < value * SECONDS[unit] < EPOCH_S[1]), ""
+    )
+
+
+def per_second(unit: str) -> float:
+    if unit.endswith("hz"):
+        return float(unit[:-2])
+    return 1 / SECONDS[unit] if SECONDS[unit] > 1 else round(1 / SECONDS[unit])
+
+
+def unit_of(table: Table, column: int, context: Context, signals: Collection[str]) -> tuple[str, Inference]:
+    name, values = table.layout.names[column], table.sample.numbers[column]
+    values = values[np.isfinite(values)]
+    told, rate = context.settings.get("time_unit", ""), context.settings.get("rate")
+    stated = known_unit(name.unit, like="s") or (known_unit(name.key, like="s") if len(name.key) > 1 else "")
+    guessed = False
+    if told in SECONDS or told == "excel" or told.endswith("hz"):
+        unit, reason = told, "--read or the format says so"
+    elif stated:
+        unit, reason = stated, "its name says so"
+    elif unit := epoch_unit(float(np.median(values))):
+        reason = "only then is it a Unix time of these years"
+    elif rate and len(values) > 1 and (unit := _unit_at_rate(values, float(rate))):
+        reason = f"only then do the rows come at {rate} Hz"
+    else:
+        unit, reason = _by_pace(table, column, signals)
+        guessed = unit != "s"
+    counts = {"excel": "days"}.get(unit, f"samples at {unit[:-2]} Hz" if unit.endswith("hz") else unit)
+    return unit, Inference(f"{name.text!r} counts {counts}", reason, guessed)
+
+
+def _unit_at_rate(values: Floats, rate_hz: float) -> str:
+    lag = max(1, len(values) // 4)
+    step = abs(float(np.median(values[lag:] - values[:-lag]))) / lag
+    units = (*SECONDS, f"{rate_hz:g}hz")
+    return next((unit for unit in units if abs(step / per_second(unit) * rate_hz - 1) < RATE_TOLERANCE), "")
+
+
+def _by_pace(table: Table, column: int, signals: Collection[str]) -> tuple[str, str]:
+    """The unit, and the reason."""
+    times = table.sample.numbers[column]
+    distinct = np.unique(times[np.isfinite(times)])
+    step = float(np.median(np.diff(distinct))) if len(distinct) > 1 else 0.0
+    # The fastest signal sets the pace of the rows. Where both seconds and milliseconds fit it, we ask.
+    paces = [(row.rates_hz, row.name) for row in SIGNALS.values() if row.rates_hz and row.name in signals]
+    rates_hz, waveform = max(paces, default=((0.0, 0.0), ""))
+    # As seconds, such rows would come faster than the table's signals do, or at an odd 1,440 Hz.
+    in_days = 0 < step < 1 / (rates_hz[1] or FASTEST_READING_HZ) or round(step * DAY_S, 2) == 60
+    if in_days and SERIAL_DAYS[0] < np.median(distinct) < SERIAL_DAYS[1]:
+        return "excel", "its values are dates of these years as a spreadsheet counts them"
+    if not step or all(signal in TEXT_SIGNALS for signal in signals):
+        return "s", "it names no unit, and nothing in the table suggests another"
+    if waveform:
+        # A packet's samples may share a stamp, or have none.
+        rows = int(table.sample.with_numbers().sum())
+        fitting = _fitting(step * min(1.0, len(distinct) / rows), *rates_hz)
+        fitting = [] if step == 1 and len(distinct) > rows / 2 else fitting  # sample numbers
+    elif "ibi" in signals:
+        fitting = _fitting(step, *INTERVAL_HZ)
+    elif "beats" in signals:  # sample numbers look just like milliseconds
+        fitting = [unit for unit in _fitting(step, *INTERVAL_HZ) if unit == "s"]
+    elif ONCE_A_SECOND_MS[0] <= step <= ONCE_A_SECOND_MS[1]:
+        fitting = ["ms"]
+    elif _is_a_whole_rate_in_ms(step):
+        return "ms", f"steps of {step:g} are exactly {1000 / step:.0f} Hz in ms, and nothing round in seconds"
+    else:
+        fitting = ["s"] if step <= 1 or _changes_like_a_pulse(table, column, signals, step) else []
+    if len(fitting) != 1:
+        file, name = table.file, table.layout.names[column].text
+        raise InputError(
+            f"{file.name}, column {name!r}: the times go up in steps of {step:g} and name no unit. Give it "
+            f"with {file.answer('time_unit', 'ms')}, or s or us, or for sample numbers a rate such as 250Hz."
+        )
+    return fitting[0], f"steps of {step:g} suit {waveform or ', '.join(sorted(signals))} in no other unit"
+
+
+def _is_a_whole_rate_in_ms(step: float) -> bool:
+    """Rows 7.8125 ms apart come at 128 Hz. Nobody sets a logger to that many seconds."""
+    rate_hz = 1000 / step
+    return step > 1 and abs(step - round(step, 1)) > ROUNDING and abs(rate_hz - round(rate_hz)) < ROUNDING
+
+
+def _fitting(step: float, slowest_hz: float, fastest_hz: float) -> list[str]:
+    return [unit for unit, per_s in (("s", 1), ("ms", 1000)) if slowest_hz <= per_s / step <= fastest_hz]
+
+
+def _changes_like_a_pulse(table: Table, column: int, signals: Collection[str], step: float) -> bool:
+    """No pulse rate or saturation changes ten times a second, so then the steps are not milliseconds."""
+    if step >= SLOWEST_STEP_S or not any(signal_named(each).has_marks for each in signals):
+        return False
+    others = [values[np.isfinite(values)] for i, values in table.sample.numbers.items() if i != column]
+    rows = max(map(len, others), default=0)
+    changes = max((np.count_nonzero(np.diff(values)) for values in others), default=0)
+    return bool(rows < HELD_ROWS * (changes + HELD_ROWS))

@@ -7,7 +7,7 @@ import time
 from collections.abc import AsyncIterator
 
 from stream_eval.events import Chunk
-from stream_eval.formats.messages.writer import Writer
+from stream_eval.formats.messages.shapes import Writer
 from stream_eval.publish.emulators.wearer import Wearer
 from stream_eval.publish.serving import free_udp_ports
 

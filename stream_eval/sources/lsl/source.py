@@ -19,7 +19,7 @@ import numpy as np
 
 from stream_eval.events import Event, Notice, Stream, chunk
 from stream_eval.formats.messages.lsl_roles import Info, Role, fits, read_info, roles
-from stream_eval.formats.messages.writer import slug
+from stream_eval.formats.messages.shapes import slug
 from stream_eval.network import liblsl
 from stream_eval.network.address import Address
 from stream_eval.sources.link import Link

@@ -10,7 +10,7 @@ import numpy as np
 
 from stream_eval.events import Chunk, Gap, Notice
 from stream_eval.formats.base import Context
-from stream_eval.formats.emotibit import raw_file
+from stream_eval.formats.emotibit import files
 from stream_eval.formats.emotibit.decoder import Decoder
 from stream_eval.formats.files import File
 
@@ -26,7 +26,7 @@ class Decoded:
         data = lines if isinstance(lines, bytes) else "".join(lines).encode()
         if as_file:
             file = File("EmotiBit.csv", len(data), lambda: io.BytesIO(data), lambda name: None)
-            events = list(raw_file.read(file, Context(zone, signals))[0].events())
+            events = list(files.read_raw(file, Context(zone, signals))[0].events())
         else:
             decoder = Decoder("emotibit", zone, signals)
             events = [e for a, b in pairwise([0, *sorted(cuts), len(data)]) for e in decoder.feed(data[a:b])]

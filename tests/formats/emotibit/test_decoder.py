@@ -8,7 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stream_eval.events import Stream, chunk
-from stream_eval.formats.emotibit.decoder import Decoder, looks_raw
+from stream_eval.formats.emotibit.decoder import Decoder
+from stream_eval.formats.emotibit.lines import looks_raw
 from stream_eval.formats.emotibit.tags import LSL_TAGS, TAGS, tags_of
 from stream_eval.formats.emotibit.write import Encoder
 from tests.formats.emotibit.packets import JUNE, NEW_YORK, T0, Decoded, device, rows_of, stamp

@@ -7,7 +7,7 @@ import pytest
 
 from stream_eval.events import Chunk, Notice
 from stream_eval.formats.base import Context
-from stream_eval.formats.emotibit import raw_file
+from stream_eval.formats.emotibit import files
 from stream_eval.formats.emotibit.decoder import Decoder
 from stream_eval.formats.files import disk_file
 from tests.formats.emotibit.packets import NEW_YORK, T0, Decoded, device, rows_of
@@ -151,7 +151,7 @@ def test_live_syncs_that_come_after_the_wait_set_the_rate_and_tell_the_date():
 
 @pytest.mark.parametrize("answered", [range(200, 240), [0, 1, 238, 239], range(40), [100, 230]], ids=str)
 def test_a_file_is_dated_from_its_first_sample_however_far_off_its_syncs_are(answered, monkeypatch):
-    monkeypatch.setattr(raw_file, "BLOCK_BYTES", 2**15)
+    monkeypatch.setattr(files, "BLOCK_BYTES", 2**15)
     true = counter(-0.02)
     trips = [8 if place in answered else None for place in range(240)]
     got = Decoded(device(1200, uptime_ms=2**32 - 700_000, trips=trips, host=true), as_file=True)
@@ -160,7 +160,7 @@ def test_a_file_is_dated_from_its_first_sample_however_far_off_its_syncs_are(ans
 
 
 def test_syncs_beyond_a_restart_do_not_date_what_came_before_it(monkeypatch):
-    monkeypatch.setattr(raw_file, "BLOCK_BYTES", 2**15)
+    monkeypatch.setattr(files, "BLOCK_BYTES", 2**15)
     lines = device(800, trips=[8] * 4 + [None] * 156) + device(900, 850, 5_000, trips=[None] * 170 + [8] * 10)
     got = Decoded(lines, as_file=True)
     assert np.abs(got.error_s()).max() < 0.001
@@ -169,7 +169,7 @@ def test_syncs_beyond_a_restart_do_not_date_what_came_before_it(monkeypatch):
 
 @pytest.mark.parametrize("seed", range(8))
 def test_damaged_syncs_and_a_cut_end_lose_no_sample_of_a_file(seed, monkeypatch):
-    monkeypatch.setattr(raw_file, "BLOCK_BYTES", 2**14)
+    monkeypatch.setattr(files, "BLOCK_BYTES", 2**14)
     rng, true = np.random.default_rng(seed), counter(-0.03)
     lines = device(500, trips=[None] * 80 + [8] * 20, host=true)
     for row in rng.choice(rows_of(lines, "TL"), 3, replace=False):
@@ -185,12 +185,12 @@ def test_damaged_syncs_and_a_cut_end_lose_no_sample_of_a_file(seed, monkeypatch)
 
 
 def test_reading_far_ahead_takes_no_more_memory(tmp_path, monkeypatch):
-    monkeypatch.setattr(raw_file, "BLOCK_BYTES", 2**16)
+    monkeypatch.setattr(files, "BLOCK_BYTES", 2**16)
 
     def peak(seconds):
         lines = device(seconds, period_ms=20, trips=[None] * (seconds // 5 - 4) + [8] * 4)
         (path := tmp_path / f"{seconds}.csv").write_text("".join(lines))
-        (reading,) = raw_file.read(disk_file(path), Context())
+        (reading,) = files.read_raw(disk_file(path), Context())
         tracemalloc.start()
         assert all(e.stream.clock == "unix" for e in reading.events() if isinstance(e, Chunk))
         most = tracemalloc.get_traced_memory()[1]

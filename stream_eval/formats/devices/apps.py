@@ -1,4 +1,7 @@
-"""Movesense's apps: a CSV for each sensor, with the start in the file's name."""
+"""Plain tables whose app must be known to name their columns or to date their times.
+
+Sensor Logger, phyphox and Movesense's apps write a CSV for each sensor. Movesense puts the start in its name.
+"""
 
 import re
 from dataclasses import replace
@@ -8,13 +11,25 @@ import numpy as np
 
 from stream_eval.events import Floats
 from stream_eval.formats import plain
-from stream_eval.formats.base import Context, Inference, Reading
+from stream_eval.formats.base import EPOCH_S, Context, Inference, Reading, squash
 from stream_eval.formats.table.dates import QUARTER_HOUR_S, local_to_unix
 from stream_eval.formats.table.rows import Table, open_table, renamed
 from stream_eval.formats.table.streams import table_reading
-from stream_eval.formats.table.time_units import EPOCH_S
 
-DEVICE = "movesense"
+PHONE = "phone"
+_SENSORS = {
+    "accelerometer": ("acc", "m/s^2"),
+    "accelerometeruncalibrated": ("acc", ""),  # g on iOS, m/s^2 on Android
+    "totalacceleration": ("acc", "m/s^2"),
+    "gyroscope": ("gyro", "rad/s"),
+    "gyroscopeuncalibrated": ("gyro", "rad/s"),
+    "magnetometer": ("mag", "uT"),
+    "magnetometeruncalibrated": ("mag", "uT"),
+}
+MUSE = "muse"
+_PULSE = {"PPG1": "ignore", "PPG2": "ppg_ir", "PPG3": "ppg_red"}  # the first is ambient light
+_MOTION_UNITS = {"acc": "g", "gyro": "deg/s"}
+MOVESENSE = "movesense"
 START_SLACK_S = 60.0  # between the time in a file's name and its first sample
 MAX_UPTIME_MS = 2**32
 MAX_OFFSET_S = 14 * 3600  # of any zone
@@ -23,7 +38,75 @@ _ANNOTATIONS = ["timestamp", "type", "content"]
 _MOTION = {"acc": ("acc", "m/s^2"), "imu": ("acc", "m/s^2"), "gyro": ("gyro", "deg/s"), "magn": ("mag", "uT")}
 
 
-def read(table: Table, context: Context) -> list[Reading] | None:
+def read_sensor_logger(table: Table, context: Context) -> list[Reading] | None:
+    """The app writes one file for each sensor, and only the file's name tells which."""
+    if table.column("time") is None:
+        return None
+    stem = squash(table.file.path.stem)
+    sensor = max((name for name in _SENSORS if name in stem), key=len, default="")
+    signal, unit = _SENSORS.get(sensor, (stem, ""))
+    names = {
+        i: f"{signal} {name.key}" + (f" [{unit}]" if unit else "")
+        if name.key in ("x", "y", "z")
+        else name.text
+        for i, name in enumerate(table.layout.names)
+        if name.key != "secondselapsed"
+    }
+    (reading,) = plain.read(renamed(table, names), context.assuming({"text": "notes"}))
+    return [replace(reading, device=PHONE, layout=f"{sensor} {reading.layout}")]
+
+
+def read_phyphox(table: Table, context: Context) -> list[Reading] | None:
+    """Times count from the start and skip pauses. `meta/time.csv` has the clock at each start."""
+    names = table.layout.names
+    if not any(name.key == "time" and name.unit == "s" for name in names):
+        return None
+    context = context.assuming({name.text: "ignore" for name in names if name.key.startswith("absolute")})
+    timing, picks, notices = plain.plan(table, context)
+    companions: tuple[str, ...] = ()
+    if meta := table.file.beside("meta/time.csv"):
+        companions = (meta.name, str(meta.path.with_name("device.csv")))
+        own, unix = _phyphox_starts(open_table(meta, context))
+        if len(own) and not timing.absolute:
+            timing = timing.resumed(own, unix)
+    reading = table_reading(table, timing, picks, context)
+    layout = " ".join(sorted(name.key for name in names))
+    return [replace(reading, device=PHONE, layout=layout, companions=companions, notices=tuple(notices))]
+
+
+def _phyphox_starts(meta: Table) -> tuple[Floats, Floats]:
+    event, own, unix = map(meta.column, ("event", "experimenttime", "systemtime"))
+    if event is None or own is None or unix is None:
+        return np.empty(0), np.empty(0)
+    times = meta.sample.block((own, unix))[(meta.sample.text[event] == "START").fill_null(False).to_numpy()]
+    times = times[np.isfinite(times).all(axis=1)]
+    return times[:, 0], times[:, 1]
+
+
+def read_muse(table: Table, context: Context) -> list[Reading] | None:
+    """The pulse and motion files of `muselsl record`. Its EEG file is a table like any other."""
+    names = table.layout.names
+    axes = {i: name.key for i, name in enumerate(names) if name.key in ("x", "y", "z")}
+    sensor = re.match(r"(acc|gyro)_recording", table.file.path.name.lower())
+    if {name.key for name in names if name.key.startswith("ppg")} == {"ppg1", "ppg2", "ppg3"}:
+        context = context.assuming(_PULSE)
+    elif sensor and len(axes) == 3:
+        motion = {i: f"{sensor[1]} {axis} [{_MOTION_UNITS[sensor[1]]}]" for i, axis in axes.items()}
+        table = renamed(table, {i: name.text for i, name in enumerate(names)} | motion)
+    else:
+        return None
+    return [replace(reading, device=MUSE) for reading in plain.read(table, context)]
+
+
+def read_vu_ams(table: Table, context: Context) -> list[Reading] | None:
+    """The R peaks that VU-DAMS exports from a VU-AMS recording."""
+    time, ibi = table.column("rpeaktime"), table.column("ibi")
+    if time is None or ibi is None or table.column("ibicumulative") is None:
+        return None
+    return plain.read(renamed(table, {time: "R-peak time", ibi: "ibi"}), context.assuming(date_order="dmy"))
+
+
+def read_movesense(table: Table, context: Context) -> list[Reading] | None:
     names = _names(table)
     if not names:
         return None
@@ -47,15 +130,15 @@ def read(table: Table, context: Context) -> list[Reading] | None:
         shift_s = local_to_unix(began, began.tzinfo or context.zone) - first
         timing = timing.mapped("unix" if began.tzinfo else "local", lambda t: t + shift_s)
     reading = table_reading(table, timing, picks, context)
-    return [replace(reading, device=DEVICE, utc_offset_s=offset_s, notices=tuple(notices))]
+    return [replace(reading, device=MOVESENSE, utc_offset_s=offset_s, notices=tuple(notices))]
 
 
-def read_annotations(table: Table, context: Context) -> list[Reading] | None:
+def read_movesense_annotations(table: Table, context: Context) -> list[Reading] | None:
     is_named = table.file.path.name.startswith("Annotations-")
     if not is_named or [name.key for name in table.layout.names] != _ANNOTATIONS:
         return None
     context = context.assuming({"type": "markers", "content": "notes"})
-    return [replace(reading, device=DEVICE) for reading in plain.read(table, context)]
+    return [replace(reading, device=MOVESENSE) for reading in plain.read(table, context)]
 
 
 def _starts(table: Table, context: Context) -> tuple[Floats, Floats] | None:
@@ -82,7 +165,7 @@ def _names(table: Table) -> dict[str, str]:
     title = " ".join([table.file.path.stem, *(cell for row in table.layout.preamble[:1] for cell in row)])
     if keys >= {"timestamp", "sample"} and "ecg" in title.lower() and "ecg" not in " ".join(keys):
         return {"sample": "ecg"}
-    if keys == {"elapsedtime", "ecg"} and DEVICE in title.lower():
+    if keys == {"elapsedtime", "ecg"} and MOVESENSE in title.lower():
         return {"elapsedtime": "time [s]", "ecg": "ecg [mV]"}
     sensor = re.search(r"(?i)(acc|imu|gyro|magn)(_stream|[a-z\d]{0,12}-20\d\d_)", title)
     if not sensor or not keys >= {"timestamp", *"xyz"}:

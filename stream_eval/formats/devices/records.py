@@ -1,28 +1,93 @@
-"""A PhysioNet record. Its signals are the device, and the beats in its `.atr` file are the reference."""
+"""Records of labelled channels at steady rates: EDF, EDF+, BDF and PhysioNet's WFDB.
 
-from collections.abc import Iterator
+A WFDB record's signals are the device, and the beats in its `.atr` file are the reference.
+"""
+
+import re
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any
+from datetime import datetime
+from typing import Any, Literal
 
 import numpy as np
 
 from stream_eval.errors import InputError, import_extra
-from stream_eval.events import Chunk, Event, Stream, chunk
-from stream_eval.formats.base import Context, Inference, Reading, whole_reading
-from stream_eval.formats.channels import (
-    check_size,
-    explained,
-    sampled,
-    streams_at_rates,
-    unnamed_leads,
-)
+from stream_eval.events import Chunk, Event, Notice, Stream, chunk
+from stream_eval.formats.base import Context, Inference, Reading, require_within, whole_reading
+from stream_eval.formats.devices.described import check_size, explained, sampled
 from stream_eval.formats.files import File, Unrecognised, blamed, unpacked
+from stream_eval.formats.limits import MAX_LOADED_BYTES
+from stream_eval.formats.table.columns import group, parse_name, signal_of
 from stream_eval.formats.table.dates import local_to_unix
+from stream_eval.signals import TEXT_SIGNALS
+from stream_eval.units import known_unit
 
+BLOCK_S = 120
 BLOCK_SAMPLES = 200_000  # of the fastest channel
 BEAT_SYMBOLS = list("NLRBAaJSVrFejnE/fQ?")  # the other annotations mark rhythms, noise and waves
 ABSENT = "~"  # in place of a segment's name or a signal's file
 _KIND = "WFDB record"
+# An EDF+ label is a type, a space and a detail, such as `ECG V5` or `Temp rectal`.
+_TYPED = re.compile(r"([^\W_]{3,})[ _-]+(?P<detail>.+)")
+_DERIVED = re.compile(r"(?i)rate|hr|rr|bpm|quality|sqi|stat|amp|imp|ambient|tonic|phasic")
+_LEAD = re.compile(
+    r"(v|mcl|cm|cc|cs|mv|d|ml|ecg)\d\w*|(lead|ch|chan|channel|record\w*signal|signal|sig)\w{0,3}|v[xyz]?|mcl"
+)
+
+
+def read_edf(file: File, context: Context) -> list[Reading]:
+    if file.suffix == ".bdf":
+        require_within(file, MAX_LOADED_BYTES, "BDF")
+    with warnings.catch_warnings(record=True) as complaints, _opened_edf(file) as edf:
+        warnings.simplefilter("always")
+        check_size(file, edf.num_signals, edf.duration)
+        if not edf.is_continuous:
+            raise InputError(
+                f"{file.name} has gaps between its records (EDF+D). Export it as continuous EDF."
+            )
+        clock: Literal["unix", "own"]
+        try:
+            start, clock = local_to_unix(datetime.combine(edf.startdate, edf.starttime), context.zone), "unix"
+        except ValueError:  # the date was removed
+            start, clock = 0.0, "own"
+        labels, units, rates_hz = (
+            [getattr(each, key) for each in edf.signals]
+            for key in ("label", "physical_dimension", "sampling_frequency")
+        )
+        found = [
+            (replace(stream, clock=clock), columns)
+            for stream, columns in streams_at_rates(labels, units, rates_hz, context, file)
+        ]
+        notes = sorted((start + each.onset, each.text) for each in edf.annotations)
+    marks = [chunk(Stream("", "markers", clock=clock), *zip(*notes, strict=True))] if notes else []
+
+    def events() -> Iterator[Event]:
+        yield from marks
+        with _opened_edf(file) as edf:
+            for second in range(0, int(np.ceil(edf.duration)), BLOCK_S):
+                file.done = int(file.size * second / edf.duration)
+                until = min(second + BLOCK_S, edf.duration)
+                for stream, columns in found:
+                    block = np.column_stack([edf.signals[i].get_data_slice(second, until) for i in columns])
+                    yield sampled(stream, start, round(second * stream.rate_hz), block)
+
+    streams = (*(stream for stream, _ in found), *(each.stream for each in marks))
+    notices = tuple(
+        Notice(f"{file.name}: {each.message}", "warning", code="file-damaged") for each in complaints[:3]
+    )
+    layout = " ".join([clock, *(stream.signal for stream, _ in found)])
+    return [
+        explained(Reading(events, streams, layout=layout, local_time=clock == "unix", notices=notices), file)
+    ]
+
+
+@contextmanager
+def _opened_edf(file: File) -> Iterator[Any]:
+    edfio = import_extra("edfio", "edf")
+    with unpacked(file) as path, blamed(file, "EDF file"):
+        yield edfio.read_bdf(path) if file.suffix == ".bdf" else edfio.read_edf(path)
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,7 +106,7 @@ class RecordSegment:
         return [(name, names[:i].count(name)) for i, name in enumerate(names)]
 
 
-def read(file: File, context: Context) -> list[Reading] | None:
+def read_wfdb(file: File, context: Context) -> list[Reading] | None:
     if not (header_file := file if file.suffix == ".hea" else file.beside(f"{file.path.stem}.hea")):
         return None
     file = header_file
@@ -149,3 +214,45 @@ def _annotated_beats(marks: File, frame_hz: float, start: float, context: Contex
     stream = Stream("", "beats", clock="shared", annotated=True)
     beats = chunk(stream, start + samples / (annotations.fs or frame_hz))
     return replace(whole_reading([beats], context), device="atr", role="reference", companions=(marks.name,))
+
+
+def _streams_at_a_rate(
+    labels: Sequence[str], units: Sequence[str], rate_hz: float, context: Context, file: File
+) -> list[tuple[Stream, list[int]]]:
+    """The wanted streams, each with its channels."""
+    names = []
+    for label, unit in zip(labels, units, strict=True):
+        name = parse_name(label)
+        typed = _TYPED.fullmatch(name.label)
+        if typed and not signal_of(name)[0] and not _DERIVED.search(typed["detail"]):
+            sampled_type = signal_of(parse_name(typed[1]))[0] not in ("", "hr", *TEXT_SIGNALS)
+            name = replace(name, label=typed[1]) if sampled_type else name
+        names.append(replace(name, unit=known_unit(unit or "") or unit or name.unit))
+    found = []
+    for each in group(names, range(len(names)), context, file):
+        signal = f"{each.signal}_channel" if each.signal in (*TEXT_SIGNALS, "beats", "ibi") else each.signal
+        channels = tuple(labels[i] for i in each.columns)
+        found.append((Stream("", signal, "", channels, each.unit, rate_hz, clock="own"), list(each.columns)))
+    return [each for each in found if context.wants(each[0].signal)]
+
+
+def streams_at_rates(
+    labels: Sequence[str], units: Sequence[str], rates_hz: Sequence[float], context: Context, file: File
+) -> list[tuple[Stream, list[int]]]:
+    """Group channels that each have their own rate. The fastest of a signal keeps its name."""
+    found: dict[str, tuple[Stream, list[int]]] = {}
+    for rate_hz in sorted(set(rates_hz), reverse=True):
+        among = [i for i, each in enumerate(rates_hz) if each == rate_hz]
+        for stream, columns in _streams_at_a_rate(
+            [labels[i] for i in among], [units[i] for i in among], rate_hz, context, file
+        ):
+            signal = f"{stream.signal}_{rate_hz:g}hz" if stream.signal in found else stream.signal
+            found[signal] = (replace(stream, signal=signal), [among[i] for i in columns])
+    return list(found.values())
+
+
+def unnamed_leads(labels: Sequence[str], units: Sequence[str]) -> list[str]:
+    """The channels that are an ECG though their names do not say so, with those that do say so."""
+    names = [parse_name(label) for label, unit in zip(labels, units, strict=True) if unit == "mV"]
+    leads = [name.text for name in names if _LEAD.fullmatch(name.key) and not signal_of(name)[0]]
+    return leads + [name.text for name in names if leads and signal_of(name)[0] == "ecg"]
