@@ -33,8 +33,8 @@ from stream_eval.events import (
 from stream_eval.frames import as_file, is_frame
 from stream_eval.plugins.hosts import Host, require_signals, start
 from stream_eval.plugins.loader import Spec, is_built_in, names, ranked
-from stream_eval.requirements import parse_requirement
-from stream_eval.results import Result
+from stream_eval.requirements import Requirement, parse_requirement
+from stream_eval.results import Gate, Result
 from stream_eval.signals import PPG_SIGNALS
 from stream_eval.sinks.base import Sink, Status
 from stream_eval.sources.replay import Replay
@@ -118,11 +118,11 @@ def evaluate(
             raise InputError(str(error).replace(f"{folder}{os.sep}", "The data frame ")) from None
     if engine.recorder:
         engine.recorder.pack(result)
-    scored(result)
+    result = gated(scored(result), requirements)
     if out is not None:
         result.report(out)
-    if misses := [miss for requirement in requirements for miss in requirement.misses(result)]:
-        missed = RequirementError("\n".join(f"Not met: {miss}." for miss in misses))
+    if result.gate and not result.gate.passed:
+        missed = RequirementError("\n".join(f"Not met: {miss}." for miss in result.gate.unmet))
         missed.result = result
         raise missed
     return result
@@ -175,6 +175,12 @@ def scored(result: Result) -> Result:
         )
     require_a_clear_clock(result)
     return result
+
+
+def gated(result: Result, requirements: Sequence[Requirement]) -> Result:
+    """Adds whether the result meets the requirements, if there are any."""
+    unmet = [miss for requirement in requirements for miss in requirement.misses(result)]
+    return result.changed(gate=Gate(list(map(str, requirements)), not unmet, unmet) if requirements else None)
 
 
 def chosen(base: Settings, choices: Mapping[str, Any], references: Sequence[str]) -> Settings:

@@ -4,9 +4,10 @@ A figure that could not be computed is None, never 0.
 """
 
 from functools import cached_property
+from importlib import import_module
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, cast
 
 import msgspec
 from msgspec import Struct
@@ -363,6 +364,19 @@ def scoring_of(settings: Settings) -> Scoring:
     return Scoring(rules=RULES, **chosen)
 
 
+class Gate(Struct, frozen=True):
+    """What was asked for with `--require`, and a reason for each way in which the result fell short."""
+
+    required: list[str]
+    passed: bool
+    unmet: list[str]
+
+
+def _shown() -> Any:
+    """Finds the module that shows a result. It is looked up by name when needed, as a plug-in is."""
+    return import_module("stream_eval.reports.notebook")
+
+
 class Result(Struct, frozen=True, kw_only=True, dict=True):
     pairings: list[Pairing]
     streams: list[StreamSummary]
@@ -370,6 +384,7 @@ class Result(Struct, frozen=True, kw_only=True, dict=True):
     run: RunInfo = RunInfo()
     scoring: Scoring | None = None
     """It is None in a result from before release 0.3.0, whose scores cannot be compared with today's."""
+    gate: Gate | None = None
 
     @cached_property
     def timelines(self) -> list[Timeline]:
@@ -378,6 +393,12 @@ class Result(Struct, frozen=True, kw_only=True, dict=True):
 
     def timeline(self, pairing: Pairing) -> Timeline | None:
         return next((each for each in self.timelines if each.reference == pairing.reference), None)
+
+    def changed(self, **fields: Any) -> "Result":
+        """Gives a copy with these fields, which keeps the timelines."""
+        copy = msgspec.structs.replace(self, **fields)
+        copy.timelines.extend(self.timelines)
+        return copy
 
     def to_json(self) -> str:
         return msgspec.json.encode(self).decode()
@@ -409,25 +430,17 @@ class Result(Struct, frozen=True, kw_only=True, dict=True):
         self, quantity: str | None = None, reference: str | None = None, ax: "Axes | None" = None
     ) -> "Axes":
         """Draws the reference and all that was scored against it. The default is the first quantity."""
-        from stream_eval.reports import notebook
-
-        return notebook.plot(self, quantity, reference, ax)
+        return cast("Axes", _shown().plot(self, quantity, reference, ax))
 
     def report(self, folder: str | PathLike[str] = "report") -> Path:
         """Writes what `--out` does, and gives the path of the page."""
-        from stream_eval.reports import notebook
-
-        return notebook.report(self, folder)
+        return Path(_shown().report(self, folder))
 
     def __str__(self) -> str:
-        from stream_eval.reports import notebook
-
-        return notebook.as_text(self)
+        return str(_shown().as_text(self))
 
     def _repr_html_(self) -> str:
-        from stream_eval.reports import notebook
-
-        return notebook.as_html(self)
+        return str(_shown().as_html(self))
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         printer.text(str(self))

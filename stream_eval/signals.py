@@ -33,6 +33,8 @@ class Signal:
     plausible: tuple[float, float] = (-math.inf, math.inf)
     """What a body can show. A reference is not believed outside it."""
     scored: bool = False
+    main_figure: str = "mae"
+    """The field of its score that stands for the whole score."""
     epoch_s: float = 5.0
     hold_s: float = 10.0
     """How long a value stands when no other follows, unless the stream's own pace is slower."""
@@ -94,7 +96,9 @@ SIGNALS = {
             r"(hr|heartrate|pulserate|pulse|puls|pr|bpm|beatsperminute|herzfrequenz)(bpm)?",
             usual=(20, 300),
         ),
-        Signal("beats", Kind.EVENT, "beats", scored=True, names=r"(r|ecgr)?peaks?|beat|qrs"),
+        Signal(
+            "beats", Kind.EVENT, "beats", scored=True, main_figure="f1", names=r"(r|ecgr)?peaks?|beat|qrs"
+        ),
         Signal(
             "ibi",
             Kind.EVENT,
@@ -135,6 +139,7 @@ SIGNALS = {
             valid=(0, 100.5),
             plausible=(40, 100.5),
             scored=True,
+            main_figure="arms",  # by which oximeters are judged
             slowest_pace_s=60.0,
             tolerance=3.0,
             narrow_sd=2.0,
@@ -171,7 +176,7 @@ SIGNALS = {
             usual=(-math.inf, 100),
             rates_hz=(0.2, 2100.0),
         ),
-        Signal("scr", Kind.EVENT, "skin responses", "µS", scored=True),
+        Signal("scr", Kind.EVENT, "skin responses", "µS", scored=True, main_figure="f1"),
         Signal(
             "temperature",
             Kind.READING,
@@ -189,9 +194,10 @@ SIGNALS = {
             Kind.TEXT,
             "labels",
             scored=True,
+            main_figure="balanced_accuracy",
             names=r"label|activity|state|class|conditions?|stage|predictions?|predicted(label)?|trialtype",
         ),
-        Signal("statements", Kind.TEXT, "statements", scored=True, names="statement"),
+        Signal("statements", Kind.TEXT, "statements", scored=True, main_figure="f1", names="statement"),
         Signal("markers", Kind.TEXT, "markers", names=r"markers?(\d+|channel)?|events?|triggers?|stim"),
         Signal("notes", Kind.TEXT, "notes", names="note|comments?"),
         Signal(

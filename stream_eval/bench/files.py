@@ -66,7 +66,7 @@ def _plot(report: Report, path: Path) -> None:
         )
         axes.use_sticky_edges = False
         axes.set_ylim(len(solvers) - 0.5, -0.5)
-        axes.set_xlabel(FIGURES[name][0])
+        axes.set_xlabel(FIGURES[name])
         axes.set_title(printable(heading), loc="left", parse_math=False)
         if place == 0:
             handles, labels = axes.get_legend_handles_labels()

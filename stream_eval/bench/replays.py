@@ -25,6 +25,7 @@ def replay(entries: Sequence[Entry], algorithm: Pinned, plan: Plan, progress: On
             entries,
             algorithms={} if algorithm.spec is None else {algorithm.name: algorithm.spec},
             same_procedure=True,
+            pages=False,
             cache=plan.out,
             workers=plan.workers,
             scheduler=plan.scheduler,

@@ -117,6 +117,7 @@ def command(
             baseline=baseline,
             margin_percent=margin,
             cache=out,
+            pages=out is not None,
             workers=workers,
             scheduler=scheduler,
             progress=progress,

@@ -40,7 +40,6 @@ def command(
     json: Json = False,
 ) -> None:
     """Watch a simulated experiment. It needs no hardware, files or broker."""
-    from stream_eval.api import scored
     from stream_eval.engine import run_loop
 
     running.check_speed(speed)
@@ -50,7 +49,7 @@ def command(
         result = _replayed(_simulated(seed, duration), speed or REPLAY_SPEED, out)
     else:
         result = run_loop(_live(via, seed, duration, speed or 1.0, out))
-    running.conclude(scored(result), json, out, ())
+    running.conclude(result, json, out, ())
 
 
 def _simulated(seed: int, duration_s: float) -> "Dataset":

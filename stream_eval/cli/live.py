@@ -74,7 +74,6 @@ def command(
     """
     from msgspec.structs import replace
 
-    from stream_eval.api import scored
     from stream_eval.datasets.procedures import load_procedure
     from stream_eval.datasets.setup import Setup, named_sources, read_setup
     from stream_eval.engine import run_loop
@@ -99,7 +98,7 @@ def command(
         engine = live_engine(setup, Path(setup.out or running.RECORDINGS), loaded, allow_network, json)
         result = run_loop(running.run_and_pack(engine))
     report_to = engine.recorder.directory if engine.recorder else None
-    running.conclude(scored(result), json, report_to, requirements, quiet="-" in setup.scores_to)
+    running.conclude(result, json, report_to, requirements, quiet="-" in setup.scores_to)
 
 
 def _discover(setup: "Setup") -> "Setup":

@@ -16,8 +16,6 @@ from stream_eval.errors import InputError
 from stream_eval.text import printable
 
 if TYPE_CHECKING:
-    from concurrent.futures import Executor
-
     from rich.console import Console
 
     from stream_eval.engine import Engine
@@ -213,18 +211,16 @@ def conclude(
     requirements: "Sequence[Requirement]",
     quiet: bool = False,
     in_detail: bool = False,
-    painter: "Executor | None" = None,
 ) -> None:
     """Writes the report and then prints the result, since printing can fail or block.
 
     With `quiet`, stdout is carrying running scores, so the scorecard goes to stderr.
     """
-    page = None
-    try:
-        if report_to:
-            from stream_eval.reports.html.run import write_report
+    from stream_eval.api import gated, scored
 
-            page = write_report(result, report_to, painter)[0]
+    result, page = gated(scored(result), requirements), None
+    try:
+        page = report_to and result.report(report_to)
     finally:
         if json:
             with unless_closed(sys.stdout):
@@ -233,10 +229,9 @@ def conclude(
             _print_scorecard(result, sys.stderr if quiet else sys.stdout, in_detail)
     if page:
         say(f"Report: {page}")
-    misses = [miss for requirement in requirements for miss in requirement.misses(result)]
-    for miss in misses:
-        say(f"Not met: {miss}.")
-    if misses:
+    if result.gate and not result.gate.passed:
+        for miss in result.gate.unmet:
+            say(f"Not met: {miss}.")
         raise typer.Exit(1)
 
 

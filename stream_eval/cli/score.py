@@ -91,6 +91,7 @@ def _draw(
 
     from stream_eval.reports import figures
     from stream_eval.reports.agreement_figures import Cloud, PairedValues, bland_altman, scatter
+    from stream_eval.reports.epochs import Rows
     from stream_eval.reports.wording import number
 
     # Held values repeat, so only the changes need drawing.
@@ -99,8 +100,9 @@ def _draw(
     line = None if score.slope is None or score.intercept is None else (score.slope, score.intercept)
     note = "\n".join(f"{name} {number(getattr(score, name), '.4f')}" for name in ("r", "rho", "tau"))
     values = PairedValues(names.device, names.reference, [Cloud(one, two)])
+    rows = Rows(np.append(grid[changes], grid[-1]), one, two, np.full(len(one), "", object))
     return [
-        figures.curves(title, names, np.append(grid[changes], grid[-1]), one, two),
+        figures.curves(title, names, rows, grid[0]),
         scatter(title, values, note, line),
         bland_altman(title, values, score.bias, score.limits),
     ]

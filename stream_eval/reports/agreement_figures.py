@@ -9,13 +9,12 @@ from matplotlib.axes import Axes
 
 from stream_eval.events import Floats
 from stream_eval.reports import wording as w
-from stream_eval.reports.figures import BLUE, GREY, ORANGE, OTHERS, RED, SQUARE, legend, plot, short
+from stream_eval.reports.figures import BACKING, BLUE, GREY, ORANGE, OTHERS, RED, SQUARE, fitted, legend, plot
 from stream_eval.results import Interval
 
 CLOUD_COLOURS = (BLUE, ORANGE, *OTHERS[:3])
 MAX_LARGE_DOTS = 500  # more would hide each other
 MAX_VECTOR_DOTS = 1_500  # beyond this the dots are a bitmap inside an SVG, which stays small
-_BACKING = {"facecolor": "white", "edgecolor": "none", "alpha": 0.7, "pad": 1}
 
 
 class Cloud(NamedTuple):
@@ -32,7 +31,9 @@ class PairedValues(NamedTuple):
     clouds: Sequence[Cloud]
     unit: str = ""
     means: Cloud | None = None
-    """Drawn over the clouds, as diamonds."""
+    """These are drawn over the clouds, as diamonds."""
+    links: Sequence[str | None] = ()
+    """In an SVG, each diamond leads to one of these addresses."""
 
 
 def _draw_pairs(
@@ -48,9 +49,9 @@ def _draw_pairs(
         if cloud.label:
             entries += dots
     if means := pairs.means:
-        entries += axes.plot(
-            *place(means), "D", ms=5, color="black", mfc="white", zorder=4, label=means.label
-        )
+        diamonds = axes.scatter(*place(means), 28, "white", marker="D", edgecolors="black", zorder=4)
+        diamonds.set(label=means.label, urls=pairs.links or [None])
+        entries.append(diamonds)
     return entries
 
 
@@ -63,16 +64,16 @@ def scatter(axes: Axes, pairs: PairedValues, note: str, line: tuple[float, float
     axes.plot(ends, ends, color=GREY, linestyle="--", linewidth=1, zorder=1)
     if line:
         slope, intercept = line
-        label = f"slope {slope:.3f}, intercept {intercept:z.2f}"
+        label = f"slope {slope:.3f}, intercept {w.amount(intercept)}"
         entries += axes.plot(reach, slope * reach + intercept, color=RED, label=label)
     # The note goes in the corner that the points are further from.
     if sum((cloud.device - cloud.reference).sum() for cloud in pairs.clouds) >= 0:
-        axes.text(0.97, 0.03, note, transform=axes.transAxes, ha="right", size=8.5, bbox=_BACKING)
+        axes.text(0.97, 0.03, note, transform=axes.transAxes, ha="right", size=8.5, bbox=BACKING)
     else:
-        axes.text(0.03, 0.97, note, transform=axes.transAxes, va="top", size=8.5, bbox=_BACKING)
+        axes.text(0.03, 0.97, note, transform=axes.transAxes, va="top", size=8.5, bbox=BACKING)
     axes.set(xlim=ends, ylim=ends)
-    axes.set_xlabel(w.in_unit(short(pairs.reference_name), pairs.unit))
-    axes.set_ylabel(w.in_unit(short(pairs.device_name), pairs.unit))
+    axes.set_xlabel(fitted(w.in_unit(pairs.reference_name, pairs.unit), lines=2))
+    axes.set_ylabel(fitted(w.in_unit(pairs.device_name, pairs.unit), lines=2))
     legend(axes, entries)
 
 
@@ -84,15 +85,16 @@ def bland_altman(
     limits: Interval | None,
     intervals: Sequence[Interval | None] = (),
 ) -> None:
-    """`intervals` are those of the three lines, and become bars beside the plot."""
+    """`intervals` belong to the three lines, and become bars beside the plot."""
     entries = _draw_pairs(
         axes, pairs, lambda cloud: ((cloud.device + cloud.reference) / 2, cloud.device - cloud.reference)
     )
+    axes.axhline(0, color=GREY, linewidth=0.8)  # which also keeps rounding errors from filling the plot
     _level(axes, "bias", bias, "-", side="right")
     if limits:
         _level(axes, "lower limit", limits[0], "--", above=False)
         _level(axes, "upper limit", limits[1], "--")
-    axes.margins(y=0.1)
+    axes.margins(y=0.12)
     shown = axes.set_ylim(axes.get_ylim())  # an interval from few subjects must not flatten the dots
     for k, interval in enumerate(filter(None, intervals)):
         x = 1.008 + 0.016 * k  # side by side, since they may overlap
@@ -100,7 +102,7 @@ def bland_altman(
             [x, x], np.clip(interval, *shown), color=RED, transform=axes.get_yaxis_transform(), clip_on=False
         )
     axes.set_xlabel(w.in_unit("Mean of the two", pairs.unit))
-    axes.set_ylabel(w.in_unit(f"{short(pairs.device_name)} − {short(pairs.reference_name)}", pairs.unit))
+    axes.set_ylabel(fitted(w.in_unit(f"{pairs.device_name} − {pairs.reference_name}", pairs.unit), lines=2))
     legend(axes, entries)
 
 
@@ -115,6 +117,6 @@ def _level(axes: Axes, name: str, value: float, style: str, side: str = "left", 
         ha=side,
         va="bottom" if above else "top",
         size=8.5,
-        bbox=_BACKING,
+        bbox=BACKING,
         zorder=5,
     )

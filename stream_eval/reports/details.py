@@ -4,25 +4,19 @@ from collections.abc import Iterator
 
 from stream_eval.reports import summary
 from stream_eval.reports import wording as w
-from stream_eval.reports.summary import Line
+from stream_eval.reports.headline import HRV, Line, no_better_than_constant, unscored, verdict_line
 from stream_eval.results import AgreementScore, CountScore, LabelScore, Pairing, Score
-
-
-def scores(pairing: Pairing) -> list[tuple[str, list[Line]]]:
-    """Each quantity's title, and its lines."""
-    return [(w.title(quantity), lines(quantity, pairing)) for quantity in pairing.scores]
 
 
 def lines(quantity: str, pairing: Pairing) -> list[Line]:
     score = pairing.scores[quantity]
     if score is None:
-        return [Line(f"Not scored: {summary.why_unscored(quantity, pairing)}.", "caution")]
+        why = unscored(pairing, quantity)
+        return [Line(f"Not scored: {why.text}.", why.tone)]
     if isinstance(score, AgreementScore):
-        main, facts = _agreement(quantity, score), list(_agreement_facts(quantity, score))
-    elif isinstance(score, CountScore):
-        main, facts = _counts(score), list(_count_facts(score))
+        main, *facts = _agreement(quantity, score)
     else:
-        main, facts = _labels(quantity, score), list(_label_facts(score))
+        main, *facts = _counts(score) if isinstance(score, CountScore) else _labels(score)
     return [
         Line(main, "main"),
         *_judgement(score),
@@ -33,33 +27,32 @@ def lines(quantity: str, pairing: Pairing) -> list[Line]:
 
 
 def _judgement(score: Score) -> Iterator[Line]:
-    if verdict := summary.verdict_line(score):
+    if verdict := verdict_line(score):
         yield Line(f"{w.capitalised(verdict.text)}.", verdict.tone)
     if score.withheld:
         yield Line(f"No verdict, neither pass nor fail: {score.withheld}.", "caution")
     if score.no_pass:
-        yield Line(f"Cannot pass: {score.no_pass}.", "bad")
+        excuse = f" To leave out a late start or an early stop, give {score.excused_by}."
+        yield Line(f"Cannot pass: {score.no_pass}.{excuse if score.excused_by else ''}", "bad")
 
 
 def _extent(quantity: str, score: Score, device: str) -> Iterator[str]:
     yield f"From {w.full_name(quantity, score.scored, device)}."
     if score.duration_s and score.coverage is not None:
-        yield f"{w.clock(score.duration_s)} was scored, {w.share(score.coverage)} of the run."
+        yield f"{w.clock(round(score.duration_s))} was scored, {w.share(score.coverage)} of the run."
     if score.availability is not None:
         yield f"It answered for {w.share(score.availability)} of the time that the reference was good."
 
 
-def _agreement(quantity: str, score: AgreementScore) -> str:
-    main = w.headline(quantity, score)
-    if quantity == "spo2":
-        main = w.joined(main, f"MAE {w.amount(score.mae)}")
-    elif score.mae_ci:
-        main += f" (95% CI {w.amounts(score.mae_ci)})"
-    percent = w.figure("mape", score.mape) if quantity == "hr" and score.mape is not None else None
-    return w.joined(main, percent, w.figure("bias", score.bias))
-
-
-def _agreement_facts(quantity: str, score: AgreementScore) -> Iterator[str]:
+def _agreement(quantity: str, score: AgreementScore) -> Iterator[str]:
+    """Gives the main figures, and then sentences, as the two functions after it do."""
+    main = w.main_figure(quantity)
+    interval = f" (95% CI {w.amounts(score.mae_ci)})" if score.mae_ci else ""
+    yield w.joined(
+        None if main == "mae" else w.figures(score, main),
+        w.figures(score, "mae") + interval,
+        w.figures(score, "mape", "bias") if quantity == "hr" else w.figures(score, "bias"),
+    )
     if summary.lag_explains_error(score):
         without = w.amount(score.mae_without_latency, score.unit)
         yield f"Its {summary.lag(score)} counts as error. Without it, MAE would be {without}."
@@ -75,9 +68,9 @@ def _agreement_facts(quantity: str, score: AgreementScore) -> Iterator[str]:
             f"Its mean was {w.amount(score.device_mean, score.unit)} and the reference's "
             f"{w.amount(score.reference_mean)} (range {w.reach(score)})."
         )
-    if quantity not in (*summary.HRV, "eda") and not summary.no_better_than_constant(quantity, score):
-        name, error = ("arms", score.constant_rmse) if quantity == "spo2" else ("mae", score.constant_mae)
-        yield w.against_constant(name, error, score.unit, beaten=getattr(score, name) < error)
+    if quantity not in (*HRV, "eda") and not no_better_than_constant(quantity, score):
+        error = score.constant_mae if main == "mae" else score.constant_rmse
+        yield w.against_constant(main, error, score.unit, beaten=getattr(score, main) < error)
     if score.device_dropped is not None and score.reference_dropped is not None:
         yield (
             f"Cleaning dropped {score.device_dropped:.1%} of its intervals and {score.reference_dropped:.1%} "
@@ -89,16 +82,11 @@ def _agreement_facts(quantity: str, score: AgreementScore) -> Iterator[str]:
         yield f"It gives a value about every {w.amount(score.pace_s, 's')}, and each stands until the next."
 
 
-def _counts(score: CountScore) -> str:
-    return w.joined(
-        f"F1 {w.number(score.f1, '.3f')}",
-        f"precision {w.number(score.precision, '.3f')}",
-        f"recall {w.number(score.recall, '.3f')}",
-    )
-
-
-def _count_facts(score: CountScore) -> Iterator[str]:
+def _counts(score: CountScore) -> Iterator[str]:
+    yield w.figures(score, "f1", "precision", "recall")
     yield f"{score.tp:,} matched, {score.fn:,} missed and {score.fp:,} false."
+    if score.chance_f1 is not None:
+        yield f"As many beats at unrelated times would have an F1 of {score.chance_f1:.3f}."
     if score.device_per_min is not None and score.reference_per_min is not None:
         yield f"It found {score.device_per_min:.1f} a minute, the reference {score.reference_per_min:.1f}."
     if score.device_amplitude is not None and score.reference_amplitude is not None:
@@ -111,13 +99,8 @@ def _count_facts(score: CountScore) -> Iterator[str]:
         yield f"Matched amplitudes differ by {w.amount(score.amplitude_mae, 'µS')} on average{correlation}."
 
 
-def _labels(quantity: str, score: LabelScore) -> str:
-    return w.joined(
-        w.headline(quantity, score), f"macro F1 {score.macro_f1:.3f}", f"kappa {w.number(score.kappa)}"
-    )
-
-
-def _label_facts(score: LabelScore) -> Iterator[str]:
+def _labels(score: LabelScore) -> Iterator[str]:
+    yield w.joined(w.figures(score, "balanced_accuracy", "macro_f1"), f"kappa {w.number(score.kappa)}")
     luck = f" ({w.span(score.chance_ci)}, 95% of the time)" if score.chance_ci else ""
     yield f"Guessing would give {score.chance:.3f}{luck}."
     if score.trials is not None:

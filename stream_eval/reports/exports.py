@@ -8,10 +8,11 @@ import numpy as np
 
 from stream_eval.reports.epochs import step_labels
 from stream_eval.reports.tables import to_csv
-from stream_eval.results import Epochs, Pairing, Result
+from stream_eval.results import Pairing, Result
 from stream_eval.timeline import MatchedEvents
 
 MATCH_FILES = {"beats": "beats.csv", "ibi": "intervals.csv", "scr": "responses.csv", "labels": "labels.csv"}
+_SAME_NAME = ("end", "reference_t", "reference_s", "answered_s", "scored_s", "cause")
 
 Columns = dict[str, list[Any]]
 
@@ -41,22 +42,10 @@ def epoch_columns(pairing: Pairing) -> Iterator[Columns]:
         for quantity, epochs in source.epochs.items():
             about = {"device": pairing.device, "reference": pairing.reference, "quantity": quantity}
             about["scored"] = epochs.scored or getattr(source.scores.get(quantity), "scored", "")
-            about_rows = {name: [value] * len(epochs.t) for name, value in about.items()}
-            yield (
-                about_rows
-                | {"step": step_labels(np.array(epochs.t), pairing.steps).tolist()}
-                | _own_columns(epochs)
-            )
-
-
-def _own_columns(epochs: Epochs) -> Columns:
-    found = {
-        "t": epochs.t,
-        "device_value": epochs.device,
-        "reference_value": epochs.reference,
-    }
-    names = ("end", "reference_t", "reference_s", "answered_s", "scored_s", "cause")
-    return found | {name: getattr(epochs, name) for name in names} | epochs.further  # type: ignore[return-value]
+            columns: Columns = {name: [value] * len(epochs.t) for name, value in about.items()}
+            columns["step"] = epochs.step or step_labels(np.array(epochs.t), pairing.steps).tolist()
+            columns |= {"t": epochs.t, "device_value": epochs.device, "reference_value": epochs.reference}
+            yield columns | {name: getattr(epochs, name) for name in _SAME_NAME} | epochs.further
 
 
 def _match_columns(pairing: Pairing, events: MatchedEvents) -> Columns:

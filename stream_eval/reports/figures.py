@@ -1,8 +1,9 @@
-"""The look of all figures, and those of one run. Without pyplot, which is slow to import."""
+"""The look of all figures, and those of one run. They do without pyplot, which is slow to import."""
 
 import io
+import textwrap
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Concatenate, Generic, NamedTuple, ParamSpec
@@ -12,10 +13,14 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.font_manager import get_font_names
+from matplotlib.layout_engine import TightLayoutEngine
 from matplotlib.patches import Patch
+from rich.cells import cell_len
 
 from stream_eval.events import Floats
-from stream_eval.results import Alignment, Interval, LabelScore, Step
+from stream_eval.reports.epochs import CAUSES, Rows
+from stream_eval.results import Alignment, LabelScore, LeftOut, Step
 from stream_eval.text import printable
 
 P = ParamSpec("P")
@@ -26,15 +31,23 @@ WIDE, SQUARE = (9.0, 3.6), (4.8, 4.5)
 DPI = 150
 SVG_BITMAP_DPI = 200
 MAX_TICK_INTERVALS = 6  # ticks are most of what a figure costs
-LABEL_CHARS_ACROSS = 90  # about as many characters fit across a wide figure
-MAX_LABEL_CHARS = 40
-MAX_TICK_CHARS = 24
+CHARS_PER_INCH = 12
+MAX_LABEL_CHARS = 44
+MAX_TICK_CHARS = 20
 MAX_NAMED_STEPS = 40  # more would be a smear
 MAX_NUMBERED_CLASSES = 12
+BACKING = {"facecolor": "white", "edgecolor": "none", "alpha": 0.7, "pad": 1}
+# Matplotlib's own font has no Chinese, Japanese or Korean. These come with Linux, macOS and Windows.
+_CJK_FONTS = (
+    "Noto Sans CJK JP", "Noto Sans CJK SC", "WenQuanYi Zen Hei", "Droid Sans Fallback", "Hiragino Sans",
+    "Hiragino Sans GB", "Arial Unicode MS", "Microsoft YaHei", "Yu Gothic", "Malgun Gothic",
+)  # fmt: skip
 _STYLE: dict[Any, object] = {
     "text.parse_math": False,  # a user's "$" is a dollar
     "text.usetex": False,
     "font.size": 9.5,
+    "font.family": ["sans-serif", *sorted(set(get_font_names()).intersection(_CJK_FONTS))],
+    "font.sans-serif": ["DejaVu Sans", "Arial", "Helvetica"],
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.formatter.useoffset": False,
@@ -42,9 +55,13 @@ _STYLE: dict[Any, object] = {
     "axes.axisbelow": True,
     "grid.color": "#e8eaed",
     "legend.frameon": False,
+    "legend.fontsize": 8.5,
+    "legend.borderaxespad": 0,
+    "legend.handlelength": 1.5,
+    "legend.handletextpad": 0.4,
+    "legend.columnspacing": 1,
     "agg.path.chunksize": 10_000,
     "svg.fonttype": "none",  # text stays text, which a journal can edit
-    "font.sans-serif": ["DejaVu Sans", "Arial", "Helvetica"],
 }
 
 
@@ -52,13 +69,17 @@ class AxisNames(NamedTuple):
     device: str
     reference: str
     quantity: str
-    """With its unit."""
+    """It includes the unit."""
 
 
-def short(text: str, most: int = MAX_LABEL_CHARS) -> str:
-    """The middle is cut, since the names of runs differ at either end."""
-    half = (most - 1) // 2
-    return printable(text if len(text) <= most else f"{text[:half]}…{text[-half:]}")
+def fitted(text: str, width: int = MAX_LABEL_CHARS, lines: int = 1) -> str:
+    """Wraps text to a width in Latin letters. A long name loses its middle, which tells least."""
+    text = printable(text)
+    width = max(3, width * len(text) // max(cell_len(text), 1))  # a Chinese character is two letters wide
+    if len(text) > width * lines:
+        half = (width * lines - 1) // 2
+        text = f"{text[:half]}…{text[-half:]}"
+    return textwrap.fill(text, width)
 
 
 @dataclass(frozen=True)
@@ -80,15 +101,15 @@ class Plot(Generic[P]):
     def _render(self, title: str, saving: dict[str, Any], draw: Callable[[Axes], None]) -> bytes:
         with styled():
             figure = Figure(self.size, DPI)
-            # Fixed margins in inches: a layout engine would draw everything twice.
-            width, height = self.size
-            figure.subplots_adjust(0.75 / width, 0.55 / height, 1 - 0.2 / width, 1 - 0.65 / height)
-            figure.suptitle(printable(title), x=0.1 / width, ha="left", weight="bold", size=10, wrap=True)
             axes = figure.add_subplot()
             axes.locator_params(nbins=MAX_TICK_INTERVALS)
             draw(axes)
-            file = io.BytesIO()
-            figure.savefig(file, **saving)
+            width, height = figure.get_size_inches()
+            title = fitted(title, int(0.85 * CHARS_PER_INCH * width), 2)
+            figure.suptitle(title, x=0.1 / width, y=1 - 0.08 / height, ha="left", weight="bold", size=10)
+            # The margins are fitted once. A figure that had a layout engine would be drawn twice.
+            TightLayoutEngine(pad=0.8).execute(figure)
+            figure.savefig(file := io.BytesIO(), **saving)
         return file.getvalue()
 
 
@@ -99,104 +120,92 @@ def plot(size: tuple[float, float]) -> Callable[[Callable[Concatenate[Axes, P], 
 @contextmanager
 def styled() -> Iterator[None]:
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing|constrained_layout not applied")
+        warnings.filterwarnings("ignore", "Glyph .* missing|.*layout not applied")
         yield
 
 
 def legend(axes: Axes, handles: Sequence[Artist]) -> None:
-    """Above the plot."""
-    labels = [short(str(handle.get_label())) for handle in handles]
-    spacing: dict[str, Any] = {
-        "borderaxespad": 0,
-        "handlelength": 1.5,
-        "handletextpad": 0.4,
-        "columnspacing": 1,
-    }
-    axes.legend(handles, labels, loc="lower left", bbox_to_anchor=(0, 1), ncols=6, fontsize=8.5, **spacing)
+    """Puts the legend above the plot, in as many columns as fit."""
+    labels = [fitted(str(handle.get_label())) for handle in handles]
+    widths = sorted((cell_len(label) + 5 for label in labels), reverse=True)
+    columns = np.count_nonzero(np.cumsum(widths) <= CHARS_PER_INCH * axes.bbox.width / axes.figure.dpi * 1.25)
+    if handles:
+        axes.legend(handles, labels, loc="lower left", bbox_to_anchor=(0, 1), ncols=max(1, columns))
 
 
-def _shade(axes: Axes, spans: Sequence[Interval], label: str, colour: str) -> list[Patch]:
-    """Spans in minutes. Gives the legend's entry, if there are any."""
-    bars = [(start, end - start) for start, end in spans]
-    axes.broken_barh(bars, (0, 1), transform=axes.get_xaxis_transform(), color=colour, alpha=0.2, linewidth=0)
-    return [Patch(color=colour, alpha=0.2, label=label)] if spans else []
-
-
-def _spans(edges: Floats, flagged: Sequence[bool]) -> list[Interval]:
-    changes = np.flatnonzero(np.diff([False, *flagged, False]))
-    return [(start, end) for start, end in edges[changes].reshape(-1, 2).tolist()]
+def _shade(
+    axes: Axes, spans: Sequence[LeftOut], origin: float, looks: Mapping[str, tuple[str, str]]
+) -> Iterator[Patch]:
+    """Gives the legend's entries. `looks` has the words and the colour of each cause."""
+    for cause, (label, colour) in looks.items():
+        if bars := [((s.start - origin) / 60, (s.end - s.start) / 60) for s in spans if s.cause == cause]:
+            axes.broken_barh(
+                bars, (0, 1), transform=axes.get_xaxis_transform(), color=colour, alpha=0.2, lw=0
+            )
+            yield Patch(color=colour, alpha=0.2, label=label)
 
 
 @plot(WIDE)
 def curves(
     axes: Axes,
     names: AxisNames,
-    edges: Floats,
-    device: Floats,
-    reference: Floats,
+    rows: Rows,
+    origin: float,
     steps: Sequence[Step] = (),
-    others: Sequence[tuple[str, Floats, Floats]] = (),
-    origin: float | None = None,
+    others: Sequence[tuple[str, Rows]] = (),
 ) -> None:
-    """Each value holds from its edge to the next. NaN marks time that was not scored."""
-    origin = edges[0] if origin is None else origin
-    lines = [(names.reference, edges, reference, ORANGE), (names.device, edges, device, BLUE)]
-    lines += [(*other, OTHERS[index % len(OTHERS)]) for index, other in enumerate(others)]
+    """Draws each value over its own row, and shades the rows that have a cause."""
+    lines = [
+        (names.reference, rows.edges, rows.reference, ORANGE),
+        (names.device, rows.edges, rows.device, BLUE),
+    ]
+    lines += [(name, own.edges, own.device, OTHERS[k % len(OTHERS)]) for k, (name, own) in enumerate(others)]
     handles: list[Artist] = []
-    for name, t, values, colour in lines:
-        x = np.repeat((t - origin) / 60, 2)[1:-1]
-        handles += axes.plot(
-            x, np.repeat(values, 2), color=colour, linewidth=2.2 if colour == ORANGE else 1.1, label=name
-        )
-    minutes, excluded = (edges - origin) / 60, np.isnan(reference)
-    handles += _shade(axes, _spans(minutes, excluded.tolist()), "left out", GREY)
-    handles += _shade(axes, _spans(minutes, (np.isnan(device) & ~excluded).tolist()), "device silent", RED)
-    axes.margins(y=0.12)
-    axes.set(xlim=(max(minutes[0], 0), minutes[-1]), xlabel="Minutes", ylabel=short(names.quantity))
-    if len(steps) <= MAX_NAMED_STEPS:
+    for name, edges, values, colour in lines:
+        x, width = np.repeat((edges - origin) / 60, 2)[1:-1], 2.2 if colour == ORANGE else 1.1
+        handles += axes.plot(x, np.repeat(values, 2), color=colour, linewidth=width, label=name)
+    handles += _shade(axes, rows.spans(), origin, CAUSES)
+    axes.set(xlim=(rows.edges[[0, -1]] - origin) / 60, xlabel="Minutes", ylabel=fitted(names.quantity, 30, 2))
+    if 0 < len(steps) <= MAX_NAMED_STEPS:
         _name_steps(axes, steps, origin)
     legend(axes, handles)
 
 
 def _name_steps(axes: Axes, steps: Sequence[Step], origin: float) -> None:
-    left, right = axes.get_xlim()
+    """Writes each label above the curves, or upright across them if its step is too narrow."""
+    (left, right), (low, high) = axes.get_xlim(), axes.get_ylim()
+    axes.set_ylim(low, high + 0.25 * (high - low))
+    looks: dict[str, Any] = {"ha": "center", "va": "top", "size": 8.5, "clip_on": True, "bbox": BACKING}
     for step in steps:
         start, end = max((step.start - origin) / 60, left), min((step.end - origin) / 60, right)
-        if end <= start:
-            continue
-        axes.vlines([start, end], 0, 1, transform=axes.get_xaxis_transform(), colors=GREY, lw=0.8, ls=":")
-        narrow = end - start < (right - left) * len(step.label) / LABEL_CHARS_ACROSS
-        axes.text(
-            (start + end) / 2, 0.98, short(step.label), transform=axes.get_xaxis_transform(), ha="center",
-            va="top", rotation=90 if narrow else 0, color="#4b5057", clip_on=True,
-        )  # fmt: skip
+        if end > start:
+            axes.vlines([start, end], 0, 1, transform=axes.get_xaxis_transform(), colors=GREY, lw=0.8, ls=":")
+            room = int(CHARS_PER_INCH * WIDE[0] * (end - start) / (right - left))
+            upright = room < cell_len(step.label) and (room < 10 or 2.5 * room < cell_len(step.label))
+            label = fitted(step.label, 36, 1 + (room > 4)) if upright else fitted(step.label, room, 3)
+            place = axes.get_xaxis_transform()
+            axes.text((start + end) / 2, 0.98, label, transform=place, rotation=90 * upright, **looks)
 
 
 @plot((WIDE[0], 2.9))
-def alignment_history(axes: Axes, alignment: Alignment) -> None:
-    """For an alignment whose track has two entries or more."""
+def alignment_history(axes: Axes, alignment: Alignment, origin: float) -> None:
+    """The alignment's track must have two entries or more."""
     track = alignment.track
     t, offset_s, half_s = np.array([(e.t, e.offset_s, e.uncertainty_s or 0) for e in track], dtype=float).T
-    minutes, offset_s = (t - t[0]) / 60, offset_s - alignment.zone_s
+    minutes, offset_s = (t - origin) / 60, offset_s - alignment.zone_s
     axes.fill_between(minutes, offset_s - half_s, offset_s + half_s, color=BLUE, alpha=0.2, linewidth=0)
     handles: list[Artist] = [*axes.plot(minutes, offset_s, color=BLUE, label="as known then (95% band)")]
     if alignment.model:
         at, hindsight_s = np.array(alignment.model).T
-        handles += axes.plot(
-            minutes, np.interp(t, at, hindsight_s) - alignment.zone_s, "k--", lw=1, label="in hindsight"
-        )
-    for state, label, colour in (
-        ("searching", "not yet known", GREY),
-        ("holding", "no fresh evidence", ORANGE),
-    ):
-        handles += _shade(
-            axes, _spans(minutes, [entry.state == state for entry in track[:-1]]), label, colour
-        )
+        hindsight_s = np.interp(t, at, hindsight_s) - alignment.zone_s
+        handles += axes.plot(minutes, hindsight_s, "k--", lw=1, label="in hindsight")
+    states = Rows(t, offset_s, offset_s, np.array([entry.state for entry in track[:-1]], object))
+    looks = {"searching": ("not yet known", GREY), "holding": ("no fresh evidence", ORANGE)}
+    handles += _shade(axes, states.spans(), origin, looks)
     if alignment.offset_s is None:
         axes.set_yticks([])
     zone = f" beyond {alignment.zone_s / 3600:+g} h" if alignment.zone_s else ""
-    axes.set(xlim=(0, minutes[-1]), xlabel="Minutes", ylabel=f"Offset{zone}, s")
-    axes.figure.subplots_adjust(left=0.1)
+    axes.set(xlim=minutes[[0, -1]], xlabel="Minutes", ylabel=f"Offset{zone}, s")
     legend(axes, handles)
 
 
@@ -205,7 +214,7 @@ def confusion(axes: Axes, score: LabelScore) -> None:
     counts = np.array(score.confusion)
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-12)
     axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
-    names = [short(name, MAX_TICK_CHARS) or "no answer" for name in score.classes]
+    names = [fitted(name, MAX_TICK_CHARS, 2) or "no answer" for name in score.classes]
     axes.set_xticks(range(len(names)), names, rotation=30, ha="right")
     axes.set_yticks(range(len(names)), names)
     if len(names) <= MAX_NUMBERED_CLASSES:
@@ -215,13 +224,6 @@ def confusion(axes: Axes, score: LabelScore) -> None:
             axes.text(column, row, text, ha="center", va="center", color=colour)
     axes.set(xlabel="Predicted", ylabel="Reference")
     axes.grid(False)
-    fit_labels(axes)
-
-
-def fit_labels(axes: Axes) -> None:
-    """Makes room for tick labels of any length."""
-    if isinstance(axes.figure, Figure):
-        axes.figure.set_layout_engine("constrained")
 
 
 @plot(SQUARE)
@@ -229,9 +231,7 @@ def by_step(axes: Axes, names: AxisNames, labels: Sequence[str], device: Floats,
     handles = axes.plot(reference, "o-", color=ORANGE, linewidth=2.2, label=names.reference)
     handles += axes.plot(device, "o-", color=BLUE, linewidth=1.1, label=names.device)
     if len(labels) <= MAX_NUMBERED_CLASSES:
-        axes.set_xticks(
-            range(len(labels)), [short(label, MAX_TICK_CHARS) for label in labels], rotation=30, ha="right"
-        )
-    axes.set(xlabel="Step", ylabel=short(names.quantity))
+        ticks = [fitted(label, MAX_TICK_CHARS, 2) for label in labels]
+        axes.set_xticks(range(len(labels)), ticks, rotation=30, ha="right")
+    axes.set(xlabel="Step", ylabel=fitted(names.quantity))
     legend(axes, handles)
-    fit_labels(axes)

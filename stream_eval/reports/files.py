@@ -11,7 +11,7 @@ RESULT_FILE = "result.json"
 
 
 def write_new(files: Mapping[str, bytes], folder: Path, kind: str) -> list[Path]:
-    """Into `folder`, or, if any name is taken there, into a new subfolder `<kind>-2`, `<kind>-3`…"""
+    """Writes into `folder` or, if any name is taken there, into a new subfolder such as `<kind>-2`."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         target = folder
@@ -19,6 +19,7 @@ def write_new(files: Mapping[str, bytes], folder: Path, kind: str) -> list[Path]
             target = free_name(folder / f"{kind}-{number}" for number in count(2))
             target.mkdir()
         for name, content in files.items():
+            (target / name).parent.mkdir(exist_ok=True)
             with (target / name).open("xb") as file:
                 file.write(content)
     except OSError as error:
@@ -33,7 +34,7 @@ def free_name(candidates: Iterable[Path]) -> Path:
 
 
 def distinct(name: str, taken: Iterable[str]) -> str:
-    """A file's name, marked if it is taken. Users' names can differ only in case or in what is unsafe."""
+    """Marks a file's name if it is taken, since users' names may differ only in case or in unsafe signs."""
     lower = set(map(str.lower, taken))
     while name.lower() in lower:
         stem, dot, suffix = name.rpartition(".")

@@ -1,14 +1,13 @@
 """The tables of a run: algorithms side by side, steps, time left out, statistics and streams."""
 
-from collections import Counter
-
+from stream_eval.reports import epochs
 from stream_eval.reports import wording as w
 from stream_eval.reports.tables import TextGrid
 from stream_eval.results import AgreementScore, Difference, LabelScore, Pairing, Result, Score, Sides
 
 
 def algorithms(pairing: Pairing, every_quantity: bool = True) -> dict[str, TextGrid]:
-    """A table for each quantity that an algorithm gave, or only for the first that each one gave."""
+    """Gives a table for each quantity that an algorithm gave, or only for the first that each one gave."""
     quantities: dict[str, None] = {}
     for each in pairing.algorithms:
         if each.name != "device":
@@ -27,27 +26,35 @@ def _side_by_side(pairing: Pairing, quantity: str, with_empty: bool) -> TextGrid
         if quantity not in each.scores and (each.scores or not with_empty):
             continue
         score, difference = each.scores.get(quantity), each.differences.get(quantity)
+        name, ahead_s = epochs.scored_by(each, quantity, pairing.device), score and score.lookahead_s
         if difference:
-            against = difference.against
+            against = w.full_name(quantity, difference.against, pairing.device)
         rows.append(
             [
-                f"{each.name} ({each.failures} failed)" if each.failures else each.name,
-                w.headline(quantity, score),
+                f"{name} ({each.failures} failed)" if each.failures else name,
+                w.figures(score, w.main_figure(quantity)) + _chance(score) if score else w.MISSING,
                 w.share(score.coverage if score else None),
-                _difference(difference),
+                f"{ahead_s:.1f} s" if ahead_s else w.MISSING,
+                _difference(difference, getattr(score, "unit", "")),
                 "" if each.compute_s is None else f"{each.compute_s:.2f} s",
             ]
         )
-    note = f"Extra error: MAE minus that of {against}, where both answered (95% CI)."
-    header = ["from", "score", "time scored", "extra error", "compute"]
-    return TextGrid(f"{w.title(quantity)}, side by side", header, rows, note if against else "")
+    note = "Looks ahead: how much later data a value used, where that is known."
+    if against:
+        note += f" Extra error: MAE minus that of {against}, where both answered (95% CI)."
+    header = ["from", "score", "time scored", "looks ahead", "extra error", "compute"]
+    return TextGrid(f"{w.title(quantity)}, side by side", header, rows, note)
 
 
-def _difference(difference: Difference | None) -> str:
+def _chance(score: Score) -> str:
+    chance = getattr(score, "chance_f1", None)
+    return "" if chance is None else f", chance {chance:.2f}"
+
+
+def _difference(difference: Difference | None, unit: str) -> str:
     if difference is None:
         return ""
-    interval = f" ({w.span(difference.ci, '+z.2f')})" if difference.ci else ""
-    return f"{difference.mae:+z.2f}{interval}"
+    return w.signed(difference.mae, unit) + (f" ({w.amounts(difference.ci)})" if difference.ci else "")
 
 
 def steps(pairing: Pairing, max_quantities: int | None = None) -> TextGrid:
@@ -57,14 +64,13 @@ def steps(pairing: Pairing, max_quantities: int | None = None) -> TextGrid:
         for quantity, score in pairing.scores.items()
         if not isinstance(score, LabelScore) and any(step.scores.get(quantity) for step in pairing.steps)
     ][:max_quantities]
-    if not quantities:
-        return TextGrid("By step", [], [])
     rows = [
         [step.label, w.clock(round(step.end - step.start))]
         + [_step_score(quantity, step.scores.get(quantity)) for quantity in quantities]
         for step in pairing.steps
+        if quantities
     ]
-    note = "In brackets: how much of the step was scored."
+    note = "In brackets: how much of the step was scored. ? marks no verdict, and ! no pass."
     return TextGrid(
         "By step", ["step", "length", *(_step_heading(pairing, each) for each in quantities)], rows, note
     )
@@ -72,19 +78,19 @@ def steps(pairing: Pairing, max_quantities: int | None = None) -> TextGrid:
 
 def _step_heading(pairing: Pairing, quantity: str) -> str:
     score = next(found for step in pairing.steps if (found := step.scores.get(quantity)))
-    heading = f"{w.title(quantity)} {w.FIGURES[w.main_figure(quantity, score)][0]}"
+    heading = f"{w.title(quantity)} {w.FIGURES[w.main_figure(quantity)]}"
     return w.in_unit(heading, score.unit) if isinstance(score, AgreementScore) else heading
 
 
 def _step_score(quantity: str, score: Score | None) -> str:
     if score is None:
         return w.MISSING
-    name = w.main_figure(quantity, score)
-    return f"{w.figure_value(name, getattr(score, name))} ({w.share(score.coverage)})"
+    name, mark = w.main_figure(quantity), " ?" if score.withheld else " !" if score.no_pass else ""
+    return f"{w.figure_value(name, getattr(score, name))}{mark}{_chance(score)} ({w.share(score.coverage)})"
 
 
 def step_figures(pairing: Pairing, names: tuple[str, ...]) -> TextGrid:
-    """Those of `Step.figures` that are in `names`."""
+    """`names` chooses among the keys of `Step.figures`."""
     found = [name for name in names if any(name in step.figures for step in pairing.steps)]
     rows = [
         [step.label, *(_sides(step.figures.get(name)) for name in found)]
@@ -107,8 +113,8 @@ def changes(pairing: Pairing, names: tuple[str, ...]) -> TextGrid:
         [
             w.STEP_FIGURES[change.figure],
             f"{change.before} → {change.after}",
-            f"{change.device:+z.2f}",
-            f"{change.reference:+z.2f}",
+            w.signed(change.device),
+            w.signed(change.reference),
             "yes" if change.same_way else "no",
         ]
         for change in found
@@ -118,14 +124,23 @@ def changes(pairing: Pairing, names: tuple[str, ...]) -> TextGrid:
     return TextGrid("Change from step to step", header, rows, note)
 
 
-def left_out(pairing: Pairing) -> TextGrid:
-    times = Counter(each.cause for each in pairing.left_out)
+def time_spent(pairing: Pairing) -> TextGrid:
+    """Adds up each quantity's rows by cause, so it counts exactly what that quantity's figure shades."""
     rows = []
-    for cause, count in times.items():
-        total_s = sum(each.end - each.start for each in pairing.left_out if each.cause == cause)
-        rows.append([w.LEFT_OUT[cause], w.clock(round(total_s)), str(count)])
-    note = "The device's silence counts against it." if "device" in times else ""
-    return TextGrid("Time that was not scored", ["why", "in all", "times"], rows, note)
+    for quantity in pairing.epochs:
+        seconds, table = epochs.seconds(pairing, quantity), epochs.rows(pairing, quantity)
+        if table and seconds.run:
+            lengths_s = table.edges[1:] - table.edges[:-1]
+            lost_s = {cause: lengths_s[table.cause == cause].sum() for cause in epochs.CAUSES}
+            compared_s = lengths_s[(table.cause == "") | (table.cause == "stuck")].sum()
+            times_s = [seconds.run, seconds.scored, compared_s - seconds.scored, *lost_s.values()]
+            rows.append([w.title(quantity), *(w.clock(round(s)) if round(s) else "" for s in times_s)])
+    header = ["", "run", "scored", "gaps inside epochs", *(words for words, _ in epochs.CAUSES.values())]
+    note = (
+        "Time with no usable answer counts against the device. So does time stuck on one value, which is "
+        "also scored. A pause is no part of the run."
+    )
+    return TextGrid("Where the time went", header, rows, note)
 
 
 def statistics(pairing: Pairing, quantities: tuple[str, ...]) -> TextGrid:
@@ -133,21 +148,24 @@ def statistics(pairing: Pairing, quantities: tuple[str, ...]) -> TextGrid:
     for quantity in quantities:
         final, live = pairing.scores.get(quantity), pairing.live_scores.get(quantity)
         if isinstance(final, AgreementScore):
-            columns[w.with_unit(quantity)] = _statistics(final, live)
+            columns[w.with_unit(quantity)] = _statistics(
+                final, live, w.label(quantity, final.scored, pairing.device)
+            )
     names = dict.fromkeys(name for column in columns.values() for name in column)
     rows = [[name, *(column.get(name, w.MISSING) for column in columns.values())] for name in names]
     return TextGrid("All statistics", ["", *columns], rows)
 
 
-def _statistics(score: AgreementScore, live: Score | None) -> dict[str, str]:
+def _statistics(score: AgreementScore, live: Score | None, source: str) -> dict[str, str]:
     found = {
+        "From": source,
         "Pairs of values": f"{score.n:,}",
-        "MAE (95% CI)": f"{score.mae:.2f} ({w.span(score.mae_ci)})",
-        "RMSE": w.number(score.rmse),
-        "MAPE, %": w.number(score.mape),
-        "Bias (95% CI)": f"{score.bias:+z.2f} ({w.span(score.bias_ci)})",
-        "Limits of agreement": w.span(score.limits),
-        "Slope, intercept": f"{w.number(score.slope, 'z.3f')}, {w.number(score.intercept)}",
+        "MAE (95% CI)": f"{w.amount(score.mae)} ({w.amounts(score.mae_ci)})",
+        "RMSE": w.amount(score.rmse),
+        "MAPE, %": w.amount(score.mape),
+        "Bias (95% CI)": f"{w.signed(score.bias)} ({w.amounts(score.bias_ci)})",
+        "Limits of agreement": w.amounts(score.limits),
+        "Slope, intercept": f"{w.number(score.slope, 'z.3f')}, {w.amount(score.intercept)}",
         "Pearson, Spearman, Kendall": ", ".join(
             w.number(r, "z.3f") for r in (score.pearson, score.spearman, score.kendall)
         ),
@@ -156,7 +174,7 @@ def _statistics(score: AgreementScore, live: Score | None) -> dict[str, str]:
     if score.tolerance:
         found[f"Within {score.tolerance}"] = w.share(score.within_tolerance)
     if isinstance(live, AgreementScore):
-        found["MAE with the clock as known during the run"] = w.number(live.mae)
+        found["MAE with the clock as known during the run"] = w.amount(live.mae)
     return found
 
 

@@ -1,4 +1,4 @@
-"""The methods of a run: one sentence for each thing that the result shows was done."""
+"""The methods of a run, as prose for a paper: a sentence for each thing that the result shows was done."""
 
 from collections.abc import Collection, Iterable, Iterator
 from importlib.metadata import version
@@ -7,11 +7,12 @@ from stream_eval.algorithms import eda
 from stream_eval.algorithms.registry import PULSE_RATE
 from stream_eval.evaluator.delays import MAX_SKIN_LAG_S
 from stream_eval.evaluator.methods.events import RESPONSE_TOLERANCE_S
-from stream_eval.evaluator.verdicts import CTA_MAPE
+from stream_eval.evaluator.verdicts import CTA_MAPE, MIN_AVAILABILITY, MIN_REFERENCE_S, MIN_REFERENCE_SHARE
 from stream_eval.events import BUILT_IN
-from stream_eval.reports import epochs, summary
+from stream_eval.reports import epochs
 from stream_eval.reports import wording as w
-from stream_eval.results import AgreementScore, CountScore, LabelScore, Pairing, Result, Score
+from stream_eval.reports.headline import HRV
+from stream_eval.results import RULES, AgreementScore, CountScore, LabelScore, Pairing, Result, Score
 from stream_eval.scorers.beats import TOLERANCE_S
 from stream_eval.signals import signal_named
 
@@ -22,12 +23,24 @@ ALIGNED_BY = {
     "eda": "cross-correlating the two devices' phasic skin conductance",
 }
 CLEANING = (
-    "For heart-rate variability, each side's beat intervals were cleaned from that side alone, by an "
-    "adaptive rule (Lipponen and Tarvainen, 2019) that drops ectopic, long and short ones. Nothing was "
-    "interpolated, a successive difference counted only between two clean neighbours, and a window only if "
+    "For heart-rate variability, each side's beat intervals were cleaned from that side alone, by the "
+    "adaptive thresholds of Lipponen and Tarvainen, 2019, changed to look only a short time ahead and to "
+    "have a floor and a ceiling. Ectopic, long and short intervals were dropped and nothing was "
+    "interpolated. A successive difference counted only between two clean neighbours, and a window only if "
     "it was at least half covered."
 )
+VERDICTS = (
+    f"A verdict required a usable reference for {MIN_REFERENCE_SHARE:.0%} of the run and for "
+    f"{MIN_REFERENCE_S:.0f} s, and a pass required that the device answer for {MIN_AVAILABILITY:.0%} of that "
+    "time."
+)
 EXCLUSION = "Time in which the reference was missing or implausible, judged from it alone, was excluded."
+_ALLOWANCES = {
+    "reference": EXCLUSION,
+    "device": "Time in which the device gave no usable value was not scored, and counted as unanswered.",
+    "stuck": "One value that stood for a minute while the reference moved was scored, but was no answer.",
+    "early": "An algorithm's first window was not held against it.",
+}
 _PULSE_RATE = (
     "That algorithm takes the rate from the PPG's beats where they are clean, and otherwise from its "
     "spectrum, with any acceleration regressed out. It decides each second from a window centred on it, so "
@@ -40,15 +53,20 @@ _STANDARD = (
 
 
 def methods(result: Result) -> list[str]:
-    """Paragraphs."""
+    """Gives paragraphs."""
     run = result.run
+    if not result.scoring or result.scoring.rules != RULES:
+        return ["The scores were computed by an earlier release of stream-eval, under other rules."]
     opening = ["The data were simulated."] if run.simulated else []
     if run.procedure and run.procedure != "freeform":
         opening.append(f"The recording is of the procedure {run.procedure}, version {run.version}.")
     paragraphs = [[*opening, f"Scores were computed with {software()}."]]
     for pairing in result.pairings:
         devices = compared([pairing.device], [pairing.reference], reference_signals(result, pairing))
-        paragraphs += [[*devices, *_clock(pairing), *_span(result, pairing)], list(_scores(pairing))]
+        paragraphs += [
+            [*devices, *_clock(pairing), *_span(result, pairing)],
+            list(_scores(pairing, result.scoring.hrv_cleaning)),
+        ]
     return [" ".join(sentences) for sentences in paragraphs if sentences]
 
 
@@ -62,8 +80,8 @@ def reference_signals(result: Result, pairing: Pairing) -> list[str]:
 
 
 def compared(devices: Iterable[str], references: Iterable[str], signals: Collection[str]) -> Iterator[str]:
-    """`signals` are those that the references recorded."""
-    recorded = f" (signals: {', '.join(signals)})" if signals else ""
+    """`signals` names what the references recorded."""
+    recorded = f", which recorded {w.listed(map(w.noun, signals))}" if signals else ""
     device, reference = w.listed(devices), w.listed(references)
     yield f"The device under test was {device} and the reference was {reference}{recorded}."
     if "ecg" in signals and not {"hr", "beats", "ibi"} & set(signals):
@@ -82,7 +100,7 @@ def _clock(pairing: Pairing) -> Iterator[str]:
     elif alignment.offset_s is None or alignment.basis is None:
         yield "No alignment was attempted: timestamps were taken as given."
     elif alignment.basis == "manual":
-        yield f"The user supplied the clock offset (reference minus device), {alignment.offset_s:+z.3f} s."
+        yield f"The clock offset (reference minus device) was set to {alignment.offset_s:+z.3f} s."
     else:
         drift = "" if alignment.drift_ppm is None else f", drifting by {alignment.drift_ppm:+z.0f} ppm"
         yield (
@@ -93,7 +111,7 @@ def _clock(pairing: Pairing) -> Iterator[str]:
     if alignment.zone_s:
         yield f"Of that offset, {alignment.zone_s / 3600:+g} h was taken to be a time zone."
     if alignment.clock_steps:
-        yield f"The model followed {w.counted(len(alignment.clock_steps), 'step')} of a clock."
+        yield f"The model followed {w.counted(len(alignment.clock_steps), 'jump')} of a clock."
     if alignment.includes_beat_delay:
         yield "The offset includes the delay of the device's pulse: heart signals cannot separate the two."
     if delay_s := w.beat_delay_s(pairing):
@@ -101,33 +119,37 @@ def _clock(pairing: Pairing) -> Iterator[str]:
 
 
 def _span(result: Result, pairing: Pairing) -> Iterator[str]:
-    if pairing.span:
-        start, end = (w.clock(round(t - epochs.origin(result, pairing))) for t in pairing.span)
-        yield f"The run was taken to last from {start} to {end}, counted from the device's first sample."
+    if run_s := max((epochs.seconds(pairing, each).run for each in pairing.scores), default=0):
+        paused = any(each.cause == "paused" for each in pairing.left_out)
+        yield f"The run lasted {run_s:,.0f} s{', without its pauses' if paused else ''}."
+    if result.scoring and (result.scoring.from_s, result.scoring.to_s) != (None, None) and pairing.span:
+        start, end = (t - epochs.origin(result, pairing) for t in pairing.span)
+        yield f"It was chosen to span {start:z.0f} to {end:.0f} s from the device's first sample."
 
 
-def _scores(pairing: Pairing) -> Iterator[str]:
+def _scores(pairing: Pairing, cleaning: bool) -> Iterator[str]:
     scores = {quantity: score for quantity, score in pairing.scores.items() if score}
-    first_of_hrv = next((quantity for quantity in scores if quantity in summary.HRV), None)
+    hrv = next((score for quantity, score in scores.items() if quantity in HRV), None)
     for quantity, score in scores.items():
-        if quantity == first_of_hrv and isinstance(score, AgreementScore):
-            yield from _cleaning(score)
+        if score is hrv and isinstance(score, AgreementScore):
+            yield from _cleaning(score, cleaning)
         yield from how_scored(quantity, score, epochs.length_s(pairing, quantity))
-        yield from _extent(score)
-    for doubt in summary.shared_doubts(pairing):
-        consequence = "No verdict was given" if doubt.withheld else "A pass was ruled out"
-        yield f"{consequence} for {doubt.scores}: {doubt.reason}."
     yield from _steps(pairing)
-    if any(isinstance(score, AgreementScore) for score in scores.values()):
-        yield EXCLUSION
+    causes = {cause for table in pairing.epochs.values() for cause in table.cause}
+    yield from (sentence for cause, sentence in _ALLOWANCES.items() if cause in causes)
+    if scores.keys() - {"labels", "statements"}:
+        yield VERDICTS
     if any(isinstance(score, AgreementScore) and score.mae_ci for score in scores.values()):
         yield "Confidence intervals allow for autocorrelation, and for shifts in the error's level."
     if any(each.differences for each in pairing.algorithms):
         yield "Algorithms were compared by absolute error on the epochs that both answered."
 
 
-def _cleaning(score: AgreementScore) -> Iterator[str]:
+def _cleaning(score: AgreementScore, cleaning: bool) -> Iterator[str]:
     if score.reference_dropped is None and score.device_dropped is None:
+        return  # both sides reported their variability themselves
+    if not cleaning:
+        yield "Beat intervals were not cleaned."
         return
     yield CLEANING
     sides = {"the device's": score.device_dropped, "the reference's": score.reference_dropped}
@@ -136,7 +158,7 @@ def _cleaning(score: AgreementScore) -> Iterator[str]:
 
 
 def how_scored(quantity: str, score: Score, epoch_s: float) -> Iterator[str]:
-    """What was compared with what. It holds for any run that was scored in this way."""
+    """Says what was compared with what, which holds for any run that was scored in this way."""
     producer = w.label(quantity, score.scored, "the device")
     if producer.startswith(BUILT_IN):
         producer = f"stream-eval's {producer}"
@@ -147,7 +169,7 @@ def how_scored(quantity: str, score: Score, epoch_s: float) -> Iterator[str]:
         yield from _events(subject, quantity)
     elif quantity == "ibi":
         yield f"{subject} were compared with the reference's where the beats at both ends had been matched."
-    elif quantity in summary.HRV:
+    elif quantity in HRV:
         yield f"{subject} was compared with the reference's in consecutive windows of {epoch_s:g} s."
     else:
         yield from _readings(subject, quantity, score, epoch_s)
@@ -162,10 +184,11 @@ def _readings(subject: str, quantity: str, score: AgreementScore, epoch_s: float
         "reported more slowly."
     )
     if quantity == "hr":
+        yield "A rate from beats was the beats counted over the time: each 60/RR held over its own interval."
         if score.convention == "beats":
             yield "The delay of the device's beats was removed first, but not any lag of its heart rate."
         else:
-            yield "Only the clocks were aligned: no delay of the device's beats was removed."
+            yield "No delay of the device's beats or heart rate was removed."
         yield _STANDARD
     if score.phasic_r is not None:
         yield (
@@ -201,23 +224,9 @@ def _labels(subject: str, score: LabelScore) -> str:
     return f"{subject} were scored over {score.trials} trials, an unanswered trial counting as wrong."
 
 
-def _extent(score: Score) -> Iterator[str]:
-    if score.coverage is not None and score.availability is not None:
-        count = f" ({w.counted(score.n, 'pair')})" if isinstance(score, AgreementScore) else ""
-        yield (
-            f"This covers {w.share(score.coverage)} of the run{count}, with output for "
-            f"{w.share(score.availability)} of the time in which the reference was usable."
-        )
-    if isinstance(score, AgreementScore):
-        if score.pace_s:
-            yield f"The device reported about every {score.pace_s:.0f} s."
-        if lag := summary.lag(score):
-            yield f"Its {lag} was not removed."
-        if score.narrow_range:
-            yield f"The reference spanned only {w.reach(score)}, so this says little about tracking."
-
-
 def _steps(pairing: Pairing) -> Iterator[str]:
+    if any(step.scores for step in pairing.steps):
+        yield "Epochs began afresh with each step, and each step was also judged by itself."
     figures = {name for step in pairing.steps for name in step.figures}
     if figures & set(w.HRV_FIGURES):
         yield "Heart-rate variability was also computed over each step that was long enough."

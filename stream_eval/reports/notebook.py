@@ -20,10 +20,8 @@ def as_html(result: Result) -> str:
     from stream_eval.reports.html.markup import text
     from stream_eval.reports.html.page import opening, overview
 
-    parts = list(opening(result))
-    for pairing in result.pairings:
-        parts += [text("h4", f"{pairing.device} against {pairing.reference}"), overview(pairing)]
-    return "".join(parts)
+    pairings = (text("h4", f"{p.device} against {p.reference}") + overview(p) for p in result.pairings)
+    return "".join([*opening(result), *pairings])
 
 
 def as_text(result: Result) -> str:
@@ -46,12 +44,12 @@ def plot(result: Result, quantity: str | None, reference: str | None, axes: "Axe
     from stream_eval.reports import figures
     from stream_eval.reports.pictures import draw_curves
 
-    choices = [(pairing, each) for pairing in result.pairings for each in epochs.with_epochs(pairing)]
+    choices = [(pairing, *each) for pairing in result.pairings for each in epochs.curves(pairing).items()]
     fitting = [
-        (p, each) for p, each in choices if quantity in (None, each) and reference in (None, p.reference)
+        each for each in choices if quantity in (None, each[1]) and reference in (None, each[0].reference)
     ]
     if not fitting:
-        known = ", ".join(f"{each} against {pairing.reference}" for pairing, each in choices)
+        known = ", ".join(f"{name} against {pairing.reference}" for pairing, name, _ in choices)
         raise InputError(f"There is no such curve to plot. This result has: {known or 'none'}.")
     with figures.styled():
         if axes is None:

@@ -18,7 +18,7 @@ _STEP_FIGURE = {"rmssd": "rmssd", "eda": "eda", "scr": "scr_rate"}
 
 
 def pictures(result: Result, pairing: Pairing) -> dict[str, list[Picture]]:
-    """By quantity."""
+    """Gives the figures by quantity."""
     # A figure travels without its page, so it carries the caveats itself.
     caveat = w.joined(
         "simulated data" if result.run.simulated else None,
@@ -26,7 +26,8 @@ def pictures(result: Result, pairing: Pairing) -> dict[str, list[Picture]]:
     )
     found = {quantity: list(_of_quantity(result, pairing, quantity, caveat)) for quantity in pairing.scores}
     if len(pairing.alignment.track) > 1 and pairing.alignment.state != "off":
-        png = figures.alignment_history(w.joined("Clock offset", caveat), pairing.alignment)
+        origin = epochs.origin(result, pairing)
+        png = figures.alignment_history(w.joined("Clock offset", caveat), pairing.alignment, origin)
         caption = "The reference's clock minus the device's, through the run."
         found[ALIGNMENT] = [Picture("alignment.png", caption, png, wide=True)]
     return found
@@ -38,58 +39,42 @@ def _of_quantity(result: Result, pairing: Pairing, quantity: str, caveat: str) -
     if isinstance(score, LabelScore):
         png = figures.confusion(title, score)
         yield Picture(f"{stem}_confusion.png", "What was predicted for each of the reference's labels.", png)
-    elif quantity in epochs.with_epochs(pairing):
-        png = _curves(title, result, pairing, quantity)
+    elif (rows := epochs.rows(pairing, quantity)) and pairing.epochs[quantity].is_curve:
+        png = figures.Plot(draw_curves, figures.WIDE)(title, result, pairing, quantity, rows)
         caption = (
-            f"One value every {epochs.length_s(pairing, quantity):g} s. Time is left out where the reference "
-            "was bad or missing, or the clock offset unknown."
+            f"One value every {epochs.length_s(pairing, quantity):g} s. Minutes count from "
+            f"the first sample of {pairing.device}."
         )
         yield Picture(f"{stem}_curves.png", caption, png, wide=True)
-        if isinstance(score, AgreementScore):
-            yield from _agreement(pairing, quantity, score, title)
+        if isinstance(score, AgreementScore) and rows.scored.any():
+            cloud = Cloud(rows.device[rows.scored], rows.reference[rows.scored])
+            yield from _agreement(stem, title, PairedValues(*names[:2], [cloud], score.unit), score)
     if quantity in _STEP_FIGURE:
         yield from _by_step(pairing, quantity, caveat)
 
 
 def _names(pairing: Pairing, quantity: str) -> figures.AxisNames:
-    score = pairing.scores[quantity]
-    scored = w.label(quantity, score.scored if score else "", pairing.device)
-    return figures.AxisNames(scored, pairing.reference, w.with_unit(quantity))
+    source = epochs.scored_by(pairing, quantity, pairing.device)
+    return figures.AxisNames(source, pairing.reference, w.with_unit(quantity))
 
 
-def draw_curves(axes: Axes, result: Result, pairing: Pairing, quantity: str) -> None:
-    """The reference, and everything that was scored against it."""
-    score, epoch_s = pairing.scores[quantity], epochs.length_s(pairing, quantity)
-    others = [
-        (pairing.device if each.name == "device" else each.name, *epochs.columns(own, epoch_s)[:2])
-        for each in pairing.algorithms
-        if each.name != (score.scored if score else "device") and (own := each.epochs.get(quantity)) and own.t
-    ]
-    columns = epochs.columns(pairing.epochs[quantity], epoch_s)
-    names, origin = _names(pairing, quantity), epochs.origin(result, pairing)
-    figures.curves.draw(axes, names, *columns, pairing.steps, others, origin)
-
-
-_curves = figures.Plot(draw_curves, figures.WIDE)
-
-
-def _agreement(pairing: Pairing, quantity: str, score: AgreementScore, title: str) -> Iterator[Picture]:
-    stem, names, pairs = file_name(quantity), _names(pairing, quantity), pairing.epochs[quantity]
-    device, reference = np.array([pairs.device, pairs.reference], float)
-    paired = np.isfinite(device) & np.isfinite(reference)
-    if not paired.any():
-        return
-    values = PairedValues(
-        names.device, names.reference, [Cloud(device[paired], reference[paired])], score.unit
+def draw_curves(axes: Axes, result: Result, pairing: Pairing, quantity: str, rows: epochs.Rows) -> None:
+    """Draws the reference, and everything that was scored against it."""
+    names = _names(pairing, quantity)
+    sources = (
+        (epochs.scored_by(s, quantity, pairing.device), epochs.rows(s, quantity)) for s in pairing.algorithms
     )
+    others = [(name, own) for name, own in sources if own and name != names.device]
+    figures.curves.draw(axes, names, rows, epochs.origin(result, pairing), pairing.steps, others)
+
+
+def _agreement(stem: str, title: str, values: PairedValues, score: AgreementScore) -> Iterator[Picture]:
     line = None if score.slope is None or score.intercept is None else (score.slope, score.intercept)
     note = f"r {w.number(score.pearson, '.3f')}\nconcordance {w.number(score.concordance, '.3f')}"
-    png = scatter(title, values, note, line)
-    yield Picture(
-        f"{stem}_scatter.png",
-        f"The {w.counted(score.n, 'pair')} scored, with the regression line. The dashed line is equality.",
-        png,
+    caption = (
+        f"The {w.counted(score.n, 'pair')} scored, with the regression line. The dashed line is equality."
     )
+    yield Picture(f"{stem}_scatter.png", caption, scatter(title, values, note, line))
     png = bland_altman(title, values, score.bias, score.limits)
     yield Picture(f"{stem}_bland-altman.png", "Bland-Altman plot of the same pairs.", png)
 

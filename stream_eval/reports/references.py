@@ -23,7 +23,7 @@ REFERENCES = {
     "with multiple observations per individual. Stat Methods Med Res 22(6), 630–642. "
     "doi:10.1177/0962280211402548",
 }
-"""By how the text cites them."""
+"""The keys are the words by which the text cites each work."""
 
 
 def cited_in(paragraphs: Sequence[str]) -> list[str]:

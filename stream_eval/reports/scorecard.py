@@ -8,9 +8,9 @@ from rich.rule import Rule
 from rich.table import Table
 from rich.text import Text
 
-from stream_eval.reports import details, grids, summary
+from stream_eval.reports import summary
 from stream_eval.reports import wording as w
-from stream_eval.reports.dropouts import condensed
+from stream_eval.reports.headline import Line, headline
 from stream_eval.reports.tables import TextGrid, plain, to_rich
 from stream_eval.results import Pairing, Result
 
@@ -34,16 +34,16 @@ def _parts(result: Result, in_detail: bool) -> Iterator[RenderableType]:
         heading = Text.assemble((f" {w.SIMULATED} ", "bold reverse magenta"), " ", heading)
     if heading:
         yield heading
-    outcome = summary.outcome(result)
-    yield plain(outcome.text, f"bold {_TONES[outcome.tone]}")
-    for alert in summary.alerts(result):
-        yield plain(alert, "yellow")
+    for k, line in enumerate(headline(result)):
+        yield plain(line.text, _TONES[line.tone] + ("" if k else " bold"))
     for pairing in result.pairings:
         for part in _pairing(pairing, in_detail):
             yield ""
             yield part
     # When the offset was first found adds little to the line on the clock.
-    shown = result.notices if in_detail else [n for n in condensed(result.notices) if n.code != "locked"]
+    shown = (
+        result.notices if in_detail else [n for n in summary.condensed(result.notices) if n.code != "locked"]
+    )
     if shown:
         yield ""
         notices = _facts(())
@@ -56,23 +56,21 @@ def _parts(result: Result, in_detail: bool) -> Iterator[RenderableType]:
 def _pairing(pairing: Pairing, in_detail: bool) -> Iterator[RenderableType]:
     yield _overview(pairing)
     yield _facts(summary.notes(pairing))
-    tables = list(grids.algorithms(pairing, every_quantity=in_detail).values())
-    if in_detail:
-        for title, lines in details.scores(pairing):
-            yield _facts((title, line) for line in lines)
-        tables += _detailed_grids(pairing)
-    yield from (to_rich(grid) for grid in tables if grid.rows)
+    if in_detail or pairing.algorithms:  # a plain replay has no need of these modules
+        from stream_eval.reports import details, grids
 
-
-def _detailed_grids(pairing: Pairing) -> list[TextGrid]:
-    found = [
-        grids.steps(pairing, MAX_STEP_QUANTITIES),
-        grids.step_figures(pairing, w.HRV_FIGURES),
-        grids.step_figures(pairing, w.EDA_FIGURES),
-        grids.changes(pairing, tuple(w.STEP_FIGURES)),
-        grids.left_out(pairing),
-    ]
-    return [_cut(grid) for grid in found]
+        tables = list(grids.algorithms(pairing, every_quantity=in_detail).values())
+        if in_detail:
+            for quantity in pairing.scores:
+                yield _facts((w.title(quantity), line) for line in details.lines(quantity, pairing))
+            tables += [
+                grids.steps(pairing, MAX_STEP_QUANTITIES),
+                grids.step_figures(pairing, w.HRV_FIGURES),
+                grids.step_figures(pairing, w.EDA_FIGURES),
+                grids.changes(pairing, tuple(w.STEP_FIGURES)),
+                grids.time_spent(pairing),
+            ]
+        yield from (to_rich(_cut(grid)) for grid in tables if grid.rows)
 
 
 def _cut(grid: TextGrid) -> TextGrid:
@@ -101,7 +99,7 @@ def _overview(pairing: Pairing) -> RenderableType:
     return Group(heading, table)
 
 
-def _facts(rows: Iterable[tuple[str, summary.Line]]) -> Table:
+def _facts(rows: Iterable[tuple[str, Line]]) -> Table:
     """A heading is shown once for the lines in a row that share it."""
     table = Table.grid(padding=(0, 2, 0, 0))
     table.add_column(width=TITLE_WIDTH, overflow="fold")

@@ -1,26 +1,21 @@
-"""What is read first: how the run went, a line for each quantity, and what to mind. It has no look yet."""
+"""A line for each quantity, and what to mind in reading them. The terminal and the page give it a look."""
 
 import math
-from collections.abc import Iterator
-from typing import Literal, NamedTuple, TypeAlias
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
-from stream_eval.evaluator.verdicts import CTA_MAPE
+from stream_eval.events import Notice
 from stream_eval.reports import wording as w
-from stream_eval.results import AgreementScore, CountScore, LabelScore, Pairing, Result, Score
+from stream_eval.reports.headline import HRV, Line, no_better_than_constant, unscored, verdict_line
+from stream_eval.results import AgreementScore, CountScore, LabelScore, Pairing, Score
 from stream_eval.signals import signal_named
-
-Tone: TypeAlias = Literal["main", "good", "bad", "caution", "plain", "quiet"]
 
 WITHHELD_MARK, NO_PASS_MARK = "?", "!"
 COVERAGE_HEADING = "time scored"
-HRV = ("ibi", "rmssd", "sdnn")
 MUCH_DROPPED = 0.05  # beyond this share of intervals, HRV describes the cleaning as much as the heart
 LEAST_LAG_S = 0.05  # a shorter lag would be shown as 0.0 s
-
-
-class Line(NamedTuple):
-    text: str
-    tone: Tone = "plain"
+_OF_A_DROPOUT = ("link-lost", "gone-silent", "resumed", "no-answer", "emotibit-busy", "no-broker")
 
 
 class Row(NamedTuple):
@@ -32,114 +27,22 @@ class Row(NamedTuple):
     coverage: str
 
 
-def outcome(result: Result) -> Line:
-    """One sentence that says how the run went, by each pairing's first score."""
-    if not result.pairings:
-        return Line("Nothing was scored: there was no reference to compare with.", "caution")
-    clauses = [_outcome(pairing, alone=len(result.pairings) == 1) for pairing in result.pairings]
-    if any(notice.level == "error" for notice in result.notices):
-        clauses.insert(0, Line("the run had an error, given below", "bad"))
-    tones = {clause.tone for clause in clauses}
-    gravest_first: tuple[Tone, ...] = ("bad", "caution", "plain", "good")
-    text = "; ".join(clause.text for clause in clauses)
-    return Line(f"{w.capitalised(text)}.", next(tone for tone in gravest_first if tone in tones))
-
-
-def _outcome(pairing: Pairing, alone: bool) -> Line:
-    if w.never_locked(pairing.alignment):
-        return Line(
-            f"there is no verdict, because the clocks of {pairing.device} and {pairing.reference} could not "
-            "be aligned",
-            "caution",
-        )
-    found = next(((quantity, score) for quantity, score in pairing.scores.items() if score), None)
-    if found is None:
-        return Line(f"there was too little to compare with {pairing.reference}", "caution")
-    quantity, score = found
-    finding = _finding(quantity, score, pairing)
-    against = "" if alone else f" against {pairing.reference}"
-    if score.withheld:
-        return Line(
-            f"there is no verdict{against}, because {score.withheld}; as far as it was scored, {finding}",
-            "caution",
-        )
-    verdict = verdict_line(score)
-    if verdict and verdict.tone == "bad":
-        also = f", and {score.no_pass}" if score.no_pass else ""
-        return Line(f"{finding}: {verdict.text}{also}", "bad")
-    if score.no_pass:
-        return Line(
-            f"the run cannot pass{against}, because {score.no_pass}; as far as it was scored, {finding}",
-            "bad",
-        )
-    if verdict is None:
-        return Line(finding)
-    if isinstance(score, AgreementScore) and no_better_than_constant(quantity, score):
-        return Line(f"{finding}: {verdict.text}, but no better than always giving one value", "caution")
-    return Line(f"{finding}: {verdict.text}", "good")
-
-
-def verdict_line(score: Score) -> Line | None:
-    if not isinstance(score, AgreementScore) or not score.verdict or score.withheld:
-        return None
-    if (score.mape or 0) > CTA_MAPE:
-        return Line(score.verdict, "bad")
-    return None if score.no_pass else Line(score.verdict, "good")
-
-
-def _finding(quantity: str, score: Score, pairing: Pairing) -> str:
-    producer, reference = w.producer(score.scored, pairing.device, quantity), pairing.reference
-    subject = f"{w.noun(quantity)} from {producer}"
-    if isinstance(score, LabelScore):
-        return (
-            f"{subject} had a balanced accuracy of {score.balanced_accuracy:.0%} against {reference}, where "
-            f"guessing gives {score.chance:.0%}"
-        )
-    if isinstance(score, CountScore):
-        return (
-            f"{subject} matched {score.tp:,} of the {score.tp + score.fn:,} from {reference}, and "
-            f"{score.fp:,} more were false"
-        )
-    if score.phasic_r is not None:
-        return f"the quick changes of {subject} had a correlation of {score.phasic_r:z.2f} with {reference}'s"
-    percent = f" ({score.mape:.1f}%)" if quantity == "hr" and score.mape is not None else ""
-    error = w.amount(score.mae, "points" if score.unit == "%" else score.unit)
-    return f"{subject} differed from {reference} by {error}{percent} on average"
-
-
-def alerts(result: Result) -> list[str]:
-    """What must be read before any score."""
-    return [
-        f"NOT ALIGNED with {pairing.reference}: the figures below take the timestamps as given."
-        for pairing in result.pairings
-        if w.never_locked(pairing.alignment)
-    ]
-
-
-def overview(pairing: Pairing) -> list[Row]:
-    rows = []
+def overview(pairing: Pairing) -> Iterator[Row]:
     for quantity, score in pairing.scores.items():
         if score is None:
-            reason = why_unscored(quantity, pairing)
-            rows.append(Row(w.title(quantity), Line("not scored", "caution"), reason, ""))
+            why = unscored(pairing, quantity)
+            yield Row(w.title(quantity), Line("not scored", why.tone), why.text, "")
         else:
             coverage = "" if score.coverage is None else w.share(score.coverage)
-            rows.append(Row(w.title(quantity), _marked(quantity, score), _remark(quantity, score), coverage))
-    return rows
-
-
-def why_unscored(quantity: str, pairing: Pairing) -> str:
-    if quantity in ("beats", "ibi") and pairing.alignment.offset_s is None:
-        return "the beats were not aligned"
-    return "too little to compare"
+            yield Row(w.title(quantity), _marked(quantity, score), _remark(quantity, score), coverage)
 
 
 def _marked(quantity: str, score: Score) -> Line:
-    text = w.headline(quantity, score)
+    text = w.figures(score, w.main_figure(quantity))
     if isinstance(score, LabelScore):
         text = f"{score.balanced_accuracy:.0%} right"
     elif isinstance(score, AgreementScore) and score.phasic_r is not None:
-        text = f"phasic r {score.phasic_r:z.2f}"
+        text = w.figures(score, "phasic_r")
     if score.withheld:
         return Line(f"{text} {WITHHELD_MARK}", "caution")
     if score.no_pass:
@@ -152,19 +55,20 @@ def _remark(quantity: str, score: Score) -> str:
     if isinstance(score, LabelScore):
         return f"balanced; guessing gives {score.chance:.0%}"
     if isinstance(score, CountScore):
-        return f"{score.tp} matched, {score.fn} missed, {score.fp} false"
+        chance = None if score.chance_f1 is None else f"chance {score.chance_f1:.2f}"
+        return w.joined(chance, f"{score.fn} of {score.tp + score.fn} missed, {score.fp} false")
     if quantity == "hr":
-        percent = "" if score.mape is None else f"{score.mape:.1f}%"
         if lag_explains_error(score):
-            return w.joined(percent, f"{w.amount(score.mae_without_latency)} without its {lag(score)}")
-        return w.joined(percent, w.figure("bias", score.bias))
+            without = f"{w.amount(score.mae_without_latency, score.unit)} without its {lag(score)}"
+            return w.joined(w.figure_value("mape", score.mape), without)
+        return w.figures(score, "mape", "bias")
     if quantity == "ibi" or score.device_mean is None or score.reference_mean is None:
-        return f"bias {w.signed(score.bias, score.unit)}"
+        return w.figures(score, "bias")
     return f"mean {w.amount(score.device_mean)} against {w.amount(score.reference_mean, score.unit)}"
 
 
 def lag(score: AgreementScore) -> str | None:
-    """Such as "0.8 s lag". None if there is none to speak of."""
+    """Gives words such as "0.8 s lag", unless the lag is too short to speak of."""
     if score.latency_s is None or abs(score.latency_s) < LEAST_LAG_S:
         return None
     return f"{abs(score.latency_s):.1f} s {'lag' if score.latency_s > 0 else 'lead'}"
@@ -176,40 +80,25 @@ def lag_explains_error(score: AgreementScore) -> bool:
     )
 
 
-class SharedDoubt(NamedTuple):
-    withheld: bool
-    """Otherwise it takes away only a pass."""
-    scores: str
-    reason: str
-
-
-def shared_doubts(pairing: Pairing) -> Iterator[SharedDoubt]:
-    """Each reason once, for all the scores that it applies to."""
+def _doubts(pairing: Pairing) -> Iterator[tuple[str, Line]]:
+    """Explains each mark once, for all the scores that have it."""
     scores = {quantity: score for quantity, score in pairing.scores.items() if score}
     shared: dict[tuple[bool, str], list[str]] = {}
     for quantity, score in scores.items():
         if reason := score.withheld or score.no_pass:
             shared.setdefault((bool(score.withheld), reason.rstrip(".")), []).append(w.noun(quantity))
     for (withheld, reason), nouns in shared.items():
-        yield SharedDoubt(
-            withheld, "all scores" if len(nouns) == len(scores) > 1 else w.listed(nouns), reason
+        text = (
+            f"{'All scores' if len(nouns) == len(scores) > 1 else w.capitalised(w.listed(nouns))}: {reason}."
         )
-
-
-def _explained_mark(doubt: SharedDoubt) -> tuple[str, Line]:
-    text = f"{w.capitalised(doubt.scores)}: {doubt.reason}."
-    if doubt.withheld:
-        return f"{WITHHELD_MARK} No verdict", Line(text, "caution")
-    return f"{NO_PASS_MARK} Cannot pass", Line(text, "bad")
-
-
-def no_better_than_constant(quantity: str, score: AgreementScore) -> bool:
-    """A narrow range has a caution of its own, and HRV has too few windows for this one."""
-    return quantity not in HRV and not score.narrow_range and score.mae >= score.constant_mae
+        if withheld:
+            yield f"{WITHHELD_MARK} No verdict", Line(text, "caution")
+        else:
+            yield f"{NO_PASS_MARK} Cannot pass", Line(text, "bad")
 
 
 def cautions(quantity: str, score: Score) -> Iterator[str]:
-    """What makes a score mean less than it seems to."""
+    """Says what makes a score mean less than it seems to."""
     if not isinstance(score, AgreementScore):
         return
     if caveat := signal_named(quantity).caveat:
@@ -228,8 +117,8 @@ def cautions(quantity: str, score: Score) -> Iterator[str]:
 
 
 def notes(pairing: Pairing) -> list[tuple[str, Line]]:
-    """The lines under the overview, each with its heading."""
-    found = list(map(_explained_mark, shared_doubts(pairing)))
+    """Gives the lines under the overview, each with its heading."""
+    found = list(_doubts(pairing))
     for quantity, score in pairing.scores.items():
         # The three HRV scores share one cleaning, which is told once.
         if score and quantity not in ("ibi", "sdnn"):
@@ -241,11 +130,14 @@ def notes(pairing: Pairing) -> list[tuple[str, Line]]:
 
 
 def _sources(pairing: Pairing) -> str:
-    """Where the values came from, unless all are the device's own."""
+    """Says where the values came from, unless all are the device's own."""
     nouns: dict[str, list[str]] = {}
     for quantity, score in pairing.scores.items():
         if score:
-            nouns.setdefault(w.full_name(quantity, score.scored, pairing.device), []).append(w.noun(quantity))
+            name = w.full_name(quantity, score.scored, pairing.device)
+            if name != pairing.device and score.lookahead_s and quantity == next(iter(pairing.scores)):
+                name += f", which looks {score.lookahead_s:.1f} s ahead"
+            nouns.setdefault(name, []).append(w.noun(quantity))
     others = [f"{w.listed(each)} from {name}" for name, each in nouns.items() if name != pairing.device]
     if not others:
         return ""
@@ -255,12 +147,12 @@ def _sources(pairing: Pairing) -> str:
 
 
 def clock(pairing: Pairing) -> list[Line]:
-    """The clock offset and the beat delay, kept apart where the evidence allows."""
+    """Keeps the clock offset and the beat delay apart, where the evidence allows."""
     alignment, device, reference = pairing.alignment, pairing.device, pairing.reference
     if alignment.basis == "shared":
         lines = [Line("Both use one clock.")]
     elif w.never_locked(alignment):
-        return []  # an alert has said so
+        return []  # the headline has said so
     elif alignment.offset_s is None or alignment.basis is None:
         lines = [Line("Timestamps were taken as given, as you asked.")]
     else:
@@ -286,3 +178,28 @@ def clock(pairing: Pairing) -> list[Line]:
             Line(f"Beats come {abs(delay_s):.3f} s {way} on {device}, which is allowed for.", "quiet")
         )
     return lines
+
+
+def condensed(notices: Sequence[Notice]) -> list[Notice]:
+    """Tells the comings and goings of each link once, since they would bury every other notice."""
+    latest: dict[str, str] = {}
+    losses: Counter[str] = Counter()
+    for notice in notices:
+        # The LSL streams of one device are reported lost one after another.
+        if notice.code == "link-lost" and latest.get(notice.device) != "link-lost":
+            losses[notice.device] += 1
+        if notice.code in ("link-up", "link-lost"):
+            latest[notice.device] = notice.code
+    kept = []
+    for notice in notices:
+        if notice.code == "link-lost":
+            kept.append(_count(notice.device, losses[notice.device], latest[notice.device] == "link-up"))
+        elif notice.code != "link-up" and not (notice.device in losses and notice.code in _OF_A_DROPOUT):
+            kept.append(notice)
+    return list(dict.fromkeys(kept))
+
+
+def _count(device: str, times: int, is_back: bool) -> Notice:
+    how_often = "once" if times == 1 else w.counted(times, "time")
+    ending = "came back" if is_back else "was down at the end"
+    return Notice(f"The link to {device} was lost {how_often}, and {ending}.", "warning", device, "link-lost")

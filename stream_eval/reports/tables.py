@@ -22,13 +22,13 @@ class TextGrid:
     note: str = ""
 
     def cells(self) -> list[list[str]]:
-        """The header, then the rows, without the columns that have nothing in them."""
+        """Gives the header and the rows, without the columns that have nothing in them."""
         kept = [not self.rows or any(row[i] for row in self.rows) for i in range(len(self.header))]
         return [list(compress(row, kept)) for row in (self.header, *self.rows)]
 
 
 def plain(text: str, style: str = "") -> Text:
-    """Text that is never read as markup or as escapes."""
+    """Makes text that is never read as markup or as escapes."""
     return Text(printable(text), style)
 
 
@@ -66,7 +66,7 @@ def to_markdown(grid: TextGrid) -> str:
 
 
 def to_csv(header: Iterable[str], rows: Iterable[Iterable[object]]) -> bytes:
-    """No text in it is a formula."""
+    """Makes a file in which no text is a formula."""
     file = io.StringIO()
     writer = csv.writer(file)
     writer.writerow(header)

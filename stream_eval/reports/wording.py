@@ -9,9 +9,9 @@ from stream_eval.text import printable
 
 MISSING = "–"
 SIMULATED = "SIMULATED DATA"
-BUILT_IN_ALGORITHM = "the built-in algorithm"
 MAX_DECIMALS = 5  # an amount that needs more is shown as 0.00
 ERRORS = ("mae", "arms")  # the main figures for which less is better; the others are shares
+IN_UNITS = (*ERRORS, "bias")
 EVIDENCE = {
     "shared": "one shared clock",
     "manual": "the offset given",
@@ -19,15 +19,6 @@ EVIDENCE = {
     "pulse": "the raw pulse",
     "beats": "reported beats",
     "eda": "skin conductance",
-}
-LEFT_OUT = {
-    "clock": "clock offset unknown",
-    "reference": "reference bad or missing",
-    "device": "device silent",
-    "stuck": "device stuck on one value",
-    "short": "too short for an epoch or window",
-    "early": "an algorithm's first window",
-    "paused": "paused by the operator",
 }
 STEP_FIGURES = {
     "hr": "Heart rate, bpm",
@@ -43,20 +34,21 @@ STEP_FIGURES = {
 HRV_FIGURES = ("rmssd", "sdnn", "pnn50", "lf", "hf")
 EDA_FIGURES = ("eda", "scr_rate", "scr_amplitude")
 FIGURES = {
-    "arms": ("Arms", "{:.2f}"),
-    "mae": ("MAE", "{:.2f}"),
-    "mape": ("MAPE", "{:.1f}%"),
-    "bias": ("bias", "{:+z.2f}"),
-    "f1": ("F1", "{:.3f}"),
-    "precision": ("precision", "{:.3f}"),
-    "recall": ("recall", "{:.3f}"),
-    "balanced_accuracy": ("balanced accuracy", "{:.3f}"),
-    "macro_f1": ("macro F1", "{:.3f}"),
+    "arms": "Arms",
+    "mae": "MAE",
+    "mape": "MAPE",
+    "bias": "bias",
+    "phasic_r": "phasic r",
+    "f1": "F1",
+    "precision": "precision",
+    "recall": "recall",
+    "balanced_accuracy": "balanced accuracy",
+    "macro_f1": "macro F1",
 }
 
 
 def noun(quantity: str) -> str:
-    """As it is written inside a sentence."""
+    """Names a quantity inside a sentence."""
     return signal_named(quantity).title
 
 
@@ -70,7 +62,7 @@ def title(quantity: str) -> str:
 
 
 def in_unit(name: str, unit: str) -> str:
-    """A heading or the label of an axis."""
+    """Makes a heading, or the label of an axis."""
     return f"{name}, {printable(unit)}" if unit else name
 
 
@@ -83,7 +75,7 @@ def number(value: float | None, spec: str = "z.2f") -> str:
 
 
 def amount(value: float | None, unit: str = "") -> str:
-    """To two or three significant digits, as a sentence has room for."""
+    """Rounds to two or three significant digits, which is what a sentence has room for."""
     if value is None:
         return MISSING
     size = abs(value)
@@ -103,26 +95,34 @@ def amounts(interval: Interval | None, unit: str = "") -> str:
 
 
 def figure_value(name: str, value: float | None) -> str:
-    """Of a main figure, without its unit."""
-    return amount(value) if name in ERRORS else number(value, "z.3f")
+    """Writes the value of one of `FIGURES`, without the quantity's unit."""
+    if value is not None and name in ("bias", "mape"):
+        return signed(value) if name == "bias" else f"{value:.1f}%"
+    return amount(value) if name in ERRORS else number(value, "z.2f" if name == "phasic_r" else "z.3f")
 
 
-def named_figure(name: str, value: float, unit: str) -> str:
-    """A main figure, such as "MAE 1.20 bpm" or "F1 0.998"."""
-    return f"{FIGURES[name][0]} {amount(value, unit) if name in ERRORS else figure_value(name, value)}"
+def named_figure(name: str, value: float | None, unit: str = "") -> str:
+    """Writes one of `FIGURES` in full, such as "MAE 1.20 bpm" or "F1 0.998"."""
+    return f"{FIGURES[name]} {figure_value(name, value)} {unit if name in IN_UNITS else ''}".rstrip()
+
+
+def figures(score: Score, *names: str) -> str:
+    unit = score.unit if isinstance(score, AgreementScore) else ""
+    return joined(*(named_figure(name, getattr(score, name), unit) for name in names))
 
 
 def counted(count: int, thing: str) -> str:
     return f"{count:,} {thing}" if count == 1 else f"{count:,} {thing}s"
 
 
-def listed(things: Iterable[str]) -> str:
-    *others, last = things
+def listed(things: Iterable[str], most: int | None = None) -> str:
+    every = list(things)
+    *others, last = every[:most] + ([f"{len(every) - most:,} more"] if most and len(every) > most else [])
     return f"{', '.join(others)} and {last}" if others else last
 
 
 def share(value: float | None) -> str:
-    """Short of all, it never reads 100%."""
+    """Writes a percentage, which reads 100% only if nothing is missing."""
     if value is not None and round(value, 6) < 1:
         value = min(value, 0.99)
     return number(value, ".0%")
@@ -147,7 +147,9 @@ def against_constant(
 
 
 def clock(seconds: float) -> str:
-    minutes, second = divmod(max(int(seconds), 0), 60)
+    if seconds <= -1:
+        return f"−{clock(-seconds)}"
+    minutes, second = divmod(int(seconds), 60)
     return f"{minutes // 60}:{minutes % 60:02}:{second:02}" if minutes >= 60 else f"{minutes}:{second:02}"
 
 
@@ -169,7 +171,7 @@ def never_locked(alignment: Alignment) -> bool:
 
 
 def beat_delay_s(pairing: Pairing) -> float | None:
-    """What was removed from the scored beats on top of the offset."""
+    """Gives the delay that was removed from the scored beats on top of the offset."""
     beats = pairing.scores.get("beats")
     delay_s = (beats.delay_s if isinstance(beats, CountScore) else None) or pairing.alignment.beat_delay_s
     return None if delay_s is None else round(delay_s, 3)
@@ -185,38 +187,16 @@ def offset(offset_s: float | None, uncertainty_s: float | None, drift_ppm: float
 
 
 def label(quantity: str, scored: str, device: str) -> str:
-    """What gave the values that were scored. Skin conductance is the device's, though a stage smooths it."""
+    """Gives the one name of a source. Skin conductance is the device's, though a stage smooths it."""
     is_devices = scored in ("device", "") or (quantity == "eda" and scored.startswith(BUILT_IN))
     return device if is_devices else scored
 
 
 def full_name(quantity: str, scored: str, device: str) -> str:
-    """The same, as it is named inside a sentence."""
+    """Names a source inside a sentence."""
     name = label(quantity, scored, device)
     return f"the {name}" if name == scored and name.startswith(BUILT_IN) else name
 
 
-def producer(scored: str, device: str, quantity: str = "") -> str:
-    """The same, in short."""
-    name = label(quantity, scored, device)
-    return BUILT_IN_ALGORITHM if name == scored and name.startswith(BUILT_IN) else name
-
-
-def main_figure(quantity: str, score: Score) -> str:
-    """The name of the one figure that stands for a score."""
-    if isinstance(score, AgreementScore):
-        return "arms" if quantity == "spo2" else "mae"
-    return "f1" if isinstance(score, CountScore) else "balanced_accuracy"
-
-
-def figure(name: str, value: float) -> str:
-    return " ".join(FIGURES[name]).format(value)
-
-
-def headline(quantity: str, score: Score | None) -> str:
-    if score is None:
-        return MISSING
-    name = main_figure(quantity, score)
-    value = getattr(score, name)
-    unit = score.unit if isinstance(score, AgreementScore) else ""
-    return MISSING if value is None else named_figure(name, value, unit)
+def main_figure(quantity: str) -> str:
+    return signal_named(quantity).main_figure

@@ -6,14 +6,11 @@ from stream_eval.reports import wording as w
 from stream_eval.results import Figures, PairingView, Snapshot
 from stream_eval.signals import SIGNALS, signal_named
 
-_IN_THE_SIGNALS_UNIT = ("arms", "mae", "bias")
-_FORMS = {"phasic_r": ("phasic r", "{:.2f}"), **w.FIGURES}
 _SHOWN = {
-    "spo2": ("arms", "mae", "bias"),  # oximeters are judged by Arms
     "eda": ("phasic_r", "mae", "bias"),  # two sites differ in level by nature, but should rise together
     "temperature": ("mae", "bias"),  # a percentage of degrees means nothing
 }
-_USUALLY_SHOWN = tuple(key for key in w.FIGURES if key != "arms")
+_USUALLY_SHOWN = ("mae", "mape", "bias", "f1", "precision", "recall", "balanced_accuracy", "macro_f1")
 
 
 class Figure(NamedTuple):
@@ -30,12 +27,11 @@ def in_order(scores: Figures) -> list[str]:
 
 def figures(quantity: str, scores: Figures) -> list[Figure]:
     """Gives the figures that have a value, the main one first."""
-    known, found = scores.get(quantity, {}), []
-    for key in _SHOWN.get(quantity, _USUALLY_SHOWN):
+    known, signal, found = scores.get(quantity, {}), signal_named(quantity), []
+    for key in _SHOWN.get(quantity) or dict.fromkeys([signal.main_figure, *_USUALLY_SHOWN]):
         if (value := known.get("rmse" if key == "arms" else key)) is not None:
-            name, form = _FORMS[key]
-            unit = signal_named(quantity).unit if key in _IN_THE_SIGNALS_UNIT else ""
-            found.append(Figure(key, name, form.format(value), unit))
+            unit = signal.unit if key in w.IN_UNITS else ""
+            found.append(Figure(key, w.FIGURES[key], w.figure_value(key, value), unit))
     return found
 
 

@@ -5,6 +5,7 @@ import math
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import redirect_stdout
+from itertools import product
 from os import PathLike
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -25,6 +26,7 @@ from stream_eval.study.result import Study
 from stream_eval.study.runs import StudyRun
 from stream_eval.study.study_file import StudyFile, read_study_file
 from stream_eval.study.user_code import Pinned, pin
+from stream_eval.study.visits import replay_device
 from stream_eval.study.workers import OnProgress, Workers, no_progress
 
 File: TypeAlias = str | PathLike[str]
@@ -50,6 +52,7 @@ def compare(
     baseline: str | PathLike[str] | Study | None = None,
     margin_percent: float = 0.0,
     cache: File | None = None,
+    pages: bool = True,
     workers: int = -1,
     scheduler: str | None = None,
     progress: OnProgress = no_progress,
@@ -58,8 +61,9 @@ def compare(
     """Pool a study file by subject; or datasets, stored results, folders of them and results of `evaluate`.
 
     The arguments are the options of `stream-eval compare`, and `options` those of `evaluate`. `cache` is the
-    `--out` folder beside which finished work is kept. A run that cannot be scored is left out, and counted.
-    Raises `InputError` for bad input, and if no run has a score.
+    `--out` folder beside which finished work is kept. Without `pages`, which is quicker, the
+    report has no page for each run. A run that cannot be scored is left out, and counted. Raises
+    `InputError` for bad input, and if no run has a score.
     """
     if unknown := options.keys() - {*READING, *ALIGNING, *CUTTING}:
         raise TypeError(f"compare() got an unexpected keyword argument {min(unknown)!r}")
@@ -76,7 +80,7 @@ def compare(
     chosen(Settings(), shared, ())
     require = list(dict.fromkeys([*design.bounds, *([require] if isinstance(require, str) else require)]))
     design = dataclasses.replace(design, bounds=tuple(require))
-    replayer = Replayer(_pinned(algorithms), _tables(predictions), options, Cache(cache))
+    replayer = Replayer(_pinned(algorithms), _tables(predictions), options, Cache(cache), pages)
     under_test = replayer.under_test
     requirements = [parse_requirement(text, under_test, gate.POOLED_FIGURES) for text in require]
     runner = Workers(workers, scheduler, progress)
@@ -93,7 +97,20 @@ def compare(
         unmet += gate.regressions(study, stored, margin_percent)
     unmet += gate.faults(study, gated=bool(requirements) or stored is not None)
     settings = {"same_procedure": same_procedure, "algorithms": under_test, "require": require} | options
-    return dataclasses.replace(study, settings=settings | {"baseline": stored is not None}, unmet=unmet)
+    return dataclasses.replace(
+        study, settings=settings | {"baseline": stored is not None}, unmet=unmet, cache=replayer.cache
+    )
+
+
+def replay_run(path: Path, name: str, algorithms: Algorithms, options: Mapping[str, Any]) -> Result | None:
+    """Replays one run of a study file, if it has a run of that name."""
+    given = {option: value for option, value in options.items() if value is not None}
+    file, given = _study_file(path, given, names_subjects=False)
+    for visit, device in product(file.visits, file.design.devices):
+        if visit.run_name(device.name) == name:
+            replayer = Replayer(_pinned(algorithms), {}, given, Cache(None), pages=True)
+            return replay_device(file.layout, visit, device.name, replayer)
+    return None
 
 
 def study_of(
@@ -155,7 +172,11 @@ def _baseline(
         if Entry(file, "").is_result and (stored := gate.stored_baseline(file)):
             return gate.checked(stored)
         baseline = compare(
-            baseline, subject_pattern=pattern, same_procedure=same_procedure, workers=workers.count
+            baseline,
+            subject_pattern=pattern,
+            same_procedure=same_procedure,
+            pages=False,
+            workers=workers.count,
         )
     runs = [gate.BaselineRun(run.subject, run.scoring) for run in baseline.runs]
     return gate.checked(gate.Baseline(baseline.pools, runs))

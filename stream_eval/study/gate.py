@@ -175,7 +175,7 @@ def _worse(new: Pool, old: Pool, margin_percent: float) -> Iterator[str]:
     if values:
         was, has = map(fmean, zip(*values, strict=True))
         if (has - was if old.kind.figure in w.ERRORS else was - has) > was * margin_percent / 100 + ROUNDING:
-            yield f"{w.FIGURES[old.kind.figure][0]} went from {was:.4g} to {has:.4g} {old.kind.unit}".rstrip()
+            yield f"{w.FIGURES[old.kind.figure]} went from {was:.4g} to {has:.4g} {old.kind.unit}".rstrip()
     if lost and fmean(lost) > MAX_AVAILABILITY_LOSS:
         yield f"availability fell by {100 * fmean(lost):.0f} points"
     if new.no_pass + new.withheld > old.no_pass + old.withheld:

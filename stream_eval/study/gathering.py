@@ -18,6 +18,7 @@ from stream_eval.study.runs import StudyRun, run_of
 from stream_eval.study.study_file import StudyFile
 from stream_eval.study.visits import blank_run, visit_job
 from stream_eval.study.workers import Failure, Workers
+from stream_eval.text import without_folders
 
 Source: TypeAlias = str | PathLike[str] | Result | Entry
 
@@ -60,7 +61,7 @@ def runs_of_sources(
     scored = iter(_scored(jobs, [[StudyRun(name=entry.name)] for entry in entries], replayer, workers))
     runs = []
     for item, name, subject in zip(items, names, whose, strict=True):
-        run = run_of(name, item) if isinstance(item, Result) else next(scored)
+        run = run_of(name, item, page=replayer.pages) if isinstance(item, Result) else next(scored)
         runs.append(replace(run, info=replace(run.info, subject=subject or run.info.subject)))
     return runs
 
@@ -90,7 +91,9 @@ def _scored(
             done[k] = [replace(run, left_out=outcome.message) for run in blanks[k]]
         else:
             done[k] = [replace(run, recalled=recalled) for run in outcome]
-    return [run for runs in done for run in runs]
+    return [
+        replace(run, left_out=run.left_out and without_folders(run.left_out)) for runs in done for run in runs
+    ]
 
 
 def _find(source: Source, replayer: Replayer) -> Sequence[Entry | Result]:

@@ -17,7 +17,6 @@ from stream_eval.signals import signal_named
 from stream_eval.study import tally
 from stream_eval.study.tally import Tally
 
-MAIN_FIGURES = {"spo2": "arms", "beats": "f1", "scr": "f1", "statements": "f1", "labels": "balanced_accuracy"}
 OLDER = "it was scored by an earlier release, in another way (score its recording again)"
 NOTHING_COMPARED = {
     verdicts.NO_CLOCK: "it could not be lined up with the reference",
@@ -99,7 +98,7 @@ def outputs_of(result: Result, pairing: Pairing) -> Iterator[Output]:
         for quantity, score in source.scores.items():
             table, signal = source.epochs.get(quantity, Epochs([], [], [])), signal_named(quantity)
             credited = table.scored or (score and score.scored) or source.name
-            figure = MAIN_FIGURES.get(quantity, "mae")
+            figure = signal.main_figure
             # A user's own quantity is in the device's unit, which is known even if it had no score.
             unit = signal.unit or getattr(score, "unit", "") or units.get((pairing.device, quantity), "")
             epoch_s = table.epoch_s or getattr(score, "epoch_s", None) or signal.epoch_s

@@ -26,6 +26,7 @@ from stream_eval.study.cache import Cache, Entry
 from stream_eval.study.catalog import files_read_with
 from stream_eval.study.runs import StudyRun, run_of, stored_result
 from stream_eval.study.user_code import Pinned, digest_files
+from stream_eval.timeline import Timeline
 
 READING = ("device", "reference", "timezone", "read")
 ALIGNING = ("align", "offset_s", "max_lag_s", "from_s", "to_s", "notes")
@@ -40,6 +41,7 @@ class AlignedRun(Struct, frozen=True):
     """It has all but the pairings."""
     pairings: list[Aligned]
     settings: Settings
+    timelines: list[Timeline] = []
 
     def against(self, reference: str) -> Aligned:
         if found := [each for each in self.pairings if each.reference == reference]:
@@ -52,7 +54,9 @@ class AlignedRun(Struct, frozen=True):
         pairings = [
             pairing_of(each, score_sources(each, settings), settings.algorithms) for each in self.pairings
         ]
-        return replace(self.result, pairings=pairings, scoring=scoring_of(settings))
+        result = replace(self.result, pairings=pairings, scoring=scoring_of(settings))
+        result.timelines.extend(self.timelines)
+        return result
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,6 +69,7 @@ class Replayer:
     options: Mapping[str, Any]
     """The options of `evaluate` that were given."""
     cache: Cache
+    pages: bool = False
 
     @property
     def under_test(self) -> list[str]:
@@ -94,7 +99,7 @@ class Replayer:
         if None in code:
             return Entry()
         options = self.chosen([*READING, *ALIGNING, *(CUTTING if cut else ())])
-        return self.cache.entry((name, self.under_test, cut), (inputs, code, options))
+        return self.cache.entry((name, self.under_test, cut), (inputs, code, options, self.pages))
 
     def align(
         self,
@@ -107,20 +112,25 @@ class Replayer:
         reading = self.chosen(READING)
         options = ReadOptions(hints=reading.pop("read", {}), **reading)
         loaded = [each.algorithm() for each in self.algorithms]
-        engine = replay_engine(source, options, choices, loaded, tables, labels=self.under_test)
+        engine = replay_engine(
+            source, options, choices, loaded, tables, labels=self.under_test, timelines=self.pages
+        )
         if earlier and isinstance(source, Dataset):
             engine.evaluator.adopt(earlier, source.references[0])
-        result = replace(scored(run_engine(engine)), pairings=[])
-        return AlignedRun(result, engine.evaluator.aligned, engine.settings), engine.evaluator
+        result, evaluator = scored(run_engine(engine)), engine.evaluator
+        return AlignedRun(
+            replace(result, pairings=[]), evaluator.aligned, engine.settings, result.timelines
+        ), evaluator
 
     def study_run(self, name: str, aligned: AlignedRun) -> StudyRun:
-        return replace(run_of(name, aligned.cut(**self.chosen(CUTTING)), self.under_test), replayed=True)
+        result = aligned.cut(**self.chosen(CUTTING))
+        return replace(run_of(name, result, self.under_test, page=self.pages), replayed=True)
 
 
 def score_dataset(name: str, path: Path, replayer: Replayer, entry: Entry) -> list[StudyRun]:
     """A stored result is used if there is one, and no option asks for another."""
     if not (replayer.under_test or replayer.options) and (result := stored_result(path)):
-        return [run_of(name, result)]
+        return [run_of(name, result, page=replayer.pages)]
     if not (aligned := entry.recall(AlignedRun)):
         aligned, _ = replayer.align(path, replayer.tables_beside(path), replayer.chosen(ALIGNING))
         entry.keep(aligned)

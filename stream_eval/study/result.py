@@ -1,6 +1,6 @@
 """What `compare` answers: a study's findings, and the ways to show them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,6 +9,7 @@ import msgspec
 
 from stream_eval.errors import InputError, import_extra
 from stream_eval.reports.tables import to_markdown
+from stream_eval.study.cache import Cache
 from stream_eval.study.findings import Findings
 from stream_eval.study.pooling import Pool
 from stream_eval.study.report import export, grids, words
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, repr=False, kw_only=True)
 class Study(Findings):
+    cache: Cache = field(default_factory=lambda: Cache(None))
+
     @property
     def summary(self) -> list[str]:
         """Gives paragraphs that say how it went."""
@@ -67,7 +70,7 @@ class Study(Findings):
 
     def report(self, folder: str | PathLike[str]) -> Path:
         """Writes the page, its figures and its tables, and gives the page. Nothing is overwritten."""
-        return export.write_report(self, Path(folder))[0]
+        return export.write_report(self, Path(folder), self.cache)[0]
 
     def __repr__(self) -> str:
         lead = [*words.banners(self), self.summary[0]]

@@ -11,6 +11,7 @@ from msgspec import Struct
 from stream_eval.events import BUILT_IN
 from stream_eval.formats.documents import read_json
 from stream_eval.recording.manifest import read_result
+from stream_eval.reports.html.run import page_in_study, publishable
 from stream_eval.reports.methods import reference_signals
 from stream_eval.results import RULES, Alignment, Pairing, Result, RunInfo, Scoring
 from stream_eval.study.outputs import Output, is_users, outputs_of
@@ -52,6 +53,8 @@ class StudyRun(Struct, frozen=True, kw_only=True):
     fingerprints: list[int] = []
     digest: str = ""
     replayed: bool = False
+    page: bytes = b""
+    """The run's own page, if the study was asked for pages."""
     recalled: bool = False
     """Whether it was taken whole from the cache."""
 
@@ -67,8 +70,9 @@ def stored_result(path: Path) -> Result | None:
     return result if result and result.scoring and result.scoring.rules == RULES else None
 
 
-def run_of(name: str, result: Result, algorithms: Sequence[str] = ()) -> StudyRun:
+def run_of(name: str, result: Result, algorithms: Sequence[str] = (), *, page: bool = False) -> StudyRun:
     """`algorithms` are those that were asked for, whether or not they answered."""
+    result = publishable(result)
     listed = [each for pairing in result.pairings for each in pairing.algorithms]
     names = list(filter(is_users, dict.fromkeys([*algorithms, *(each.name for each in listed)])))
     faults = [notice.text.rstrip(".") for notice in result.notices if notice.level == "error"]
@@ -93,6 +97,7 @@ def run_of(name: str, result: Result, algorithms: Sequence[str] = ()) -> StudyRu
         failures=sum({each.name: each.failures for each in listed}.values()),
         crashed=[each.name for each in listed if each.failures],
         warnings=[notice.text for notice in result.notices if notice.level != "info"],
+        page=page_in_study(name, result) if page else b"",
         fingerprints=_fingerprints(outputs),
         digest=hashlib.sha256(msgspec.json.encode(result.pairings)).hexdigest(),
     )

@@ -32,7 +32,7 @@ from stream_eval.formats.files import File, disk_file, members
 from stream_eval.results import Result, RunInfo
 from stream_eval.streams.series import Samples
 from stream_eval.study.cache import Entry, Job
-from stream_eval.study.replaying import ALIGNING, AlignedRun, Replayer
+from stream_eval.study.replaying import ALIGNING, CUTTING, AlignedRun, Replayer
 from stream_eval.study.runs import StudyRun
 from stream_eval.study.study_file import Layout, StepsSection, Visit
 from stream_eval.study.workers import Failure, attempt
@@ -78,6 +78,11 @@ def _score_visit(
     return runs
 
 
+def replay_device(layout: Layout, visit: Visit, device: str, replayer: Replayer) -> Result:
+    scorer = _Scorer(layout, visit, replayer, dict.fromkeys(layout.devices, Entry()))
+    return scorer.aligned(device).cut(**replayer.chosen(CUTTING))
+
+
 class _Scorer:
     """Opens and aligns each device of a visit once, when it is first needed."""
 
@@ -92,10 +97,13 @@ class _Scorer:
         self._read_by: dict[object, tuple[Evaluator, list[Notice]]] = {}
         """The evaluator that has read the reference, and what the reference's files gave notice of."""
 
-    def scored(self, name: str) -> StudyRun:
+    def aligned(self, name: str) -> AlignedRun:
         if isinstance(run := self._aligned_run(name), Failure):
             raise InputError(run.message)
-        return self._replayer.study_run(self._visit.run_name(name), self._over_steps(name, run))
+        return self._over_steps(name, run)
+
+    def scored(self, name: str) -> StudyRun:
+        return self._replayer.study_run(self._visit.run_name(name), self.aligned(name))
 
     def _aligned_run(self, name: str) -> AlignedRun | Failure:
         if name not in self._aligned:
@@ -187,7 +195,7 @@ class _Scorer:
             t = on_device_clock(t, points(own.segments))
         if not (spans := labelled_spans(Samples(t, labels), own.run.end)):
             raise InputError(f"{self._visit.steps[0].name} has no step of {MIN_STEP_S:g} s or more")
-        return AlignedRun(result, [own.over_steps(spans)], run.settings)
+        return AlignedRun(result, [own.over_steps(spans)], run.settings, run.timelines)
 
     def _logged(self, section: StepsSection, result: Result) -> Samples:
         """Reads the steps. `result` gives the start and the zone of the device whose clock they are on."""

@@ -14,16 +14,37 @@ START = 1_700_000_000.0
 HOSTILE = "[/bold]<script>$\\x$|\x1b[2J"
 
 
-def epochs(error=2.0, n=60, seed=0, level=72.0, swing=10.0):
+def table(device, reference, causes=None, epoch_s=5.0, **about):
+    """A table whose rows are whole: each has a cause, or was scored for all its length."""
+    t = START + epoch_s * np.arange(len(device) + 1)
+    causes = causes or [""] * len(device)
+
+    def seconds(*counted):
+        return [epoch_s * (cause in counted) for cause in causes]
+
+    return r.Epochs(
+        t[:-1].tolist(), list(device), list(reference), end=t[1:].tolist(), cause=causes, epoch_s=epoch_s,
+        reference_s=seconds("", "stuck", "device"), answered_s=seconds(""),
+        scored_s=seconds("", "stuck"), **about,
+    )  # fmt: skip
+
+
+def epochs(error=2.0, n=60, seed=0, level=72.0, swing=10.0, **causes):
+    """Each keyword is a cause, with the range of rows that have it."""
     rng = np.random.default_rng(seed)
     reference = level + swing * np.sin(np.arange(n) / 7)
     device = reference + error * rng.choice([-1, 1], n)
-    return r.Epochs((START + 5.0 * np.arange(n)).tolist(), device.tolist(), reference.tolist())
+    why = [next((cause for cause, rows in causes.items() if k in rows), "") for k in range(n)]
+    return table(
+        [x if cause in ("", "stuck") else None for x, cause in zip(device.tolist(), why, strict=True)],
+        [x if cause != "reference" else None for x, cause in zip(reference.tolist(), why, strict=True)],
+        why,
+    )
 
 
 def agreement(pairs, **changes):
     scorer = Agreement()
-    scorer.update(np.array(pairs.device), np.array(pairs.reference))
+    scorer.update(np.array(pairs.device, float), np.array(pairs.reference, float))
     extent = {"scored": "device", "coverage": 0.98, "availability": 1.0, "duration_s": 5.0 * len(pairs.t)}
     return replace(scorer.result(), **{**extent, "unit": "bpm", "convention": "beats", **changes})
 
@@ -61,7 +82,11 @@ def pairing(reference="cyton", error=2.0, seed=0, hr=None, **changes):
 
 def result(*pairings, notices=(), **run):
     return r.Result(
-        pairings=list(pairings or [pairing()]), streams=[], notices=list(notices), run=r.RunInfo(**run)
+        pairings=list(pairings or [pairing()]),
+        streams=[],
+        notices=list(notices),
+        run=r.RunInfo(**run),
+        scoring=r.Scoring(rules=r.RULES),
     )
 
 
@@ -69,7 +94,7 @@ def full(name="mine"):
     """A result with one of everything, and `name` wherever a user's text can go."""
     base = pairing()
     hr, pairs = base.scores["hr"], epochs(1.0)
-    own = {"hr": agreement(pairs, scored=name)}
+    own = {"hr": agreement(pairs, scored=name, lookahead_s=20.0)}
     oxygen = epochs(0.5, level=97, swing=0.5)
     return result(
         pairing(
@@ -105,7 +130,7 @@ def full(name="mine"):
 
 def with_timeline(name="mine", seconds=300):
     """A run whose device goes wrong from 200 to 205 s, where it misses a beat, adds one and moves most."""
-    pairs = epochs(1.0, n=seconds // 5)
+    pairs = epochs(1.0, n=seconds // 5, reference=range(10, 12))
     pairs.device[40] = pairs.reference[40] + 30
     made = result(
         pairing(
@@ -114,7 +139,6 @@ def with_timeline(name="mine", seconds=300):
             epochs={"hr": pairs},
             steps=[r.Step(name, START, START + 150, {}), r.Step("stand", START + 150, START + seconds, {})],
             span=(START, START + seconds),
-            left_out=[r.LeftOut(START + 50, START + 60, "reference")],
         )
     )
 
@@ -128,8 +152,8 @@ def with_timeline(name="mine", seconds=300):
     curves = [
         curve(name, "ecg", 125, lambda t: np.exp(-(((t % 1 - 0.5) / 0.02) ** 2))),
         curve("emotibit", "ppg_green", 50, lambda t: 1e4 + np.sin(2 * np.pi * t)),
-        curve(name, "hr", 0.2, lambda t: np.array(pairs.reference)),
-        curve("emotibit", "hr", 0.2, lambda t: np.array(pairs.device)),
+        curve(name, "hr", 0.2, lambda t: np.array(pairs.reference, float)),
+        curve("emotibit", "hr", 0.2, lambda t: np.array(pairs.device, float)),
         curve("emotibit", "motion", 1, lambda t: 1 + t / seconds + 9 * (t // 5 == 40)),
         curve("emotibit", name, 1, np.cos, source=name),
     ]
@@ -141,7 +165,7 @@ def with_timeline(name="mine", seconds=300):
 
 def skin_and_variability():
     """A pairing with HRV, and with EDA at its three levels."""
-    level, windows = epochs(0.5, level=5, swing=1), epochs(4.0, n=5, level=40)
+    level, windows = epochs(0.5, level=5, swing=1, device=[0, 1, 2, 3, 8, 9]), epochs(4.0, n=5, level=40)
     cleaning = {"device_dropped": 0.12, "reference_dropped": 0.01, "uncleaned_mae": 69.0}
     means = {"device_mean": 44.0, "reference_mean": 40.0}
     scores = {
@@ -177,8 +201,7 @@ def skin_and_variability():
         r.Change("rmssd", "rest", "sums", -20, -20, True),
         r.Change("eda", "rest", "sums", -0.5, 1, False),
     ]
-    left_out = [r.LeftOut(START, START + 20, "device"), r.LeftOut(START + 40, START + 50, "device")]
-    return pairing(scores=scores, epochs={"eda": level}, steps=steps, changes=changes, left_out=left_out)
+    return pairing(scores=scores, epochs={"eda": level}, steps=steps, changes=changes)
 
 
 def snapshot(references=("cyton",), name="sit"):

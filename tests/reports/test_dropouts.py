@@ -1,6 +1,6 @@
 from stream_eval.evaluator import Evaluator
 from stream_eval.events import Notice
-from stream_eval.reports.dropouts import condensed
+from stream_eval.reports.summary import condensed
 
 
 def test_dropouts_are_counted_and_other_news_is_kept():

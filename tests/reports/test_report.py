@@ -1,19 +1,21 @@
 import base64
 import csv
-import multiprocessing
-import os
 import re
-from concurrent.futures import ProcessPoolExecutor
 from html.parser import HTMLParser
+from pathlib import Path
 
 import msgspec
+import numpy as np
 import pytest
+from matplotlib.figure import Figure
 from msgspec.structs import replace
 
 from stream_eval.errors import InputError
+from stream_eval.events import Notice
+from stream_eval.reports import agreement_figures, figures
 from stream_eval.reports.html.run import write_report
 from stream_eval.reports.methods import methods
-from stream_eval.results import Alignment, Epochs, Result
+from stream_eval.results import Alignment, Epochs, Gate, Result
 from tests.reports import built
 
 NAME = f"={built.HOSTILE}/../心"
@@ -32,10 +34,10 @@ def test_every_figure_is_a_file_in_the_folder(written):
         f"{quantity}_{kind}" for quantity in ("hr", "spo2") for kind in ("curves", "scatter", "bland-altman")
     ]
     assert [path.stem.split("_", 1)[1] for path in written[3:]] == [*kinds, "labels_confusion", "alignment"]
-    assert msgspec.json.decode(written[1].read_bytes(), type=Result) == FULL
+    assert msgspec.json.decode(written[1].read_bytes(), type=Result).pairings == FULL.pairings
 
 
-def test_the_page_holds_its_figures_and_runs_nothing(written):
+def test_the_page_holds_its_figures_and_leads_nowhere_else(written):
     tags, text = [], []
     parser = HTMLParser()
     parser.handle_starttag = lambda tag, attributes: tags.append((tag, dict(attributes)))
@@ -45,7 +47,8 @@ def test_the_page_holds_its_figures_and_runs_nothing(written):
     assert [base64.b64decode(src.removeprefix("data:image/png;base64,")) for src in sources] == [
         path.read_bytes() for path in written[3:]
     ]
-    assert not {"script", "a"} & {tag for tag, _ in tags}
+    anchors = {f"#{attributes['id']}" for _, attributes in tags if "id" in attributes}
+    assert {attributes["href"] for tag, attributes in tags if tag == "a"} == anchors
     page = "".join(text)
     assert "<script>" in page and "SIMULATED DATA" in page
     assert re.search(r"Methods\s+The data were simulated\.", page)
@@ -71,15 +74,15 @@ def test_variability_and_skin_have_their_figures_tables_and_methods(tmp_path):
     for fact in (
         "rest 50.0 / 45.0 – / 800",
         "rest → sums -0.50 +1.00 no",
-        "device silent 0:30 2",
+        "no usable answer Skin conductance 5:00 4:30 0:30",
         "correlation of 0.83, at a lag of 0.25 s",
         "This dropped 12.0% of the device&#x27;s and 1.0% of the reference&#x27;s intervals",
         "Two sites of one body differ in level",
-        "about every 300 s",
+        "a value about every 300 s",
         "doi:10.3758/s13428-019-01263-9",
         "doi:10.1080/03091902.2019.1640306",
-        "A pass was ruled out for RMSSD: the device was silent",
-        "No verdict was given for skin responses: the reference was mostly bad",
+        "Cannot pass RMSSD: the device was silent",
+        "No verdict Skin responses: the reference was mostly bad",
     ):
         assert fact in page
 
@@ -92,12 +95,6 @@ def test_the_matched_beats_are_exported_in_order_of_time(tmp_path):
     assert len(rows) == 301 and rows[201]["device_t"] == rows[203]["reference_t"] == ""
     assert float(rows[0]["device_t"]) - float(rows[0]["reference_t"]) == pytest.approx(0.01, abs=1e-4)
     assert rows[0]["step"] == rows[0]["reference"] == f"'{NAME}"
-
-
-def test_figures_are_drawn_here_if_their_process_has_died(tmp_path):
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        pool.submit(os._exit, 1)
-        assert len(list(write_report(built.result(), tmp_path, pool)[0].parent.glob("*.png"))) == 4
 
 
 def test_nothing_is_overwritten(tmp_path):
@@ -117,7 +114,7 @@ def test_a_silent_device_still_gets_its_curves(tmp_path):
     )
     written = write_report(built.result(pairing), tmp_path)
     assert [path.name for path in written[3:]] == ["cyton_hr_curves.png"]
-    assert "NOT ALIGNED" in written[0].read_text(encoding="utf-8")
+    assert "could not be aligned" in written[0].read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize(
@@ -127,7 +124,7 @@ def test_a_silent_device_still_gets_its_curves(tmp_path):
         (Alignment(state="locked", basis="beats", offset_s=1, includes_beat_delay=True), "cannot separate"),
         (Alignment(state="searching"), "could not be established"),
         (Alignment(state="off"), "No alignment was attempted"),
-        (Alignment(state="off", basis="manual", offset_s=2), "user supplied"),
+        (Alignment(state="off", basis="manual", offset_s=2), "was set to +2.000 s"),
         (Alignment(state="off", basis="shared", offset_s=0), "one clock"),
     ],
 )
@@ -136,6 +133,62 @@ def test_methods_state_only_what_was_done(alignment, said):
     text = " ".join(
         methods(built.result(replace(pairing, scores={"hr": pairing.scores["hr"], "beats": None})))
     )
-    assert said in text and "epochs of 5 s" in text and "60 pairs" in text
+    assert said in text and "epochs of 5 s" in text and "lasted 300 s" in text
     assert ("cross-correlating" in text) == (alignment.state == "locked")
     assert "150 ms" not in text and "simulated" not in text
+
+
+def test_methods_name_an_allowance_only_where_the_table_has_it():
+    def said(**causes):
+        return " ".join(methods(built.result(built.pairing(epochs={"hr": built.epochs(**causes)}))))
+
+    assert "own interval" in said() and "70%" in said() and "90%" in said()
+    for cause, words in (
+        ("reference", "was excluded"),
+        ("stuck", "stood for a minute"),
+        ("early", "first window"),
+    ):
+        assert words in said(**{cause: [0]}) and words not in said()
+    assert "--" not in said() and "MAE" not in said()
+
+
+def test_a_figure_shades_its_own_rows_over_the_whole_run():
+    rows = built.epochs(device=range(24), stuck=range(36, 48))
+    axes = built.result(built.pairing(epochs={"hr": rows})).plot(ax=Figure().add_subplot())
+    shaded = [tuple(path.get_extents().intervalx) for each in axes.collections for path in each.get_paths()]
+    assert axes.get_xlim() == (0, 5) and shaded == [(0, 2), (3, 4)]
+    assert [each.get_text() for each in axes.get_legend().texts][2:] == [
+        "no usable answer",
+        "stuck on one value",
+    ]
+
+
+def test_no_label_is_cut_off():
+    name, kept = "a very long name of a device, 心拍計 " * 3, []
+    tiny = agreement_figures.Cloud(np.arange(9) * 1e-6 - 5e-5, np.zeros(9))
+
+    @figures.plot(figures.SQUARE)
+    def drawn(axes):
+        agreement_figures.bland_altman.draw(axes, agreement_figures.PairedValues(name, name, [tiny]), 0, None)
+        kept.append(axes.figure)
+
+    drawn(name)
+    with figures.styled():
+        box = kept[0].get_tightbbox()
+    assert min(box.x0, box.y0) >= 0 and box.x1 <= figures.SQUARE[0] and box.y1 <= figures.SQUARE[1]
+
+
+def test_no_file_holds_a_folder_of_the_computer(tmp_path):
+    said = "It cannot open /home/ada/secret study/model.bin or C:\\Users\\ada\\x.csv."
+    result = built.result(notices=[Notice(said, "error")]).changed(gate=Gate(["hr.mae<1"], False, [said]))
+    written = {path.name: path.read_bytes() for path in write_report(result, tmp_path)}
+    assert b"model.bin" in written["result.json"]
+    assert not any(b"secret study" in each or b"\\ada" in each for each in written.values())
+
+
+def test_a_result_of_an_earlier_release_still_prints_and_reports(tmp_path):
+    stored = Path(__file__).parents[1] / "fixtures/format-2/simulated-result.json"
+    result = msgspec.json.decode(stored.read_bytes(), type=Result)
+    assert "An earlier release scored this" in str(result)
+    assert "70%" not in " ".join(methods(result))
+    assert result.report(tmp_path).with_name(f"{result.pairings[0].reference}_hr_curves.png").exists()

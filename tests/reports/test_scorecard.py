@@ -5,13 +5,17 @@ from msgspec.structs import replace
 from rich.console import Console
 
 from stream_eval.events import Notice
+from stream_eval.reports.headline import headline
 from stream_eval.reports.scorecard import print_scorecard
-from stream_eval.reports.summary import outcome
 from stream_eval.reports.wording import amount
 from stream_eval.results import Alignment, Step
 from tests.reports import built
 
 OUTSIDE = "outside the 10% MAPE used by CTA-2065, on this recording"
+
+
+def outcome(result):
+    return headline(result)[0]
 
 
 def lines(result, in_detail=False):
@@ -70,14 +74,15 @@ def test_an_error_is_never_under_a_sentence_that_says_all_went_well():
 
 def test_with_two_references_it_says_which_has_no_verdict():
     doubted = built.pairing("strap", hr={"withheld": "the reference was bad"})
-    assert "there is no verdict against strap, because" in card(built.result(built.pairing(), doubted))
+    first, second = headline(built.result(built.pairing(), doubted))
+    assert "cyton" in first.text and "There is no verdict" in second.text and "strap" in second.text
 
 
 def test_each_quantity_has_one_line_and_each_mark_its_reason():
     shown = lines(built.result(built.skin_and_variability()))
     first = shown.index("RMSSD MAE 4.00 ms ! mean 44.0 against 40.0 ms 98%")
     assert shown[first + 1].startswith("Skin conductance phasic r 0.83")
-    assert shown[first + 2] == "Skin responses F1 0.842 ? 8 matched, 2 missed, 1 false"
+    assert shown[first + 2] == "Skin responses F1 0.842 ? 2 of 10 missed, 1 false"
     assert shown[first + 3].startswith("Temperature MAE 0.10 °C")
     assert "! Cannot pass RMSSD: the device was silent." in shown
     assert "? No verdict Skin responses: the reference was mostly bad." in shown
@@ -87,7 +92,7 @@ def test_each_quantity_has_one_line_and_each_mark_its_reason():
 
 def test_the_three_delays_are_apart():
     result = built.result(built.pairing(hr={"mae_without_latency": 1.5}))
-    assert "Heart rate MAE 2.00 bpm 2.7% · 1.50 without its 1.8 s lag 98%" in lines(result)
+    assert "Heart rate MAE 2.00 bpm 2.7% · 1.50 bpm without its 1.8 s lag 98%" in lines(result)
     assert "cyton is 2.500 ± 0.010 s behind, found from motion" in card(result)
     assert "Beats come 0.740 s later on emotibit" in card(result)
 
@@ -115,13 +120,13 @@ def test_heart_evidence_does_not_claim_to_know_the_clock():
 
 def test_never_locked_comes_before_every_score_and_hides_the_verdict():
     lost = built.pairing("polar", hr={"withheld": "no lock"}, alignment=Alignment(state="searching"))
-    lost = replace(lost, scores={**lost.scores, "beats": None})
-    both = card(built.result(built.pairing(), lost))
-    assert (
-        both.index("emotibit and polar could not be aligned") < both.index("NOT ALIGNED") < both.index("MAE")
+    lost = replace(
+        lost, scores={**lost.scores, "beats": None}, epochs={"beats": built.epochs(clock=range(60))}
     )
+    both = card(built.result(built.pairing(), lost))
+    assert both.index("emotibit and polar could not be aligned") < both.index("MAE")
     text = card(built.result(lost), in_detail=True)
-    assert "Beats not scored the beats were not aligned" in text and "ithin the" not in text
+    assert "Beats not scored the two sides could not be lined up" in text and "ithin the" not in text
 
 
 def test_coverage_short_of_all_is_not_rounded_up():
@@ -131,7 +136,7 @@ def test_coverage_short_of_all_is_not_rounded_up():
 def test_algorithms_and_caveats_are_shown_and_steps_on_request():
     text = card(built.full())
     assert text.startswith("SIMULATED DATA")
-    assert "mine (2 failed) MAE 1.00 bpm 98% -1.00 (-1.20 to -0.80) 0.25 s" in text
+    assert "MAE 1.00 bpm 98% 20.0 s -1.00 bpm" in text and "mine (2" in text
     assert "SpO2 The reference hardly varied" in text and "By step" not in text
     detailed = card(built.full(), in_detail=True)
     assert (

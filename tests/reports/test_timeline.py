@@ -7,8 +7,7 @@ from base64 import b64decode
 import numpy as np
 import pytest
 
-from stream_eval.reports import causes
-from stream_eval.reports.html import packing
+from stream_eval.reports.html import causes, packing
 from stream_eval.reports.html.run import write_report
 from tests.reports import built
 
@@ -25,7 +24,9 @@ def browser():
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
-        launched = playwright.chromium.launch(executable_path=program)
+        launched = playwright.chromium.launch(
+            executable_path=program, args=["--disable-background-networking"]
+        )
         yield launched
         launched.close()
 
@@ -34,7 +35,7 @@ def browser():
 def opened(browser, tmp_path_factory):
     address = write_report(built.with_timeline(NAME), tmp_path_factory.mktemp("report"))[0].as_uri()
     page, faults = browser.new_page(offline=True), []
-    page.set_default_timeout(120_000)
+    page.set_default_timeout(60_000)
     page.on(
         "request", lambda sent: sent.url == address or sent.url.startswith("data:") or faults.append(sent.url)
     )
@@ -64,9 +65,9 @@ def test_the_whole_run_is_shown_and_users_text_stays_text(page):
     assert page.evaluate(SHOWN) == [0, 300]
     plot = page.locator(".plot")
     # It names the reference's rate and ECG, and an algorithm's own value.
-    assert plot.locator(".annotation-text", has_text=NAME).count() == 3
+    assert page.locator(".headings div", has_text=NAME).count() == 3
     assert NAME in plot.locator(".textpoint").first.text_content()
-    assert "not scored: reference bad or missing" in plot.text_content()
+    assert page.locator(".key").text_content() == "reference bad or missing"
     assert page.locator("img[src='x.png']").count() == 0
     # From afar, each beat's peak is still there.
     _, times, ecg = max(traces(page), key=lambda trace: len(trace[1]))
@@ -75,7 +76,7 @@ def test_the_whole_run_is_shown_and_users_text_stays_text(page):
 
 def test_the_worst_epoch_leads_to_its_single_beats(page):
     row = page.locator("tr", has=page.locator("button")).first
-    assert " ".join(row.inner_text().split()).endswith("+30.0 4 matched, 1 missed, 1 false 7.1 × the median")
+    assert " ".join(row.inner_text().split()).endswith("+30.0 4 matched, 1 missed, 1 false 7.0 × the median")
     row.get_by_role("button", name="3:20").click()
     assert page.evaluate(SHOWN) == [196, 209]
     shown = {name: x for name, x, _ in traces(page)}
@@ -99,7 +100,7 @@ def test_dragging_zooms_and_the_buttons_stay_within_the_run(page):
 
 
 def test_the_point_with_most_motion_leads_to_its_epoch(page):
-    point = page.locator(".motion .point").nth(40)
+    point = page.locator(".motion .point").nth(38)
     point.scroll_into_view_if_needed()
     box = point.bounding_box()
     page.mouse.move(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
@@ -111,10 +112,29 @@ def test_the_point_with_most_motion_leads_to_its_epoch(page):
 
 def test_error_against_motion():
     result = built.with_timeline()
-    scored = causes.scored_epochs(result.pairings[0], result.timelines[0])
-    assert [each.mae for each in causes.motion_quarters(scored)] == pytest.approx([1, 1, 1, (14 + 30) / 15])
-    worst = scored.t[causes.worst(scored)]
-    assert worst[0] == built.START + 200 and np.diff(np.sort(worst)).min() >= 15
+    errors = causes.errors_of(result.pairings[0], result.timelines[0])
+    assert [row[-1] for row in causes.against_motion(errors).rows] == [*["1.00 bpm"] * 3, "3.07 bpm"]
+
+
+def test_a_phone_has_no_sideways_scroll_and_a_swipe_on_the_timeline_scrolls_the_page(browser, opened):
+    phone = browser.new_page(
+        viewport={"width": 390, "height": 844}, has_touch=True, is_mobile=True, offline=True
+    )
+    phone.goto(opened[0].url)
+    phone.locator("[data-ready]").wait_for()
+    assert phone.evaluate("document.documentElement.scrollWidth") == 390
+    phone.locator(".plot").evaluate("plot => plot.scrollIntoView()")
+    before, touches = phone.evaluate("scrollY"), phone.context.new_cdp_session(phone)
+    for kind, y in (("touchStart", 400), ("touchMove", 350), ("touchMove", 250), ("touchMove", 150)):
+        touches.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": [{"x": 200, "y": y}]})
+    phone.wait_for_function(f"() => scrollY > {before + 100}")
+
+
+def test_the_timeline_fits_a_sheet_of_paper(page):
+    page.evaluate("dispatchEvent(new Event('beforeprint'))")
+    box = page.locator(".plot .main-svg").first.bounding_box()
+    page.evaluate("dispatchEvent(new Event('afterprint'))")
+    assert box["width"] <= 680 and box["height"] <= 900
 
 
 @pytest.mark.parametrize("seed", range(5))

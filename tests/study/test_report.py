@@ -1,4 +1,5 @@
 import csv
+import json
 import re
 from xml.etree import ElementTree
 
@@ -35,8 +36,20 @@ def test_the_page_accounts_for_every_run_and_cites_its_methods(folder):
     page = (folder / "report.html").read_text("utf-8")
     for said in ("In 3 subjects", "1 run was left out", "freeform", "doi:10.1080/", "Glossary", "ICC"):
         assert said in page
-    assert "<script" not in page and "\x1b" not in page
-    assert [source[:18] for source in re.findall(r'src="([^"]*)', page)] == ["data:image/svg+xml"] * 4
+    assert page.count("<script") == 1 and "\x1b" not in page  # that one unfolds the page for printing
+    assert page.count("<svg") == 4 and page.index(">Results</h2>") < page.index(">What went in</h2>")
+
+
+def test_every_table_and_plot_of_a_person_leads_to_a_page_with_the_timeline(study, folder):
+    page = (folder / "report.html").read_text("utf-8")
+    files = {f"runs/{path.name}" for path in (folder / "runs").glob("*.html")}
+    assert len(files) == len(study.runs) and set(re.findall(r'href="(runs/[^"]*)', page)) == files
+    for part in re.findall(r"(?s)<svg.*?</svg>|<table><thead><tr><th>(?:run|subject)<.*?</table>", page):
+        assert len(set(re.findall(r'href="(runs/[^"]*)', part))) >= 3
+    for name in files:
+        own = (folder / name).read_text("utf-8")
+        assert 'class="timeline"' in own and 'src="timeline.js"' in own and len(own) < 200_000
+    assert "Plotly" in (folder / "runs/timeline.js").read_text("utf-8")
 
 
 def test_figures_are_valid_svg(folder):
@@ -72,3 +85,14 @@ def test_in_a_notebook(study):
     matplotlib.pyplot.close("all")
     with pytest.raises(InputError, match="hr from emotibit"):
         study.plot("spo2")
+
+
+def test_replay_accepts_a_run_by_its_name_and_no_file_holds_a_folder(cli, tmp_path):
+    cli("compare", ".", "--example")
+    (tmp_path / "P02").rename(tmp_path / "kept")
+    (tmp_path / "P02").mkdir()  # its runs now fail, and their errors must name no folder
+    study = compare(tmp_path / "study.toml", workers=1)
+    folder = study.report(tmp_path / "results").parent
+    assert not any(str(tmp_path).encode() in path.read_bytes() for path in folder.rglob("*.*"))
+    replayed = json.loads(cli("replay", study.runs[0].name, "--json").stdout)
+    assert replayed["pairings"][0]["scores"]["hr"]["mae"] == study.runs[0].outputs[0].score.mae

@@ -10,7 +10,7 @@ from stream_eval.events import Floats
 
 BLOCK_SAMPLES = 256  # two seconds of ECG: an artefact costs only its own block any resolution
 LEVELS = 255  # one byte for a sample, which is finer than the height of a panel in pixels
-GAP_STEPS = 1.5  # a longer wait between two samples than this many usual ones is a gap
+GAP_PERIODS = 1.5  # a longer wait between two samples than this many usual ones is a gap
 PASS_SAMPLES = 1 << 20  # a long waveform is on disk, and is read this much at a time
 
 
@@ -19,14 +19,14 @@ def array(values: Any, dtype: str = "<f8") -> str:
 
 
 def points(t: Floats, v: NDArray[np.floating], origin: float) -> dict[str, str]:
-    """A slow curve, exactly as it is."""
+    """Packs a slow curve exactly as it is."""
     return {"t": array(t - origin), "v": array(v, "<f4")}
 
 
 def blocks(t: Floats, v: NDArray[np.floating], origin: float) -> dict[str, str]:
-    """A waveform as blocks of evenly spaced samples, each scaled between its own least and greatest value.
+    """Packs a waveform as blocks of even samples, each scaled between its own least and greatest value.
 
-    Those two are also all that is drawn of a block from afar.
+    Its two extremes are also all that is drawn of a block from afar.
     """
     passes = [
         _blocks(t[start : start + PASS_SAMPLES] - origin, v[start : start + PASS_SAMPLES])
@@ -42,7 +42,7 @@ def _blocks(t: Floats, v: NDArray[np.floating]) -> dict[str, NDArray[Any]]:
     usual_s = np.median(np.diff(t)) if len(t) > 1 else 0.0
     known = np.isfinite(v)
     t, v = t[known], v[known]
-    after_gap = np.abs(np.diff(t, prepend=-np.inf)) > GAP_STEPS * usual_s
+    after_gap = np.abs(np.diff(t, prepend=-np.inf)) > GAP_PERIODS * usual_s
     first = np.flatnonzero(after_gap | (np.arange(len(t)) % BLOCK_SAMPLES == 0))
     count = np.diff(first, append=len(t))
     low, high = np.minimum.reduceat(v, first), np.maximum.reduceat(v, first)

@@ -4,17 +4,17 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from stream_eval.reports import details, grids, summary
 from stream_eval.reports import wording as w
-from stream_eval.reports.dropouts import condensed
-from stream_eval.reports.html.markup import Picture, document, element, figure, table, text
+from stream_eval.reports.headline import HRV, Line, headline
+from stream_eval.reports.html import timeline
+from stream_eval.reports.html.markup import Picture, Section, element, figure, table, text
 from stream_eval.reports.methods import methods
 from stream_eval.reports.references import cited_in
-from stream_eval.reports.tables import TextGrid
 from stream_eval.results import Pairing, Result
 
-# Quantities that share a section, and the figures of steps that go in it. Any other has its own section.
+# These quantities share a section, with these figures of steps. Any other has a section of its own.
 _FAMILIES = {
     "Heart rate and beats": (("hr", "beats"), ()),
-    "Heart-rate variability": (summary.HRV, w.HRV_FIGURES),
+    "Heart-rate variability": (HRV, w.HRV_FIGURES),
     "Skin conductance and responses": (("eda", "scr"), w.EDA_FIGURES),
 }
 TERMS = {
@@ -32,51 +32,46 @@ TERMS = {
 SIMULATED_BANNER = text("p", f"{w.SIMULATED}: these scores say nothing about a real device.", "banner")
 
 
-def page(
-    result: Result,
-    pictures: Sequence[Mapping[str, Sequence[Picture]]],
-    timelines: Sequence[str],
-    scripts: Sequence[str],
-) -> str:
-    """For each pairing, `pictures` has its figures by quantity and `timelines` its timeline's markup."""
-    body = list(opening(result))
-    for pairing, drawn, timeline in zip(result.pairings, pictures, timelines, strict=True):
-        body += [text("h2", f"{pairing.device} against {pairing.reference}"), overview(pairing)]
-        side_by_side = grids.algorithms(pairing)
+def sections(result: Result, pictures: Sequence[Mapping[str, Sequence[Picture]]] = ()) -> list[Section]:
+    """`pictures` has the figures of each pairing, by quantity. The runs of a study do without them."""
+    found: list[Section] = []
+    for k, pairing in enumerate(result.pairings):
+        side_by_side = {quantity: table(grid) for quantity, grid in grids.algorithms(pairing).items()}
         # The first quantity's table stands above the timeline, and the others in their own sections.
-        if first := side_by_side.pop(next(iter(pairing.scores), ""), None):
-            body.append(table(first))
-        body += [timeline, table(grids.left_out(pairing)), table(grids.steps(pairing))]
-        body += _sections(pairing, drawn, side_by_side)
-    body += [text("h2", "The data"), _notices(result, ("info",)), table(grids.streams(result))]
-    body += closing(methods(result), TERMS)
-    return document(w.run_title(result.run) or "Validation report", body, scripts)
+        parts = [overview(pairing), side_by_side.pop(next(iter(pairing.scores), ""), "")]
+        parts += [
+            timeline.section(result, pairing),
+            table(grids.time_spent(pairing)),
+            table(grids.steps(pairing)),
+        ]
+        found.append((f"{pairing.device} against {pairing.reference}", parts))
+        found += _families(pairing, pictures[k] if pictures else {}, side_by_side)
+    found.append(("The data", [_notices(result, ("info",)), table(grids.streams(result))]))
+    return [*found, *closing(methods(result), TERMS)]
 
 
 def opening(result: Result) -> Iterator[str]:
-    outcome = summary.outcome(result)
-    yield text("p", outcome.text, f"outcome {outcome.tone}")
+    for k, line in enumerate(headline(result)):
+        yield text("p", line.text, f"{'further' if k else 'outcome'} {line.tone}")
     if result.run.simulated:
         yield SIMULATED_BANNER
-    for alert in summary.alerts(result):
-        yield text("p", alert, "banner")
     yield _notices(result, ("error", "warning"))
 
 
-def closing(paragraphs: Sequence[str], terms: Mapping[str, str]) -> Iterator[str]:
-    """The methods, the works that they cite, and a glossary."""
-    yield text("h2", "Methods") + element("div", (text("p", each) for each in paragraphs), "methods")
+def closing(paragraphs: Sequence[str], terms: Mapping[str, str]) -> Iterator[Section]:
+    """Gives the methods with the works that they cite, and a glossary."""
+    parts = [element("div", (text("p", each) for each in paragraphs), "methods")]
     if cited := cited_in(paragraphs):
-        yield text("h3", "References") + element("ul", (text("li", each) for each in cited), "quiet")
-    yield text("h2", "Glossary")
-    yield _facts((term, summary.Line(terms[term])) for term in sorted(terms, key=str.casefold))
+        parts += [text("h3", "References"), element("ul", (text("li", each) for each in cited), "quiet")]
+    yield "Methods", parts
+    yield "Glossary", [_facts((term, Line(terms[term])) for term in sorted(terms, key=str.casefold))]
 
 
 def _notices(result: Result, levels: Sequence[str]) -> str:
     items = [
         text("li", notice.text if level == "info" else f"{level.capitalize()}: {notice.text}", level)
         for level in levels
-        for notice in condensed(result.notices)
+        for notice in summary.condensed(result.notices)
         if notice.level == level
     ]
     return element("ul", items, "notices") if items else ""
@@ -85,56 +80,40 @@ def _notices(result: Result, levels: Sequence[str]) -> str:
 def overview(pairing: Pairing) -> str:
     head = element("tr", (text("th", name) for name in ("", "score", "", summary.COVERAGE_HEADING)))
     rows = [
-        element(
-            "tr",
-            [
-                text("td", title),
-                text("td", score.text, f"main {score.tone}"),
-                *(text("td", each) for each in rest),
-            ],
-        )
-        for title, score, *rest in summary.overview(pairing)
+        element("tr", [text("td", title), text("td", score, f"main {tone}"), *(text("td", x) for x in rest)])
+        for title, (score, tone), *rest in summary.overview(pairing)
     ]
-    scores = element("div", [element("table", [head, *rows])], "scroll")
-    return element("div", [scores, _facts(summary.notes(pairing))], "overview")
+    return element("div", [element("table", [head, *rows]), _facts(summary.notes(pairing))], "overview")
 
 
-def _facts(rows: Iterable[tuple[str, summary.Line]]) -> str:
+def _facts(rows: Iterable[tuple[str, Line]]) -> str:
     lines: dict[str, list[str]] = {}
     for heading, line in rows:
         lines.setdefault(heading, []).append(text("span", line.text, line.tone))
     return element("dl", (text("dt", heading) + element("dd", spans) for heading, spans in lines.items()))
 
 
-def _sections(
-    pairing: Pairing, pictures: Mapping[str, Sequence[Picture]], side_by_side: Mapping[str, TextGrid]
-) -> Iterator[str]:
-    sections: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {}
+def _families(
+    pairing: Pairing, pictures: Mapping[str, Sequence[Picture]], side_by_side: Mapping[str, str]
+) -> Iterator[Section]:
+    families: dict[str, list[str]] = {}
     for quantity in pairing.scores:
-        family = next((name for name, (members, _) in _FAMILIES.items() if quantity in members), None)
-        if family:
-            members, step_figures = _FAMILIES[family]
-            sections[family] = tuple(each for each in members if each in pairing.scores), step_figures
-        else:
-            sections[w.title(quantity)] = (quantity,), ()
-    for title, (quantities, step_figures) in sections.items():
-        yield text("h2", title, "part")
-        cards = [
-            element(
-                "div",
-                [text("h3", w.title(each)), *(text("p", *line) for line in details.lines(each, pairing))],
-                "card",
-            )
+        shared = (name for name, (members, _) in _FAMILIES.items() if quantity in members)
+        families.setdefault(next(shared, w.title(quantity)), []).append(quantity)
+    for title, quantities in families.items():
+        step_figures = _FAMILIES.get(title, ((), ()))[1]
+        cards = (
+            [text("h3", w.title(each)), *(text("p", *line) for line in details.lines(each, pairing))]
             for each in quantities
+        )
+        parts = [
+            element("div", (element("div", card, "card") for card in cards), "pair"),
+            *(side_by_side.get(each, "") for each in quantities),
+            element("div", (figure(one) for each in quantities for one in pictures.get(each, ())), "pair"),
+            table(grids.step_figures(pairing, step_figures)),
+            table(grids.changes(pairing, step_figures)),
+            table(grids.statistics(pairing, tuple(quantities))),
         ]
-        drawn = [figure(picture) for each in quantities for picture in pictures.get(each, ())]
-        yield element("div", cards, "pair")
-        yield from (table(side_by_side[each]) for each in quantities if each in side_by_side)
-        yield element("div", drawn, "pair")
-        yield table(grids.step_figures(pairing, step_figures))
-        yield table(grids.changes(pairing, step_figures))
-        yield table(grids.statistics(pairing, quantities))
-    if others := [
-        picture for name, drawn in pictures.items() if name not in pairing.scores for picture in drawn
-    ]:
-        yield text("h2", "The clocks", "part") + element("div", map(figure, others), "pair")
+        yield title, parts
+    if others := [one for name, drawn in pictures.items() if name not in pairing.scores for one in drawn]:
+        yield "The clocks", map(figure, others)

@@ -101,7 +101,7 @@ def subgroups(study: Findings) -> Iterator[TextGrid]:
         gaps: dict[object, Row] = {}
         for each in (x for x in study.level_differences if (x.by, x.kind) == (by, kind)):
             row: Row = {"step": each.step or WHOLE_RUN, "levels": f"{each.level} − {each.against}"}
-            name, times = w.FIGURES.get(each.of, [each.of])[0], 100 if each.of == "availability" else 1
+            name, times = w.FIGURES.get(each.of, each.of), 100 if each.of == "availability" else 1
             cell = with_ci(times * each.mean, (times * each.ci[0], times * each.ci[1]))
             gaps.setdefault(tuple(row.values()), row)[w.in_unit(name, UNITS.get(each.of, kind.unit))] = cell
         yield grid(f"{about}: differences", gaps.values(), "Means over subjects, with Welch's 95% intervals.")

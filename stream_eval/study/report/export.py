@@ -9,11 +9,14 @@ import msgspec
 from msgspec.structs import asdict
 
 from stream_eval.reports.files import write_new
+from stream_eval.reports.html import timeline
+from stream_eval.reports.html.run import SCRIPT_FILE
 from stream_eval.reports.tables import markdown_text, to_csv, to_markdown
+from stream_eval.study.cache import Cache
 from stream_eval.study.catalog import STUDY_FILE
 from stream_eval.study.findings import Findings
 from stream_eval.study.outputs import Output
-from stream_eval.study.report import contrasts, grids, words
+from stream_eval.study.report import contrasts, grids, page, words
 from stream_eval.study.runs import StudyRun
 
 Row = dict[str, Any]
@@ -64,12 +67,16 @@ def _scores(study: Findings) -> Iterator[Row]:
             }
 
 
-def write_report(study: Findings, folder: Path) -> list[Path]:
+def write_report(study: Findings, folder: Path, cache: Cache) -> list[Path]:
     """Gives the files written, the page first. If `folder` holds a study, they go into a new subfolder."""
-    from stream_eval.study.report.figures import pictures, subject_plots
-    from stream_eval.study.report.page import page
+    whole, addresses = document(study), page.addresses(study)
+    # Drawing takes longer than all the rest of a rerun, and most changes to a study leave its figures alone.
+    drawn_from = study.filled_pools, [(run.subject, run.digest) for run in study.runs], addresses
+    entry = cache.entry("figures", drawn_from)
+    if (drawn := entry.recall(page.Drawn)) is None:
+        from stream_eval.study.report.figures import drawn_for
 
-    drawn, whole = pictures(study), document(study)
+        entry.keep(drawn := drawn_for(study, addresses))
     tables = [
         grids.overview(study, study.pools),
         *(x for own in contrasts.sections(study).values() for x in own),
@@ -77,7 +84,7 @@ def write_report(study: Findings, folder: Path) -> list[Path]:
     tables += [*grids.scores_of_runs(study), grids.account(study)]
     markdown = [*map(markdown_text, [*words.banners(study), *whole["summary"]]), *map(to_markdown, tables)]
     files = {
-        "report.html": page(study, drawn).encode(errors="replace"),
+        "report.html": page.page(study, drawn, addresses).encode(errors="replace"),
         STUDY_FILE: msgspec.json.encode(whole),
         "comparison.md": ("\n\n".join(markdown) + "\n").encode(errors="replace"),
         "epochs.csv": epochs_csv(study),
@@ -87,8 +94,11 @@ def write_report(study: Findings, folder: Path) -> list[Path]:
         for name, rows in _tables(study, whole).items()
         if rows
     }
-    files |= {picture.file: picture.image for each in drawn.values() for picture in each}
-    return write_new(files | subject_plots(study), folder, "study")
+    files |= {picture.file: picture.image for each in drawn.by_pool for picture in each} | drawn.comparisons
+    if addresses:
+        files |= {addresses[run.name]: run.page for run in study.runs if run.page}
+        files[f"{page.RUNS_FOLDER}/{SCRIPT_FILE}"] = timeline.script().encode()
+    return write_new(files, folder, "study")
 
 
 def _tables(study: Findings, whole: Mapping[str, Any]) -> dict[str, list[Row]]:

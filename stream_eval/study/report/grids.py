@@ -199,7 +199,7 @@ def scores_of_runs(study: Findings) -> Iterator[TextGrid]:
             kind, figures = output.kind, output.whole.figures()
             value = w.figure_value(kind.figure, figures.get(kind.figure))
             row = {"run": run.name, "version": run.info.version, "subject": run.info.subject}
-            row |= {"from": w.producer(kind.scored, kind.device), "reference": output.reference}
+            row |= {"from": w.label(quantity, kind.scored, kind.device), "reference": output.reference}
             row |= {"score": f"{value} ({numbers[remark]})" if remark else value}
             rows.append(row | {"available": w.share(figures.get("availability"))})
         for name in ("version", "from", "reference"):  # a column that never changes says nothing here

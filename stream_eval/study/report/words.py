@@ -30,7 +30,7 @@ def _between(kind: ScoreKind, interval: Interval) -> str:
 
 
 def figure_name(kind: ScoreKind) -> str:
-    return w.FIGURES[kind.figure][0]
+    return w.FIGURES[kind.figure]
 
 
 def figure_heading(kind: ScoreKind) -> str:
