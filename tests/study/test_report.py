@@ -89,8 +89,8 @@ def test_in_a_notebook(study):
 
 def test_replay_accepts_a_run_by_its_name_and_no_file_holds_a_folder(cli, tmp_path):
     cli("compare", ".", "--example")
-    (tmp_path / "P02").rename(tmp_path / "kept")
-    (tmp_path / "P02").mkdir()  # its runs now fail, and their errors must name no folder
+    for path in (tmp_path / "P02").rglob("*.*"):
+        path.write_bytes(b"\0")  # these runs now fail, and their errors must name no folder
     study = compare(tmp_path / "study.toml", workers=1)
     folder = study.report(tmp_path / "results").parent
     assert not any(str(tmp_path).encode() in path.read_bytes() for path in folder.rglob("*.*"))
