@@ -1,6 +1,6 @@
 """What can be scored between a device and a reference, from which series, and by which method."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar
 
@@ -14,6 +14,7 @@ from stream_eval.streams.series import Series
 from stream_eval.units import converter
 
 T = TypeVar("T", Node, Series)
+X = TypeVar("X")
 
 MARKERS = "markers"  # the reference that stands for the trial markers in the device's own recording
 
@@ -85,6 +86,12 @@ def bound(comparison: Comparison[Node], series: Callable[[Node], Series]) -> Com
     }
     result: Any = replace(comparison, **changes)
     return result  # type: ignore[no-any-return]
+
+
+def headline(ranked: Sequence[tuple[str, X]]) -> dict[str, X]:
+    """Gives the first of each quantity, in the order in which scores are shown."""
+    first = dict(reversed(ranked))
+    return {quantity: first[quantity] for quantity in (*SIGNALS, *sorted(first)) if quantity in first}
 
 
 def compare(algorithm: str, offer: Offer, device: Offer, reference: Offer) -> Iterator[Comparison[Node]]:

@@ -18,6 +18,7 @@ from stream_eval.evaluator.plan import make_plan
 from stream_eval.evaluator.run import Limits, chosen_limits
 from stream_eval.evaluator.schedule import WAIT_S, Moment
 from stream_eval.evaluator.stages import Stages
+from stream_eval.evaluator.verdicts import Doubts
 from stream_eval.events import (
     OPERATOR,
     Chunk,
@@ -280,7 +281,8 @@ class Evaluator:
             comparison = live.plan.headline.get(quantity)
             table = comparison and live.live.tables.get(comparison.key)
             if table and score:
-                pairing.live_scores[quantity] = table.score(doubts[table.comparison.key])
+                inherited = doubts[table.comparison.key].besides(Doubts(no_pass=score.no_pass))
+                pairing.live_scores[quantity] = table.score(inherited)
             else:
                 pairing.live_scores[quantity] = None if comparison else score
         return pairing
@@ -300,7 +302,7 @@ class Evaluator:
             findings=pairing.aligner.findings(),
             track=tuple(pairing.track),
             stand_in_s=pairing.anchor.offset_s,
-            statements=pairing.statements.scorer,
+            statements=pairing.statements,
             limits=self._limits(),
             labels=(labels.stream, self._stages.series(labels)) if labels else None,
             costs=dict(self._costs),

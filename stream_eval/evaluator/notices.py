@@ -1,7 +1,8 @@
 """What the user is told of a pairing's clock and of its streams, in words."""
 
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
 from stream_eval.evaluator.channel import Channel
 from stream_eval.evaluator.comparisons import MARKERS
@@ -16,6 +17,12 @@ from stream_eval.signals import SIGNALS, signal_named
 MAX_NOTICES = 500  # of each level, in a result
 SHOWN_NOTICES = 50
 SHOWN_LABELS = 12
+RECURRING = (
+    "locked",
+    "lock-challenged",
+    "note-leap",
+    "note-impossible",
+)  # a result has each once, with a count
 WITNESSES = {"motion": "movement", "pulse": "the pulse", "beats": "heartbeats", "eda": "skin responses"}
 
 
@@ -40,7 +47,16 @@ class Log:
 
     def kept(self) -> list[Notice]:
         more = Notice(f"{self._dropped:,} more notices are not listed.", code="notices-dropped")
-        return [*self._kept, more] if self._dropped else list(self._kept)
+        counts = Counter((each.code, each.device) for each in self._kept if each.code in RECURRING)
+        kept = []
+        for notice in self._kept:
+            if notice.code not in RECURRING:
+                kept.append(notice)
+            elif count := counts.pop((notice.code, notice.device), 0):
+                kept.append(
+                    replace(notice, text=f"{notice.text} This came {count:,} times.") if count > 1 else notice
+                )
+        return [*kept, more] if self._dropped else kept
 
 
 def of_silence(name: str, silent: Sequence[Stream]) -> Notice:
@@ -75,12 +91,12 @@ def lock_news(name: str, before: TrackEntry | None, entry: TrackEntry, elapsed_s
         text = f"Aligned with {name} by {how}, {elapsed_s:.0f} s in: offset {entry.offset_s:+.3f} s."
         yield Notice(text, "info", name, "locked")
     elif entry.offset_s is None and had_lock:
-        text = f"Another offset seems to fit {name} better, {elapsed_s:.0f} s in: a clock may have stepped."
+        text = f"Another offset seems to fit {name} better, {elapsed_s:.0f} s in: a clock may have jumped."
         yield Notice(text, "info", name, "lock-challenged")
 
 
 def live_advice(plan: PairingPlan, at_edge: bool) -> str:
-    """What the person can do now to get a lock."""
+    """Says what the person can do now to get a lock."""
     if at_edge:
         return "The best lag is at the edge of the search: raise --max-lag."
     if plan.device_witnesses.motion:
@@ -109,7 +125,7 @@ def nothing_scored(device: Device, references: Iterable[Device], scored: set[str
 
 
 def shared_but_unscored(plan: PairingPlan, device: Device, reference: Device) -> Iterator[Notice]:
-    """Why a signal that both sides have gets no score."""
+    """Says why a signal that both sides have gets no score."""
     used = {stream.signal for side in (False, True) for node in plan.nodes(side) for stream in node.streams()}
     reasons: dict[str, list[str]] = {}
     for name in sorted((device.signals() & reference.signals()) - used):

@@ -1,4 +1,8 @@
-"""What one party's streams can give, directly or through stages. Nothing here depends on their data."""
+"""What one party's streams can give, directly or through stages. Nothing here depends on their data.
+
+An `Offer` is asked for a signal, such as `hr`. It answers with a `Node`, which is the recipe for that series:
+either a stream, or a stage and the nodes that feed it.
+"""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -17,13 +21,6 @@ DETECTED_BEATS = ("ppg", "ecg")
 
 
 @dataclass(frozen=True, slots=True)
-class StageUse:
-    spec: StageSpec
-    inputs: "tuple[tuple[str, tuple[Node, ...]], ...]"
-    """By name. Several nodes under one name are the parts of one signal, such as its axes."""
-
-
-@dataclass(frozen=True, slots=True)
 class Node:
     """One series: a stream, or an output of a stage."""
 
@@ -32,16 +29,15 @@ class Node:
     """The stream itself, or the one that it mainly comes from."""
     title: str
     """What its scores are credited to."""
-    stage: StageUse | None = None
+    spec: StageSpec | None = None
+    inputs: "tuple[tuple[str, tuple[Node, ...]], ...]" = ()
+    """The stage's inputs by name. Several under one name are the parts of a signal, such as its axes."""
 
     def streams(self) -> Iterator[Stream]:
-        """All that it comes from."""
-        if self.stage is None:
+        """Gives all the streams that it comes from."""
+        if self.spec is None:
             yield self.stream
-            return
-        for _, parts in self.stage.inputs:
-            for part in parts:
-                yield from part.streams()
+        yield from (stream for _, parts in self.inputs for part in parts for stream in part.streams())
 
 
 def node_of(stream: Stream) -> Node:
@@ -51,7 +47,7 @@ def node_of(stream: Stream) -> Node:
 def derive(spec: StageSpec, output: str, **inputs: Node | tuple[Node, ...]) -> Node:
     parts = {name: each if isinstance(each, tuple) else (each,) for name, each in inputs.items() if each}
     main = parts[spec.inputs[0]][0]
-    return Node(output, main.stream, spec.title or main.title, StageUse(spec, tuple(parts.items())))
+    return Node(output, main.stream, spec.title or main.title, spec, tuple(parts.items()))
 
 
 def in_known_unit(stream: Stream) -> bool:
@@ -69,7 +65,7 @@ class Offer:
         self._is_reference = is_reference
 
     def raw(self) -> "Offer":
-        """Its waveforms alone, from which only the built-in stages can give anything."""
+        """Gives its waveforms alone, from which only the built-in stages can give anything."""
         return Offer(filter(is_waveform, self.streams), self._is_reference)
 
     def stream(self, signal: str) -> Node | None:
@@ -78,7 +74,7 @@ class Offer:
         return next((node_of(s) for s in self.streams if s.signal == signal), None)
 
     def _light(self) -> Node | None:
-        """Its one colour of PPG, or the mix of all that it has."""
+        """Gives its one colour of PPG, or the mix of all that it has."""
         colours = list(filter(None, map(self.stream, PPG_SIGNALS)))
         if len(colours) < 2:
             return next(iter(colours), None)

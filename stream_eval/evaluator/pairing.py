@@ -1,12 +1,13 @@
 """One device against one reference, as the run goes: each tick aligns the clocks, then scores what is due."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 
 from msgspec.structs import replace
 
 from stream_eval.align.aligner import Aligner, Search
 from stream_eval.align.evidence import Evidence, Side
-from stream_eval.evaluator import anchor, notices, view
+from stream_eval.evaluator import notices, view
 from stream_eval.evaluator.channel import Channel
 from stream_eval.evaluator.comparisons import bound
 from stream_eval.evaluator.device import Device, clock_jumps
@@ -14,10 +15,21 @@ from stream_eval.evaluator.live import LiveScores, Terms
 from stream_eval.evaluator.offers import Node
 from stream_eval.evaluator.plan import PairingPlan, Witnesses
 from stream_eval.evaluator.run import Limits
-from stream_eval.evaluator.schedule import IDLE_S, TICK_S, Moment, Need, Schedule, behind_s
-from stream_eval.evaluator.statements import StatementFeed
+from stream_eval.evaluator.schedule import (
+    IDLE_S,
+    TICK_S,
+    Anchor,
+    Moment,
+    Need,
+    Schedule,
+    anchor_by_arrival,
+    anchor_by_first_samples,
+    behind_s,
+)
+from stream_eval.evaluator.stages import Reader
 from stream_eval.events import Notice, Settings
 from stream_eval.results import PairingView, TrackEntry, Update
+from stream_eval.scorers.statements import RunningStatements
 from stream_eval.streams.series import Series
 
 REFERENCE_MARGIN_S = 0.5
@@ -30,12 +42,12 @@ class LivePairing:
         self._updates = updates
         self.device, self.reference, self._settings, self.plan = device, reference, settings, plan
         self.aligner = Aligner(settings.max_lag_s)
-        self.live, self.statements = LiveScores(), StatementFeed(reference.name)
+        self.live, self.statements = LiveScores(), RunningStatements()
         self.evidence = Evidence(Side(), Side())
-        self.anchor = anchor.Anchor()
+        self.anchor = Anchor()
         self.track: list[TrackEntry] = []
         self._schedule = Schedule()
-        self._statement_series: tuple[Series, Series] | None = None
+        self._unread_statements: list[Reader] = []  # the reference's, and then the device's
         self._clock: TrackEntry | None = None  # the latest entry, on times from which jumps back are undone
         self._ever_aligned = False
         self._update: Update | None = None
@@ -53,7 +65,8 @@ class LivePairing:
         self.plan = plan
         self.evidence = Evidence(side(plan.device_witnesses), side(plan.reference_witnesses))
         self.live.replan([bound(each, series) for each in plan.comparisons])
-        self._statement_series = plan.statements and (series(plan.statements[0]), series(plan.statements[1]))
+        if plan.statements and not self._unread_statements:
+            self._unread_statements = [Reader(series(node), ()) for node in reversed(plan.statements)]
         # Scores and skins can wait, but a search needs the reference's beats and motion at once.
         prompt = set(plan.reference_witnesses.nodes()) - {plan.reference_witnesses.skin}
         self._schedule.needs = [
@@ -70,15 +83,18 @@ class LivePairing:
     def advance(
         self, now: Moment | None, limits: Callable[[], Limits], finishing: bool
     ) -> Iterator[Update | Notice]:
-        if self._statement_series:
-            yield from self.statements.read(*self._statement_series)
+        if self._unread_statements:  # they pair by record, and need no clock
+            for text in self.statements.update(
+                *(each.take(math.inf).v.tolist() for each in self._unread_statements)
+            ):
+                yield Notice(text, "warning", self.reference.name, "bad-statement")
         schedule = self._schedule
         if not schedule.needs:
             return
         if not schedule.begun:
             if not schedule.begin(now):
                 return
-            self.anchor = anchor.by_first_samples(schedule.reference_start - schedule.start, self.plan.clocks)
+            self.anchor = anchor_by_first_samples(schedule.reference_start - schedule.start, self.plan.clocks)
         end = schedule.end(now)
         while (t := schedule.next(self.plan.has_evidence and not self._ever_aligned)) <= end:
             if not self._ready(t, now):
@@ -116,7 +132,7 @@ class LivePairing:
             skews = self.device.skew_s, self.reference.skew_s
             if now and not self._ever_aligned and skews[0] is not None and skews[1] is not None:
                 apart_s, max_lag_s = skews[1] - skews[0], self._settings.max_lag_s
-                self.anchor = anchor.by_arrival(self.anchor, apart_s, self.plan.clocks, max_lag_s)
+                self.anchor = anchor_by_arrival(self.anchor, apart_s, self.plan.clocks, max_lag_s)
             clock = self.aligner.step(t, Search(self.evidence, self.anchor.centres))
             yield from notices.lock_news(self.reference.name, self._clock, clock, t - self._schedule.start)
         self._ever_aligned |= clock.state != "searching"
@@ -155,12 +171,12 @@ class LivePairing:
             self.live.close()
 
     def _report(self, clock: TrackEntry) -> Update:
-        return view.update(self.device.name, self.plan, self.live.tables, self.statements.scorer, clock)
+        return view.update(self.device.name, self.plan, self.live.tables, self.statements, clock)
 
     def view(self) -> PairingView:
         clock, update = self.track[-1] if self.track else None, self._update
         timed = bool(self._schedule.needs)
-        if not timed and self.statements.scorer.result():
+        if not timed and self.statements.result():
             update = self._report(TrackEntry(0.0, "off", None))
         needs_lock = timed and not self.plan.given and (clock is None or clock.offset_s is None)
         advice = notices.live_advice(self.plan, self.aligner.at_edge) if needs_lock else ""

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from stream_eval.algorithms import registry
-from stream_eval.evaluator.comparisons import MARKERS, Comparison, compare
+from stream_eval.evaluator.comparisons import MARKERS, Comparison, compare, headline
 from stream_eval.evaluator.offers import DETECTED_BEATS, REPORTED_BEATS, Node, Offer, derive, node_of
 from stream_eval.events import BUILT_IN, OPERATOR, Settings, Stream
 from stream_eval.results import Basis
-from stream_eval.signals import PROCEDURE, SIGNALS
+from stream_eval.signals import PROCEDURE
 
 UNTIMED = ("eeg", "gyro", "mag")  # nothing is made of these, so their clocks say nothing of a pairing's
 
@@ -39,15 +39,15 @@ class PairingPlan:
     reference: str
     comparisons: tuple[Comparison[Node], ...]
     headline: Mapping[str, Comparison[Node]]
-    """For each signal, the first algorithm given that yields it; else the device's own."""
+    """Each quantity has the first algorithm given that yields it, or else the device's own."""
     device_witnesses: Witnesses
     reference_witnesses: Witnesses
     given: GivenClock | None
     clocks: tuple[str, str]
-    """The kinds of the device's and the reference's."""
+    """The kinds of the device's clock and the reference's."""
     statements: tuple[Node, Node] | None
     labels: Node | None
-    """The reference's, which may mark the steps of the run."""
+    """The reference's labels may mark the steps of the run."""
 
     @property
     def has_evidence(self) -> bool:
@@ -63,11 +63,11 @@ class PairingPlan:
 @dataclass(frozen=True, slots=True)
 class RunPlan:
     pairings: Mapping[str, PairingPlan]
-    """By reference: real devices by name, then the operator and the device's own markers."""
+    """The real references come first, by name, and then the operator and the device's own markers."""
     standing: tuple[Node, ...]
-    """Derived whether or not a pairing wants them yet, since their raw samples are not kept."""
+    """These are derived whether or not a pairing wants them yet, since their raw samples are not kept."""
     beats: tuple[Node, ...]
-    """Each device's best, whose quality is shown even before it has a partner."""
+    """Each device's best beats show its quality, even before it has a partner."""
     traces: tuple[Node, ...]
     steps: Node | None
     procedure: Node | None
@@ -139,7 +139,7 @@ def _pair(
     return PairingPlan(
         name,
         comparisons,
-        _headline(comparisons),
+        headline([(each.quantity, each) for each in comparisons]),
         *witnesses,
         given,
         clocks,
@@ -151,7 +151,7 @@ def _pair(
 def _ranked(
     streams: Sequence[Stream], device: Offer, reference: Offer, given: Sequence[str]
 ) -> tuple[Comparison[Node], ...]:
-    """Algorithms in the order given, then any others by name, then the device."""
+    """Gives the algorithms in the order given, then any others by name, and then the device."""
     present = {stream.algorithm for stream in streams if stream.algorithm}
     found: list[Comparison[Node]] = []
     for algorithm in dict.fromkeys([*given, *sorted(present), ""]):
@@ -165,11 +165,6 @@ def _ranked(
             each for each in compare(BUILT_IN, device.raw(), device, reference) if each.quantity == "scr"
         )
     return tuple(found)
-
-
-def _headline(ranked: Sequence[Comparison[Node]]) -> dict[str, Comparison[Node]]:
-    first = {each.quantity: each for each in reversed(ranked)}
-    return {signal: first[signal] for signal in (*SIGNALS, *sorted(first)) if signal in first}
 
 
 def _witnesses(device: Offer, reference: Offer) -> tuple[Witnesses, Witnesses]:

@@ -1,9 +1,14 @@
-"""When a pairing takes its next tick: once its data is complete, or has been waited for long enough."""
+"""When a pairing takes its next tick, and around which offset it then looks for the reference.
+
+A tick is due once every series that it needs is complete up to it. A live run waits only so long.
+"""
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
+from stream_eval.align.model import ZONE_S, nearest_zone
 from stream_eval.evaluator.channel import SILENCE_S, Channel
 from stream_eval.streams.series import Series
 
@@ -11,6 +16,7 @@ TICK_S = 5.0  # a pairing aligns and scores this often
 WAIT_S = 6.0  # for late data in a live run: covers retiming (3 s) and beat detection (2 s)
 EAGER_S, EAGER_TICK_S = 60.0, 1.0  # at first, a search is made every second and not every epoch
 IDLE_S = 120.0  # a longer hole in the device's data is stepped over
+EDGE_S = 5.0  # arrival shows the clocks' difference to within this
 
 
 class Moment(NamedTuple):
@@ -94,3 +100,25 @@ class Schedule:
         certain = now or resumes <= min(series.frontier for series in device)
         if certain and t + IDLE_S < resumes < math.inf:
             self.t = resumes // TICK_S * TICK_S - TICK_S
+
+
+@dataclass(frozen=True, slots=True)
+class Anchor:
+    """Where to search for a reference's clock, and what stands in for it until there is a lock."""
+
+    centres: tuple[float, ...] = (0.0,)
+    offset_s: float = 0.0
+
+
+def anchor_by_first_samples(apart_s: float, clocks: tuple[str, str]) -> Anchor:
+    """Unix times differ by a zone and little more. Other clocks may have started together."""
+    if clocks[0] != clocks[1]:
+        return Anchor((apart_s,))
+    return Anchor((0.0, nearest_zone(apart_s) if clocks[0] == "unix" else apart_s))
+
+
+def anchor_by_arrival(before: Anchor, apart_s: float, clocks: tuple[str, str], max_lag_s: float) -> Anchor:
+    """Live, the clocks' difference shows in what arrives together."""
+    if clocks == ("unix", "unix") and abs(apart_s) < ZONE_S / 2:
+        return Anchor((0.0,) if abs(apart_s) < max_lag_s - EDGE_S else (0.0, apart_s), before.offset_s)
+    return Anchor((apart_s,), before.offset_s or apart_s)

@@ -6,15 +6,16 @@ from functools import reduce
 
 import numpy as np
 
+from stream_eval.algorithms.registry import StageSpec
 from stream_eval.evaluator.channel import Channel
-from stream_eval.evaluator.offers import Node, StageUse
+from stream_eval.evaluator.offers import Node
 from stream_eval.streams.series import RecentSeries, Samples, Series, Spill
 
-MAX_PUSH_S = 600.0  # a stage that starts late catches up in steps, which bounds its memory
+MAX_PUSH_S = 600.0  # a stage that starts late catches up in pieces, which bounds its memory
 SHOWN_S = 10.0  # of a fast waveform are kept for the dashboard
 
 
-class _Reader:
+class Reader:
     """One stage's place in one series."""
 
     def __init__(self, series: Series, channels: Sequence[Channel]) -> None:
@@ -37,11 +38,11 @@ class _Reader:
 
 
 class _Running:
-    def __init__(self, use: StageUse, inputs: Mapping[str, Sequence[_Reader]], spill: Spill | None) -> None:
-        self._stage, self._inputs = use.spec.make(), inputs
+    def __init__(self, spec: StageSpec, inputs: Mapping[str, Sequence[Reader]], spill: Spill | None) -> None:
+        self._stage, self._inputs = spec.make(), inputs
         self.readers = [reader for parts in inputs.values() for reader in parts]
-        self._optional = [reader for name in use.spec.optional for reader in inputs.get(name, ())]
-        self.outputs = {name: Series(spill) for name in use.spec.outputs}
+        self._optional = [reader for name in spec.optional for reader in inputs.get(name, ())]
+        self.outputs = {name: Series(spill) for name in spec.outputs}
         for series in self.outputs.values():
             series.lookahead_s = self._stage.lookahead_s + max(r.series.lookahead_s for r in self.readers)
             series.rebuilt, series.holes = self.readers[0].series.rebuilt, self.readers[0].series.holes
@@ -78,7 +79,7 @@ class _Running:
 
 
 def _joined(parts: list[Samples]) -> Samples:
-    """Parts on one grid, side by side, at the times that they all have."""
+    """Puts parts that lie on one grid side by side, at the times that they all have."""
     if len(parts) == 1:
         return parts[0]
     t = reduce(np.intersect1d, [part.t for part in parts])
@@ -90,8 +91,8 @@ def _joined(parts: list[Samples]) -> Samples:
 class Stages:
     def __init__(self, channels: Mapping[str, Channel], spill: Spill | None) -> None:
         self._channels, self._spill = channels, spill
-        self._known: dict[StageUse, _Running] = {}
-        self._planned: dict[str, dict[StageUse, _Running]] = {}
+        self._known: dict[object, _Running] = {}
+        self._planned: dict[str, dict[object, _Running]] = {}
         self._awake: set[str] = set()
 
     def run(self, nodes: Iterable[Node]) -> None:
@@ -106,24 +107,24 @@ class Stages:
         self._known |= finished._planned.get(device, {})
 
     def _start(self, node: Node) -> None:
-        use, planned = node.stage, self._planned.setdefault(node.stream.device, {})
-        if use is None or use in planned:
+        use, planned = (node.spec, node.inputs), self._planned.setdefault(node.stream.device, {})
+        if node.spec is None or use in planned:
             return
-        for _, parts in use.inputs:
+        for _, parts in node.inputs:
             for part in parts:
                 self._start(part)
         if use not in self._known:
-            inputs = {name: [self._reader(part) for part in parts] for name, parts in use.inputs}
-            self._known[use] = _Running(use, inputs, self._spill)
+            inputs = {name: [self._reader(part) for part in parts] for name, parts in node.inputs}
+            self._known[use] = _Running(node.spec, inputs, self._spill)
         planned[use] = self._known[use]  # after its inputs, so that one pass brings all up to date
 
-    def _reader(self, node: Node) -> _Reader:
-        return _Reader(self.series(node), [self._channels[stream.name] for stream in node.streams()])
+    def _reader(self, node: Node) -> Reader:
+        return Reader(self.series(node), [self._channels[stream.name] for stream in node.streams()])
 
     def series(self, node: Node) -> Series:
-        if node.stage is None:
+        if node.spec is None:
             return self._channels[node.stream.name].series
-        return self._known[node.stage].outputs[node.signal]
+        return self._known[node.spec, node.inputs].outputs[node.signal]
 
     def wake(self, device: str) -> None:
         """One of its streams has moved on."""

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stream_eval.evaluator import Evaluator
-from stream_eval.evaluator.methods.held import Held, paired_means
+from stream_eval.evaluator.methods.readings import Held, paired_means
 from stream_eval.events import OPERATOR, Chunk, Mark, Stream, chunk
 from stream_eval.signals import PROCEDURE
 from tests.pieces import (

@@ -186,6 +186,8 @@ def _nothing_in_common(done: Finished, device: Interval, reference: Interval, ru
     if min(device[1], reference[1]) >= max(device[0], reference[0]):
         if run.stretches:
             return None
+        if done.limits.procedure:
+            return "The run was stopped before its steps began, so there is nothing to score."
         return f"The span that was chosen holds no data: {tested} lasts {device[1] - device[0]:,.0f} s."
     if not done.plan.given and "own" in done.plan.clocks:
         return (

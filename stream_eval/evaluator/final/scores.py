@@ -11,11 +11,11 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from stream_eval.evaluator import delays, methods, verdicts
+from stream_eval.evaluator import comparisons, delays, methods, verdicts
 from stream_eval.evaluator.comparisons import Comparison
 from stream_eval.evaluator.final import steps
 from stream_eval.evaluator.final.aligned import Aligned, Source
-from stream_eval.evaluator.methods.held import PACE_SLACK
+from stream_eval.evaluator.methods.readings import PACE_SLACK
 from stream_eval.evaluator.table import Table, Timing, as_epochs, joined
 from stream_eval.events import DEVICE, Settings
 from stream_eval.results import (
@@ -31,7 +31,6 @@ from stream_eval.results import (
     Step,
 )
 from stream_eval.scorers.interval import mean_interval
-from stream_eval.signals import SIGNALS
 from stream_eval.streams.series import Series
 
 
@@ -125,8 +124,7 @@ def _with_latency(score: AgreementScore, aligned: Aligned, source: Source) -> Ag
 
 def pairing_of(aligned: Aligned, scored: Sequence[Scored], given: Sequence[str]) -> Pairing:
     """`given` names the algorithms that were asked for, whether or not they answered."""
-    first = {each.source.comparison.quantity: each for each in reversed(scored)}
-    headline = {name: first[name] for name in (*SIGNALS, *sorted(first)) if name in first}
+    headline = comparisons.headline([(each.source.comparison.quantity, each) for each in scored])
     scores: Scores = {name: each.score for name, each in headline.items()}
     if aligned.statements:
         scores["statements"] = aligned.statements

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_eval.evaluator.comparisons import Comparison
-from stream_eval.evaluator.methods.held import Held, seconds
+from stream_eval.evaluator.methods.readings import Held, seconds
 from stream_eval.evaluator.table import Table, Timing, rows_of
 from stream_eval.events import Floats
 from stream_eval.scorers.beats import TOLERANCE_S, partners

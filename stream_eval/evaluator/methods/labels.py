@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from stream_eval.evaluator.comparisons import Comparison
-from stream_eval.evaluator.methods.held import Held, pieces, seconds
+from stream_eval.evaluator.methods.readings import Held, pieces, seconds
 from stream_eval.evaluator.table import Columns, Table, Timing, rows_of
 from stream_eval.events import Floats
 from stream_eval.scorers.confusion import NO_ANSWER

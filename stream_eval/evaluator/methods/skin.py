@@ -7,8 +7,7 @@ import numpy as np
 
 from stream_eval.align.correlation import SKIN
 from stream_eval.evaluator.comparisons import Comparison
-from stream_eval.evaluator.methods import readings
-from stream_eval.evaluator.methods.held import Held, paired_means
+from stream_eval.evaluator.methods.readings import Held, curves, paired_means
 from stream_eval.evaluator.table import Table, Timing, rows_of
 from stream_eval.events import Floats
 from stream_eval.streams.series import Series
@@ -21,7 +20,7 @@ PHASIC_SUMS = ("phasic_n", "phasic_x", "phasic_y", "phasic_xx", "phasic_yy", "ph
 def cut(comparison: Comparison[Series], edges: Floats, timing: Timing) -> Table:
     # The delay between two skins is that of their responses, so the level is compared without it.
     on_clock = timing._replace(delay_s=0.0)
-    device, reference = readings.curves(comparison, edges, on_clock)
+    device, reference = curves(comparison, edges, on_clock)
     least, most = comparison.signal.plausible
     good = _good(comparison, reference.t) & (reference.v >= least) & (reference.v <= most)
     reference = reference._replace(v=np.where(good, reference.v, np.nan))

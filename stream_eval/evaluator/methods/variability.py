@@ -13,7 +13,7 @@ import numpy as np
 
 from stream_eval.algorithms.rhythm import MAX_INTERVAL_S
 from stream_eval.evaluator.comparisons import Comparison
-from stream_eval.evaluator.methods.held import Held, held, paired_means, seconds
+from stream_eval.evaluator.methods.readings import Held, held, paired_means, seconds
 from stream_eval.evaluator.table import Columns, Table, Timing, rows_of
 from stream_eval.events import Floats
 from stream_eval.scorers.beats import partners
