@@ -18,11 +18,11 @@ from stream_eval.signals import BEAT_INTERVAL_S
 from stream_eval.streams.series import Samples
 
 CLEAR, STATED = 0, 1
-USUAL_BEATS = 9
-SPLIT = 1.25  # two intervals that add up to fewer usual ones than this are one, cut by a false beat
+USUAL_BEATS = 13
+SPLIT = 1.35  # two intervals that add up to fewer usual ones than this are one, cut by a false beat
 JOINED, ECG_JOINED = 2.4, 2.7  # and two that add up to more are three, with a beat missed
 IN_RHYTHM = 0.08  # of the usual interval
-SPOILED, ECG_SPOILED = 2, 4  # bad intervals among the last nine, beyond which none is trusted
+SPOILED, ECG_SPOILED = 3, 6  # bad intervals among those last beats, beyond which none is trusted
 SKIPPED = 1.6  # stamps this many stated intervals apart have a beat missing between them
 MAX_INTERVAL_S = 5.0  # a longer wait for a beat is silence
 DENSE_SHARE = 0.8  # of the time, which a list of intervals must cover to stand for the heart rate
@@ -145,6 +145,7 @@ class JudgedRate:
         self._spans = _Spans()
         self._waiting: list[tuple[float, float, float]] = []
         self._recent: deque[float] = deque(maxlen=USUAL_BEATS)
+        self._pairs: deque[float] = deque(maxlen=USUAL_BEATS)
         self._faults: deque[bool] = deque(maxlen=USUAL_BEATS)
         self._before_s = math.inf
 
@@ -167,9 +168,11 @@ class JudgedRate:
         good = BEAT_INTERVAL_S[0] <= interval_s <= BEAT_INTERVAL_S[1]
         good = good and (clear > 0 or (clear == 0 and self._keeps_rhythm(before_s, interval_s, after_s)))
         if good:
-            # The mean of two, so that beats that are early and late by turns have one usual interval.
-            self._recent.append((interval_s + before_s) / 2 if before_s <= BEAT_INTERVAL_S[1] else interval_s)
-            pair = (interval_s + min(before_s, after_s)) / median_high(self._recent)
+            self._recent.append(interval_s)
+            self._pairs.append((interval_s + before_s) / 2 if before_s <= BEAT_INTERVAL_S[1] else interval_s)
+            # Where beats are early and late by turns, the median is either, and the mean of two is right.
+            usual_s = min(max(median_high(self._recent), min(self._pairs)), max(self._pairs))
+            pair = (interval_s + min(before_s, after_s)) / usual_s
             # A beat that an ECG shows clearly is a beat, even between two that keep the rhythm.
             good = pair < self._joined and (pair > SPLIT or (clear > 0 and self._from_ecg))
         self._faults.append(not good)

@@ -1,5 +1,7 @@
 """Rates from beats, the judgement of a reference's beats, and the cleaning of intervals for HRV."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -16,8 +18,7 @@ def through(stage, t, clear=1.0, how="whole"):
     v = np.column_stack([np.broadcast_to(clear, len(t)), np.full(len(t), np.nan)])
     edges = cuts(len(t), how)
     parts = [
-        stage.push({"beats": Samples(t[a:b], v[a:b])}, t[b - 1] if b else -1e9)
-        for a, b in zip(edges, edges[1:], strict=False)
+        stage.push({"beats": Samples(t[a:b], v[a:b])}, t[b - 1] if b else -1e9) for a, b in pairwise(edges)
     ]
     found = [each for part in [*parts, stage.flush()] for each in part.values() if len(each.t)]
     return Samples(np.concatenate([each.t for each in found]), np.concatenate([each.v for each in found]))
@@ -39,22 +40,22 @@ def test_a_rate_is_stamped_where_its_interval_begins_and_ends_at_a_silence(long_
     ("odd_s", "from_ecg", "bad"),
     [
         ((0.6, 1.4), False, 0),  # a premature beat and its pause
-        ((0.63, 0.63), False, 0),
-        ((0.62, 0.62), False, 2),  # a false beat
+        ((0.68, 0.68), False, 0),
+        ((0.67, 0.67), False, 2),  # a false beat
         ((0.5, 0.5), True, 0),  # an ECG shows that it is none
         ((1.39,), False, 0),
         ((1.41,), False, 1),  # a missed beat
         ((1.69,), True, 0),
         ((1.71,), True, 1),
         ((0.23, 1.0), True, 1),  # no heart is so quick
-        ((2, 1, 2, 1), False, 2),
-        ((2, 1, 1, 2, 1, 1, 2), False, 12),  # three in nine spoil the rest
-        ((2, 1, 1, 2, 1, 1, 2), True, 3),
+        ((2, 1, 1) * 3, False, 3),
+        ((2, 1, 1) * 4, False, 7),  # four in thirteen spoil those between them
+        ((2, 1, 1) * 4, True, 4),
     ],
 )
 def test_a_references_interval_is_judged_with_its_shorter_neighbour(odd_s, from_ecg, bad):
     found = np.isnan(through(JudgedRate(from_ecg), beats(*odd_s)).v[:-1]).sum()
-    assert found == bad or found > 3 < bad
+    assert found == bad
 
 
 @pytest.mark.parametrize(("off", "clear", "bad"), [(0.07, 0, 0), (0.09, 0, 2), (0.09, 1, 0), (0, -1, 2)])

@@ -8,12 +8,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from stream_eval.align.model import Segment
 from stream_eval.evaluator import Evaluator, verdicts
-from stream_eval.evaluator.run import Stretch
+from stream_eval.evaluator.run import LabelledSpan, Limits, Stretch, define_run, labelled_spans
 from stream_eval.evaluator.table import as_epochs, as_rows
 from stream_eval.events import OPERATOR, Settings, Stream, chunk
 from stream_eval.reports.exports import tables
 from stream_eval.scorers.beats import score_beats
+from stream_eval.streams.series import Samples
 from tests.pieces import device, heartbeats, reference, score, scores
 
 SEEDS = st.integers(0, 10_000)
@@ -189,3 +191,39 @@ def test_a_score_says_how_far_its_algorithm_looked_ahead():
         [device("hr", t, 70 + t % 3), backdated, reference("hr", t, t + 60)], offset_s=0.0
     ).pairings[0]
     assert [each.scores["hr"].lookahead_s for each in found.algorithms] == [None, 20]
+
+
+def test_hrv_windows_start_with_the_stretch_and_not_on_the_grid():
+    assert Stretch(7, 127, "", None).edges(60).tolist() == [7, 67, 127]
+
+
+@pytest.mark.parametrize(("after_s", "unknown_until"), [(3.0, 130), (-9.0, 120), (-50.0, None)])
+def test_time_between_two_segments_of_the_clock_is_unknown_unless_it_never_passed(after_s, unknown_until):
+    first = Segment(np.array([10.0, 50, 100]), np.array([0.0, 0.5, 1]))
+    second = Segment(np.array([130.0, 150, 190]), after_s + np.array([0.0, 2, 4]))
+    found = define_run([(0, 200)], [], Limits(), [first, second]).stretches
+    between = [(100, unknown_until, None)] if unknown_until else []
+    assert [(each.start, each.end, each.segment) for each in found] == [
+        (0, 100, first),
+        *between,
+        (130, 200, second),
+    ]
+
+
+def test_steps_and_pauses_are_cut_to_the_run():
+    steps = [LabelledSpan("a", -20, 25), LabelledSpan("b", 25, 95), LabelledSpan("c", 95, 300)]
+    limits = Limits(20, 110, pauses=((0, 10), (15, 22), (50, 60), (100, 120), (150, 160)))
+    found = define_run([(0, 200)], steps, limits, [Segment(np.array([0.0, 200]), np.zeros(2))])
+    assert (found.start, found.end, found.steps) == (20, 110, [("b", 25, 95), ("c", 95, 110)])
+    assert found.pauses == [(20, 22), (50, 60), (100, 110)]
+    assert [each[:3] for each in found.stretches] == [
+        (22, 25, ""),
+        (25, 50, "b"),
+        (60, 95, "b"),
+        (95, 100, "c"),
+    ]
+
+
+@pytest.mark.parametrize(("last", "spans"), [(90, [("a", 0, 40), ("b", 40, 90)]), (30, [("a", 0, 40)])])
+def test_the_final_label_holds_until_the_end(last, spans):
+    assert labelled_spans(Samples(np.array([0.0, 20, 40]), np.array(list("aab"), object)), last) == spans

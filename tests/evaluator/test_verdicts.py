@@ -89,6 +89,11 @@ def test_the_two_numbers(seconds, doubts):
     assert shortfalls("hr", seconds) == doubts
 
 
+def test_no_rows_have_no_seconds_and_no_shares():
+    nothing = verdicts.seconds_of({})
+    assert (tuple(nothing), nothing.coverage, nothing.availability) == ((0,) * 6, None, None)
+
+
 def test_labels_need_no_share_of_the_run_and_a_pool_no_minute():
     assert shortfalls("labels", Seconds(100, 10, 10)) == shortfalls("hr", Seconds(9, 9, 9), 0) == Doubts()
 
@@ -153,6 +158,8 @@ def test_a_strap_may_be_put_on_late(start, withheld):
         (T <= 525, "--to 530"),
         ((T >= 40) & (T <= 555), "--from 0 --to 520"),
         ((T < 200) | (T > 280), None),
+        ((T >= 100) & ((T < 200) | (T > 252)), "--from 0"),
+        ((T >= 100) & ((T < 200) | (T > 258)), None),
     ],
 )
 def test_a_silent_device_loses_its_pass_and_is_told_what_would_excuse_it(when, excuse):
@@ -177,6 +184,12 @@ def test_one_value_for_a_minute_while_the_reference_moves_is_scored_but_no_answe
     found = pairing(device("hr", T, np.where(frozen, 75, RATE)), reference("hr", T, true))
     assert causes(found) == [(100, 160, "stuck")] * stuck
     assert (found.scores["hr"].coverage, found.scores["hr"].availability) == (1, 0.9 if stuck else 1)
+
+
+@pytest.mark.parametrize(("wobble", "stuck"), [(1e-6, True), (1e-4, False)])
+def test_only_rounding_counts_as_the_same_value(wobble, stuck):
+    got = scores(device("hr", T, 75 + wobble * (T // 5 % 2)), rates()[1])["hr"]
+    assert got.availability == (0 if stuck else 1)
 
 
 @pytest.mark.parametrize(("window_s", "availability"), [(100, 1), (50, 500 / 550), (0, 500 / 600)])
