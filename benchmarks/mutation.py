@@ -56,7 +56,7 @@ OPERATORS += [
     "ReplaceOrWithAnd",
 ]
 OPERATORS += ["NumberReplacer"]
-PATIENCE_S = 60  # of CPU; a change that makes the tests take longer has been noticed
+PATIENCE_S = 30  # of CPU; a change that makes the tests take longer has been noticed
 
 
 def mutations(path):

@@ -158,8 +158,8 @@ def test_a_strap_may_be_put_on_late(start, withheld):
         (T <= 525, "--to 530"),
         ((T >= 40) & (T <= 555), "--from 0 --to 520"),
         ((T < 200) | (T > 280), None),
-        ((T >= 100) & ((T < 200) | (T > 252)), "--from 0"),
-        ((T >= 100) & ((T < 200) | (T > 258)), None),
+        ((T >= 100) & ((T < 200) | (T >= 250)), "--from 0"),
+        ((T >= 100) & ((T < 200) | (T >= 260)), None),
     ],
 )
 def test_a_silent_device_loses_its_pass_and_is_told_what_would_excuse_it(when, excuse):

@@ -110,15 +110,15 @@ def counts(table: Table) -> tuple[int, int, int]:
 
 def beat_figures(table: Table) -> dict[str, Any]:
     """Beats that have nothing to do with the reference's still match as often as their windows cover it."""
-    tested, true, good_s = map(table.total, ("device", "reference", "reference_s"))
-    if not good_s:
+    tested, true, scored_s = map(table.total, ("device", "reference", "scored_s"))
+    if not scored_s:
         return {}
-    by_chance = min(tested, true, true * tested * 2 * TOLERANCE_S / good_s)
+    by_chance = min(tested, true, true * tested * 2 * TOLERANCE_S / scored_s)
     return {"chance_f1": ratio(2 * by_chance, tested + true)}
 
 
 def response_figures(table: Table) -> dict[str, Any]:
-    minutes = table.total("reference_s") / 60
+    minutes = table.total("scored_s") / 60
     found = {f"{side}_per_min": ratio(table.total(side), minutes) for side in ("device", "reference")}
     pairs = np.array([table.matches.get(f"{side}_value", ()) for side in ("device", "reference")])
     device, reference = pairs[:, np.isfinite(pairs).all(axis=0)]
