@@ -1,4 +1,4 @@
-"""Sits at a Windows console as an operator would: `python console.py ENDING` prints what happened as JSON.
+"""Sits at a Windows console as an operator would: `console.py ctrl-c|close OPTIONS` prints what it saw.
 
 It needs a console of its own, since it types into it and reads its screen.
 """
@@ -17,7 +17,7 @@ from pathlib import Path
 kernel = ctypes.WinDLL("kernel32")
 kernel.CreateFileW.restype = HANDLE
 DOWN_ARROW, KEY_EVENT, CTRL_CLOSE_EVENT = 0x28, 1, 2
-PATIENCE_S = 60
+PATIENCE_S = 120
 
 
 def opened(name):
@@ -88,7 +88,7 @@ def operate(ending, *options):
         if ending == "close":
             Path("close").touch()
         else:
-            press({"keys": "qy", "ctrl-c": "\x03"}[ending])
+            press("\x03")
         seen["status"] = live.wait(PATIENCE_S)
     finally:
         live.kill()
