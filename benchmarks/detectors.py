@@ -18,7 +18,7 @@ import stream_eval
 from stream_eval import Evaluator, Settings, Stream, chunk
 from stream_eval.algorithms import registry
 from stream_eval.algorithms.beats import ECG, PPG, detect_beats
-from stream_eval.algorithms.grid import joined
+from stream_eval.algorithms.stage import joined
 from stream_eval.datasets.open import open_dataset
 from stream_eval.events import Chunk
 from stream_eval.scorers.beats import score_beats

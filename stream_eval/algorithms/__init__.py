@@ -1,1 +1,1 @@
-"""Beats and SpO2 from raw signals, and users' own algorithms."""
+"""The built-in stages, which derive beats, rates, motion, SpO2 and skin responses from raw signals."""

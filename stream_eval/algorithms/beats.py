@@ -1,4 +1,9 @@
-"""Streaming beat detection: which of the `humps` of an ECG or a PPG are heartbeats.
+"""Streaming beat detection in an ECG or a PPG.
+
+Filters turn each heartbeat into one hump. In an ECG, the hump is the energy of the QRS complex. In a PPG, it
+is the fall of the light as blood arrives. A wide filter times that fall best, but it lets much of a sensor's
+noise through. So the fainter the pulse has lately been, the more a narrow filter takes over, and a hump that
+noise alone could make is left out.
 
 A hump is a beat if it is high enough against the last few beats, or if it is the best one where a beat is
 due. The other rules tell beats from the waves that follow them, and from noise between them.
@@ -6,17 +11,18 @@ due. The other rules tell beats from the waves that follow them, and from noise 
 
 import math
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from itertools import takewhile
+from itertools import repeat, takewhile
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike, NDArray
 
-from stream_eval.algorithms import humps
-from stream_eval.algorithms.grid import Grid, Piece
-from stream_eval.algorithms.humps import CLEAR, DOUBTFUL, UNUSABLE, Hump
+from stream_eval.algorithms.stage import ROUNDING, Grid, Piece, Stage
 from stream_eval.events import Floats
+from stream_eval.streams.filters import band_pass, hann, peaks
+from stream_eval.streams.series import Samples
 
 LOOK_S = 1.18  # a hump is judged once the next beat has had time to come
 GRID_WAIT_S = 0.1  # a grid point waits for the sample after it
@@ -46,10 +52,137 @@ T_WAVE_SHARPNESS_SHARE = 0.3  # it is this much less sharp than its beat, unlike
 QRS_SHARPNESS = 0.25  # a small hump must have this to be taken for a beat that is not due
 
 
+CLEAR, DOUBTFUL, UNUSABLE = 1.0, 0.0, -1.0
+"""How far a beat can be trusted. A doubtful beat gives a reference's rate only where it keeps the rhythm."""
+TRUST, STATED = 0, 1
+"""Each beat has two values: its trust, and the interval in seconds that its source stated for it, or NaN. A
+list's stamps may be too coarse to show its intervals."""
+
+
+def as_beats(t: Floats, trust: Floats | float, stated_s: Floats | float) -> Samples:
+    v = np.empty((len(t), 2))
+    v[:, TRUST], v[:, STATED] = trust, stated_s
+    return Samples(t, v)
+
+
+@dataclass(slots=True)
+class Hump:
+    t: float
+    height: float
+    trust: float
+    signal: Floats
+    at: int
+    """The hump's index in `signal`. Few humps need a closer look, so that is taken only on demand."""
+
+
+ECG_HZ, ECG_REACH = 250, 45  # a hump is the highest point within this many samples
+QRS_OVER_SURROUNDINGS = 2.5  # a clear QRS complex is this many times higher than the signal around it
+
+_QRS_BAND, _QRS_SMOOTH = band_pass(7, 24, ECG_HZ, 61), hann(37)
+_FAST_BAND = band_pass(18, 40, ECG_HZ, 41)
+_FAST_REACH = len(_FAST_BAND) // 2 + len(_QRS_SMOOTH) // 2
+ECG_PAD = len(_QRS_BAND) // 2 + len(_QRS_SMOOTH) // 2 + ECG_REACH
+
+
+def qrs_humps(piece: Piece) -> list[Hump]:
+    raw = piece.x[0]
+    y = np.sqrt(np.convolve(np.convolve(raw, _QRS_BAND, "valid") ** 2, _QRS_SMOOTH, "valid"))
+    at, shift = peaks(y, ECG_REACH)
+    height = y[at + ECG_REACH]
+    clear = height > QRS_OVER_SURROUNDINGS * np.minimum(y[at], y[at + 2 * ECG_REACH])
+    real = height > ROUNDING * np.abs(raw[at + ECG_PAD])
+    columns = (piece.first + at + shift) / ECG_HZ, height, np.where(clear, CLEAR, DOUBTFUL)
+    return list(map(Hump, *(x[real].tolist() for x in columns), repeat(raw), (at[real] + ECG_PAD).tolist()))
+
+
+def qrs_sharpness(hump: Hump) -> float:
+    """The share of a hump's height that comes from fast changes."""
+    fast = np.convolve(hump.signal[hump.at - _FAST_REACH : hump.at + _FAST_REACH + 1], _FAST_BAND, "valid")
+    return math.sqrt((fast * fast * _QRS_SMOOTH).sum()) / hump.height
+
+
+PPG_HZ, PPG_REACH = 100, 22
+FAINT_POWER = (4.0, 14.0)  # across this power over the noise, the wide filter takes over from the narrow
+NOISE_HZ = (3.0, 9.0)  # between the pulse's harmonics, this band holds nothing but the sensor's noise
+MIN_POWER = 3.0  # with less power over the noise than this, there is no pulse to time
+MIN_HEIGHT, FAIR_HEIGHT, CLEAR_HEIGHT = 1.5, 4.0, 7.0  # these count standard deviations of the noise
+BASELINE = np.arange(-76, PPG_REACH, 4)  # light drifts, so a hump is measured from these samples' mean
+# Pulses are judged by whether each looks like the one before, not by rhythm, since a heart may be irregular.
+OUTLINE = np.arange(-40, PPG_REACH, 4)  # the samples around a hump that are compared
+ALIKE = 0.75  # equal pulses have 1, and a change of shape or of height lowers it
+
+_WIDE = np.convolve(band_pass(0.4, 4.5, PPG_HZ, 61), [-0.5, 0, 0.5])
+_NARROW = 2.5 * np.convolve(hann(61), [-0.5, 0, 0.5])  # scaled so that a pulse is about as high in both
+PPG_PAD = len(_WIDE) // 2 + PPG_REACH
+
+# The noise is measured once in each block of samples, on the last four blocks, after averaging down to 25 Hz.
+_BLOCK, _AVERAGED, _WINDOW = 256, 4, 256
+PPG_HISTORY = 7 * _BLOCK
+_HZ = np.fft.rfftfreq(_WINDOW, _AVERAGED / PPG_HZ)
+_NOISE_BINS, _PULSE_BINS = slice(*_HZ.searchsorted(NOISE_HZ)), slice(*_HZ.searchsorted([0.6, 5.0]))
+_GAINS = np.fft.rfft([_WIDE, _NARROW], _AVERAGED * _WINDOW)[:, _PULSE_BINS]
+_TAPER = np.hanning(_WINDOW) / math.sqrt((np.hanning(_WINDOW) ** 2).sum() * _WINDOW / 2)
+
+
+def pulse_humps(piece: Piece) -> list[Hump]:
+    """Each hump's `signal[at]` is the outline of its pulse."""
+    lead = -BASELINE[0]  # the filters' output starts this long before the piece's first sample
+    raw = piece.x[0, PPG_HISTORY + PPG_REACH - lead :]
+    edges, narrow_share, noise_sd = _noise(piece)
+    y = np.convolve(raw, _WIDE, "valid")
+    if narrow_share.any():
+        share = np.interp(np.arange(len(y)) - lead, edges, narrow_share)
+        y += share * (np.convolve(raw, _NARROW, "valid") - y)
+    at, shift = peaks(y[lead - PPG_REACH :], PPG_REACH)
+    baseline = y[at[:, None] + lead + BASELINE].mean(axis=1)
+    height, sd = y[at + lead] - baseline, noise_sd[edges.searchsorted(at, "right")]
+    real = (height > MIN_HEIGHT * sd) & (height > ROUNDING * np.abs(piece.x[0, at + PPG_HISTORY + PPG_PAD]))
+    trust = np.select([height > CLEAR_HEIGHT * sd, height > FAIR_HEIGHT * sd], [CLEAR, DOUBTFUL], UNUSABLE)
+    columns = (piece.first + at + shift) / PPG_HZ, height, trust
+    outlines = y[at[real, None] + lead + OUTLINE] - baseline[real, None]
+    return list(map(Hump, *(x[real].tolist() for x in columns), repeat(outlines), range(len(outlines))))
+
+
+def _noise(piece: Piece) -> tuple[NDArray[np.intp], Floats, Floats]:
+    """The blocks' edges, in samples from the piece's first, and what holds at each.
+
+    That is the narrow filter's share, and the noise that passes the filters, which is infinite if no pulse
+    shows. Both are measured up to the edge before, so they are known all along the block between.
+    """
+    origin = PPG_HISTORY + PPG_PAD
+    count = piece.x.shape[1] - origin - PPG_PAD + PPG_REACH
+    edges = np.arange(-(piece.first % _BLOCK) - _BLOCK, count + _BLOCK, _BLOCK)
+    light = piece.x[0, origin + edges[0] - 5 * _BLOCK : origin + edges[-1] - _BLOCK]
+    averaged = sum(light[k::_AVERAGED] for k in range(_AVERAGED)) / _AVERAGED
+    windows = sliding_window_view(averaged, _WINDOW)[:: _BLOCK // _AVERAGED]
+    power = np.abs(np.fft.rfft((windows - windows[:, :1]) * _TAPER)) ** 2
+    band = np.sort(power[:, _NOISE_BINS])
+    floor = band[:, band.shape[1] // 2] / math.log(2) + 1e-100  # the mean of noise's power, from its median
+    ratio = power[:, _PULSE_BINS] / floor[:, None]
+
+    def passed(gains: NDArray[np.complex128]) -> tuple[Floats, Floats]:
+        """The standard deviation of the noise behind a filter, and all the power there over the noise's."""
+        squared = np.abs(gains) ** 2
+        return np.sqrt(floor * squared.sum(axis=-1)), (ratio * squared).sum(axis=1) / squared.sum(axis=-1)
+
+    unmeasured = band[:, -1] == 0
+    share = np.where(unmeasured, 0.0, np.interp(passed(_GAINS[0])[1], FAINT_POWER, (1, 0)))
+    sd, over_noise = passed(_GAINS[0] + share[:, None] * (_GAINS[1] - _GAINS[0]))
+    return edges, share, np.where(unmeasured | (over_noise > MIN_POWER), sd, np.inf)
+
+
+def are_alike(pulses: list[Hump]) -> NDArray[np.bool_]:
+    """For each pulse but the first, whether it looks like the one before."""
+    outlines = np.array([pulse.signal[pulse.at] for pulse in pulses])
+    energy = (outlines * outlines).sum(axis=1)
+    return np.asarray(2 * (outlines[1:] * outlines[:-1]).sum(axis=1) > ALIKE * (energy[1:] + energy[:-1]))
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Shape:
     """How one kind of signal is turned into humps, and what its false humps look like."""
 
+    signal: str
     rate_hz: float
     humps: Callable[[Piece], list[Hump]]
     pad: int
@@ -69,30 +202,32 @@ class Shape:
 
 
 ECG = Shape(
-    rate_hz=humps.ECG_HZ,
-    humps=humps.qrs_humps,
-    pad=humps.ECG_PAD,
-    apart_s=humps.ECG_REACH / humps.ECG_HZ,
+    signal="ecg",
+    rate_hz=ECG_HZ,
+    humps=qrs_humps,
+    pad=ECG_PAD,
+    apart_s=ECG_REACH / ECG_HZ,
     threshold=0.35,
     echo_s=0.36,
     echo_share=0.5,
-    sharpness=humps.qrs_sharpness,
+    sharpness=qrs_sharpness,
 )
 PPG = Shape(
-    rate_hz=humps.PPG_HZ,
-    humps=humps.pulse_humps,
-    pad=humps.PPG_PAD,
-    history=humps.PPG_HISTORY,
-    apart_s=humps.PPG_REACH / humps.PPG_HZ,
+    signal="ppg",
+    rate_hz=PPG_HZ,
+    humps=pulse_humps,
+    pad=PPG_PAD,
+    history=PPG_HISTORY,
+    apart_s=PPG_REACH / PPG_HZ,
     threshold=0.45,
     echo_s=0.45,
     echo_share=0.65,
-    are_alike=humps.are_alike,
+    are_alike=are_alike,
 )
 
 
-class BeatDetector:
-    """Gives the time of each beat, and how far it can be trusted.
+class BeatDetector(Stage):
+    """Gives `beats`: the time of each, and how far it can be trusted.
 
     A beat is not clear if it hardly stands out of the noise, or ends an interval that may hide another.
     """
@@ -107,18 +242,12 @@ class BeatDetector:
         self._last = Hump(-math.inf, 0.0, UNUSABLE, np.empty(0), 0)
         self._level = self._usual_s = 0.0
         self.lookahead_s = LOOK_S + self._grid.pad / shape.rate_hz + GRID_WAIT_S
-        self.frontier = -math.inf
 
-    def push(self, t: Floats, v: Floats) -> tuple[Floats, Floats]:
-        return self._run(self._grid.push(t, v[:, :1]))
-
-    def flush(self) -> tuple[Floats, Floats]:
-        return self._run(self._grid.flush())
-
-    def _run(self, pieces: Iterable[Piece]) -> tuple[Floats, Floats]:
+    def push(self, inputs: Mapping[str, Samples], until: float) -> Mapping[str, Samples]:
         beats: list[Hump] = []
         shape, pending, before = self._shape, self._pending, self._last
-        for piece in pieces:
+        t, v = inputs[shape.signal]
+        for piece in self._grid.push(t, v[:, None], ends=until == math.inf):
             pending.extend(shape.humps(piece))
             seen = (piece.first + piece.x.shape[1] - shape.history - 2 * shape.pad - 1) / shape.rate_hz
             self.frontier = max(self.frontier, seen if piece.closes else seen - LOOK_S)
@@ -137,7 +266,7 @@ class BeatDetector:
         trust = np.array([beat.trust for beat in beats], dtype=np.float64)
         if beats and shape.are_alike:
             trust[~shape.are_alike([before if len(before.signal) else beats[0], *beats])] = UNUSABLE
-        return np.array([beat.t for beat in beats]), trust
+        return {"beats": as_beats(np.array([beat.t for beat in beats]), trust, math.nan)}
 
     def _ahead(self, hump: Hump) -> list[Hump]:
         return list(takewhile(lambda other: other.t <= hump.t + LOOK_S, self._pending))
@@ -228,7 +357,6 @@ class BeatDetector:
 
 
 def detect_beats(shape: Shape, t: ArrayLike, v: ArrayLike) -> Floats:
-    """Beat times in a whole `ECG` or `PPG` signal."""
-    detector = BeatDetector(shape)
-    found, _ = detector.push(np.asarray(t, float), np.asarray(v, float).reshape(-1, 1))
-    return np.concatenate([found, detector.flush()[0]])
+    """Gives the beat times in a whole `ECG` or `PPG` signal."""
+    whole = Samples(np.asarray(t, float), np.asarray(v, float).ravel())
+    return BeatDetector(shape).push({shape.signal: whole}, math.inf)["beats"].t

@@ -11,7 +11,7 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_eval.algorithms.grid import NO_SAMPLES, joined, since
+from stream_eval.algorithms.stage import NO_SAMPLES, Stage, joined, since
 from stream_eval.events import Floats
 from stream_eval.streams.series import Samples, nearest
 
@@ -33,13 +33,12 @@ _TAPER = np.hanning(BLOCK)
 _TINY = 1e-100
 
 
-class MixedColours:
+class MixedColours(Stage):
     """Gives `ppg` at the first colour's sample times. A colour that is missing adds nothing."""
 
     lookahead_s = SAME_SAMPLE_S
 
     def __init__(self) -> None:
-        self.frontier = -math.inf
         self._unmixed = dict.fromkeys(INPUTS, NO_SAMPLES)
         self._recent = NO_SAMPLES  # the colours side by side, as far back as the weights look
         self._level = math.nan
@@ -58,9 +57,6 @@ class MixedColours:
         mixed = np.cumsum(np.concatenate([[self._level], np.nan_to_num(changes)]))[1:]
         self._recent, self._level = since(Samples(t, light), (blocks[-1] - MEMORY) * _BLOCK_S, 2), mixed[-1]
         return {"ppg": Samples(new.t, mixed)}
-
-    def flush(self) -> Mapping[str, Samples]:
-        return self.push({}, math.inf)
 
     def _side_by_side(self, inputs: Mapping[str, Samples]) -> Samples:
         """The first colour's new samples up to the frontier, each with the other colours' nearest."""

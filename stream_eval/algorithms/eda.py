@@ -1,13 +1,12 @@
 """Skin conductance: its tonic and phasic parts, its responses, and whether it can be believed."""
 
-import math
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_eval.algorithms.grid import NO_SAMPLES, AveragingGrid, Piece, joined
+from stream_eval.algorithms.stage import AveragingStage, Piece, Stage, joined
 from stream_eval.events import Floats
 from stream_eval.signals import SIGNALS
 from stream_eval.streams.filters import hann
@@ -47,28 +46,19 @@ _AHEAD = max(_TONIC_REACH, _SURROUNDINGS)
 _BEHIND = max(_AHEAD, _SURROUNDINGS + _STILL, _LONGEST_RISE + len(_LOW_PASS))
 
 
-class SkinResponses:
+class SkinResponses(AveragingStage):
     """Gives `OUTPUTS` from `eda` in µS.
 
     The first four share a grid of 4 Hz, and have no values in a gap. `scr` is each response's amplitude and
     `scr_onset` the time at which it began, both stamped at its peak. No response is given in bad time.
     """
 
-    lookahead_s = (_AHEAD + 4) / RATE_HZ  # interpolation waits for the means after a grid point
-
     def __init__(self) -> None:
-        self._grid = AveragingGrid(RATE_HZ, _AHEAD, history=_BEHIND - _AHEAD)
-
-    @property
-    def frontier(self) -> float:
-        return self._grid.frontier
+        super().__init__(RATE_HZ, _AHEAD, history=_BEHIND - _AHEAD)
 
     def push(self, inputs: Mapping[str, Samples], until: float) -> Mapping[str, Samples]:
-        parts = [_analyse(piece) for piece in self._grid.push(*inputs.get("eda", NO_SAMPLES), until)]
+        parts = [_analyse(piece) for piece in self._pieces(*inputs["eda"], until)]
         return {name: joined([part[name] for part in parts]) for name in OUTPUTS}
-
-    def flush(self) -> Mapping[str, Samples]:
-        return self.push({}, math.inf)
 
 
 def _analyse(piece: Piece) -> dict[str, Samples]:
@@ -139,3 +129,37 @@ def _responses(t: Floats, smooth: Floats, good: NDArray[np.bool_]) -> tuple[Floa
     shift = slope[peak - 1] / (slope[peak - 1] - slope[peak]) - 0.5
     kept = (amplitudes >= MIN_AMPLITUDE_US) & (rise >= RISE_S[0] * RATE_HZ)
     return (t[at] + shift / RATE_HZ)[kept], (t[at] - rise / RATE_HZ)[kept], amplitudes[kept]
+
+
+USUAL_RISE_S = 1.5  # this stands in for a rise time that is missing
+MAX_RISE_S = 10.0
+SAME_RESPONSE_S = 0.2
+
+
+class ReportedResponses(Stage):
+    """Moves each response that an EmotiBit reports to its peak, where detected responses are stamped.
+
+    It reports an amplitude and a rise time, both stamped at the onset.
+    """
+
+    lookahead_s = SAME_RESPONSE_S
+
+    def __init__(self) -> None:
+        self._onsets: list[tuple[float, float]] = []
+        self._rises: list[tuple[float, float]] = []
+        self._peaks: list[tuple[float, float]] = []
+
+    def push(self, inputs: Mapping[str, Samples], until: float) -> Mapping[str, Samples]:
+        for name, waiting in (("scr_amplitude", self._onsets), ("scr_rise_time", self._rises)):
+            if name in inputs:
+                waiting.extend(zip(inputs[name].t.tolist(), inputs[name].v.tolist(), strict=True))
+        until -= SAME_RESPONSE_S
+        for onset, amplitude in self._onsets:
+            if onset <= until:
+                own = (s for t, s in self._rises if abs(t - onset) < SAME_RESPONSE_S and 0 < s < MAX_RISE_S)
+                self._peaks.append((onset + next(own, USUAL_RISE_S), amplitude))
+        self._onsets = [each for each in self._onsets if each[0] > until]
+        self._rises = [each for each in self._rises if each[0] > until - SAME_RESPONSE_S]
+        due = sorted(each for each in self._peaks if each[0] <= until)
+        self._peaks, self.frontier = [each for each in self._peaks if each[0] > until], until
+        return {"scr": Samples(*np.array(due).reshape(-1, 2).T)}

@@ -1,12 +1,12 @@
 """Stages that filter a waveform on a fixed grid: its motion, its pulse, SpO2, and a trace to draw."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
-from stream_eval.algorithms.grid import ROUNDING, Grid, Piece, joined
+from stream_eval.algorithms.stage import ROUNDING, Grid, Stage, joined
 from stream_eval.align.correlation import PULSE
 from stream_eval.align.motion import RATE_HZ
 from stream_eval.events import Floats
@@ -54,9 +54,8 @@ def _perfusion(x: Floats) -> Floats:
     edge = len(_PULSING) // 2
     pulsing = np.sqrt(np.convolve(np.convolve(x[0], _PULSING, "valid") ** 2, _STEADY, "valid"))
     steady = np.abs(np.convolve(x[0, edge:-edge], _STEADY, "valid"))
-    return np.asarray(pulsing / np.where((steady > 0) & (pulsing > ROUNDING * steady), steady, np.nan))[
-        ::_PERFUSION_HZ
-    ]
+    measurable = (steady > 0) & (pulsing > ROUNDING * steady)
+    return np.asarray(pulsing / np.where(measurable, steady, np.nan))[::_PERFUSION_HZ]
 
 
 def _scaled_fall(x: Floats) -> Floats:
@@ -95,27 +94,29 @@ def trace(signal: str, rate_hz: float) -> Measure:
     return Measure(signal, "trace", rate_hz, lambda x: x[0, 1:-1], context=1)
 
 
-class Filtered:
+class Filtered(Stage):
     """The stage that applies a `Measure`."""
 
     def __init__(self, measure: Measure) -> None:
         self._measure = measure
         self._grid = Grid(measure.rate_hz, measure.context)
         self.lookahead_s = measure.context / measure.rate_hz + GRID_MARGIN_S
-        self.frontier = self._changed_t = -math.inf
+        self._changed_t = -math.inf
         self._last: Floats | None = None
 
     def push(self, inputs: Mapping[str, Samples], until: float) -> Mapping[str, Samples]:
-        t, v = inputs[self._measure.source]
-        if not len(t):
-            return {}
-        v = v.reshape(len(t), -1)
-        if self._measure.repeats_s:
+        measure, parts = self._measure, []
+        t, v = inputs[measure.source]
+        v = v[:, None] if v.ndim == 1 else v
+        if measure.repeats_s and len(t):
             t, v = self._without_repeats(t, v)
-        return self._run(self._grid.push(t, v))
-
-    def flush(self) -> Mapping[str, Samples]:
-        return self._run(self._grid.flush())
+        for piece in self._grid.push(t, v, ends=until == math.inf):
+            skip, end = -piece.first % measure.stride, piece.first + piece.x.shape[1] - 2 * measure.context
+            t = np.arange(piece.first + skip, end, measure.stride) / measure.rate_hz
+            if len(t):
+                parts.append(Samples(t, measure.apply(piece.x[:, skip:]).astype(np.float32)))
+            self.frontier = (end - 1) / measure.rate_hz
+        return {measure.output: joined(parts)} if parts else {}
 
     def _without_repeats(self, t: Floats, v: Floats) -> tuple[Floats, Floats]:
         before = np.concatenate([v[:1] + 1 if self._last is None else self._last, v[:-1]])
@@ -129,27 +130,11 @@ class Filtered:
         kept = np.flatnonzero(changed | (t - since > self._measure.repeats_s))
         return (t, v) if len(kept) == len(t) else (t[kept], v.take(kept, axis=0))
 
-    def _run(self, pieces: Iterable[Piece]) -> dict[str, Samples]:
-        measure, parts = self._measure, []
-        for piece in pieces:
-            skip, end = -piece.first % measure.stride, piece.first + piece.x.shape[1] - 2 * measure.context
-            t = np.arange(piece.first + skip, end, measure.stride) / measure.rate_hz
-            if len(t):
-                parts.append(Samples(t, measure.apply(piece.x[:, skip:]).astype(np.float32)))
-            self.frontier = (end - 1) / measure.rate_hz
-        return {measure.output: joined(parts)} if parts else {}
 
-
-class RatioSpo2:
+class RatioSpo2(Stage):
     """Gives SpO2 by the textbook line through the ratio of ratios, to which no sensor was calibrated."""
-
-    lookahead_s = 0.0
-    frontier = -math.inf
 
     def push(self, inputs: Mapping[str, Samples], until: float) -> Mapping[str, Samples]:
         red, infrared, self.frontier = inputs["perfusion_red"], inputs["perfusion_ir"], until
         t, in_red, in_infrared = np.intersect1d(red.t, infrared.t, assume_unique=True, return_indices=True)
         return {"spo2": Samples(t, np.clip(110 - 25 * red.v[in_red] / infrared.v[in_infrared], 0, 100))}
-
-    def flush(self) -> Mapping[str, Samples]:
-        return {}

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_eval.algorithms.rhythm import MAX_INTERVAL_S, Intervals
+from stream_eval.algorithms.stage import NO_SAMPLES, Stage, joined
 from stream_eval.events import Floats
 from stream_eval.scorers.hrv import CLEAN, FOLLOWS, MS
 from stream_eval.signals import BEAT_INTERVAL_S
@@ -30,15 +31,14 @@ THRESHOLD_SHARES = (0.15, 0.35)  # the floor and the ceiling, as shares of the l
 BLOCK_S = 5.0  # intervals are judged together when time crosses this grid, which costs less than one by one
 
 
-class CleanIntervals:
+class CleanIntervals(Stage):
     """Gives every interval, with the columns that `scorers.hrv` names."""
 
     lookahead_s = MEDIAN_AHEAD_S + THRESHOLD_AHEAD_S + BLOCK_S
 
     def __init__(self) -> None:
-        self.frontier = -math.inf
         self._intervals = Intervals()
-        self._kept = Samples(np.empty(0), np.empty((0, 3)))  # those given out lately, and those still to come
+        self._kept = NO_SAMPLES  # the intervals that were given out lately, and those still to come
 
     def push(self, inputs: Mapping[str, Samples], until: float) -> Mapping[str, Samples]:
         beats, (t, v) = inputs["beats"], self._kept
@@ -46,14 +46,12 @@ class CleanIntervals:
             intervals_s, clear, follows = self._intervals.push(beats)
             rows = np.empty((len(beats.t), 3))
             rows[:, MS] = 1e3 * np.where(intervals_s < MAX_INTERVAL_S, intervals_s, np.nan)
-            rows[:, CLEAN] = (
-                (clear > 0) & (intervals_s >= BEAT_INTERVAL_S[0]) & (intervals_s <= BEAT_INTERVAL_S[1])
-            )
+            possible = (intervals_s >= BEAT_INTERVAL_S[0]) & (intervals_s <= BEAT_INTERVAL_S[1])
+            rows[:, CLEAN] = (clear > 0) & possible
             rows[:, FOLLOWS] = follows
-            self._kept = t, v = Samples(np.concatenate([t, beats.t]), np.concatenate([v, rows]))
-        ready = (
-            until if until == math.inf else (until - MEDIAN_AHEAD_S - THRESHOLD_AHEAD_S) // BLOCK_S * BLOCK_S
-        )
+            self._kept = t, v = joined([self._kept, Samples(beats.t, rows)])
+        judged = until - MEDIAN_AHEAD_S - THRESHOLD_AHEAD_S
+        ready = until if until == math.inf else judged // BLOCK_S * BLOCK_S
         first, last = t.searchsorted([self.frontier, ready], "right").tolist()
         self.frontier = max(self.frontier, ready)
         if last <= first:
@@ -64,9 +62,6 @@ class CleanIntervals:
         self._kept = Samples(t[start:], v[start:])
         return {"intervals": Samples(t[first:last], rows)}
 
-    def flush(self) -> Mapping[str, Samples]:
-        return self.push({"beats": Samples(np.empty(0), np.empty(0))}, math.inf)
-
 
 def artefacts(
     t: Floats, ms: Floats, follows: NDArray[np.bool_], wanted: NDArray[np.intp]
@@ -74,9 +69,8 @@ def artefacts(
     """Tells which of the `wanted` intervals are ectopic, long or short."""
 
     def around(x: Floats, index: NDArray[np.intp], size: int, ahead_s: float) -> Floats:
-        return windows(
-            x, np.minimum(t.searchsorted(t[index] + ahead_s, "right"), index + size // 2 + 1), size
-        )
+        stops = np.minimum(t.searchsorted(t[index] + ahead_s, "right"), index + size // 2 + 1)
+        return windows(x, stops, size)
 
     medians = quantiles(around(ms, np.arange(len(t)), MEDIAN_INTERVALS, MEDIAN_AHEAD_S), 0.5)[0]
     changes = np.where(follows, np.diff(ms, prepend=np.nan), np.nan)

@@ -10,11 +10,10 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_eval.algorithms import humps
-from stream_eval.algorithms.grid import NO_SAMPLES, ROUNDING, AveragingGrid, Piece, joined, since
-from stream_eval.algorithms.pulse_spectrum import RATE_HZ, REACH, evidence, is_rhythmic, motion_spectra
-from stream_eval.algorithms.rate_tracker import Doubt, RateTracker, has_rival
-from stream_eval.algorithms.rhythm import CLEAR
+from stream_eval.algorithms import pulse_spectrum as spectrum
+from stream_eval.algorithms.beats import CLEAR, TRUST
+from stream_eval.algorithms.pulse_spectrum import RATE_HZ, REACH, Doubt, RateTracker
+from stream_eval.algorithms.stage import NO_SAMPLES, ROUNDING, AveragingStage, Piece, joined, since
 from stream_eval.events import Floats
 from stream_eval.signals import BEAT_INTERVAL_S
 from stream_eval.streams.series import Samples
@@ -31,35 +30,26 @@ _PAD = REACH + 1  # the slope takes one more sample
 _BATCH = 64  # this many windows at a time stay in the processor's cache
 
 
-class PulseRate:
+class PulseRate(AveragingStage):
     """Gives `hr` from `ppg`, the `beats` found in it, and any `motion`.
 
     There is a rate at every whole second that the PPG covers, NaN if no pulse shows. Where the beats are
     used, each also has the rate of the interval that it starts, so that a rate holds over its own interval.
     """
 
-    lookahead_s = (_PAD + 4) / RATE_HZ  # interpolation waits for the means after a grid point
-
     def __init__(self) -> None:
-        self._grid = AveragingGrid(RATE_HZ, _PAD)
+        super().__init__(RATE_HZ, _PAD)
         self._beats = self._motion = NO_SAMPLES
         self._tracker: RateTracker | None = None  # there is none while clean beats give the rate
         self._last_second, self._last_bpm, self._doubt = -math.inf, math.nan, Doubt()
 
-    @property
-    def frontier(self) -> float:
-        return self._grid.frontier
-
     def push(self, inputs: Mapping[str, Samples], until: float) -> Mapping[str, Samples]:
         self._beats = joined([self._beats, inputs.get("beats", NO_SAMPLES)])
         self._motion = joined([self._motion, inputs.get("motion", NO_SAMPLES)])
-        rates = [self._rates(piece) for piece in self._grid.push(*inputs.get("ppg", NO_SAMPLES), until)]
+        rates = [self._rates(piece) for piece in self._pieces(*inputs["ppg"], until)]
         needed_from = self.frontier - _PAD / RATE_HZ
         self._beats, self._motion = since(self._beats, needed_from), since(self._motion, needed_from)
         return {"hr": joined(rates)}
-
-    def flush(self) -> Mapping[str, Samples]:
-        return self.push({}, math.inf)
 
     def _rates(self, piece: Piece) -> Samples:
         light, start = piece.x[0], piece.first - _PAD
@@ -89,8 +79,8 @@ class PulseRate:
         self, slope: Floats, motion: Floats, centres: NDArray[np.intp], beats: "_Beats", first: int
     ) -> Iterator[tuple[float, list[tuple[float, float]]]]:
         """For each second from the piece's `first` on: its rate, and any intervals that stand in for it."""
-        moves = motion_spectra(motion, centres)
-        rhythmic, felt = is_rhythmic(moves).tolist(), (moves[:, 0] > 0).tolist()
+        moves = spectrum.motion_spectra(motion, centres)
+        rhythmic, felt = spectrum.is_rhythmic(moves).tolist(), (moves[:, 0] > 0).tolist()
         spectra = None  # these cost the most, so they are made only once a second needs them
         for row, k in enumerate(range(first, first + len(centres))):
             share, rival = beats.clear_share[k], False
@@ -99,14 +89,14 @@ class PulseRate:
             if by_beats and share >= CLEAN_SHARE and not rhythmic[row]:
                 bpm, trusted, self._tracker = beats.mean_bpm[k], True, None
             else:
-                spectra = spectra or evidence(slope, motion, centres, moves)
+                spectra = spectra or spectrum.evidence(slope, motion, centres, moves)
                 self._tracker = self._tracker or RateTracker(self._last_bpm)
                 bpm, trusted = self._tracker.update(spectra.fit[row], spectra.power[row], rhythmic[row])
                 # Motion in time with the heart takes the pulse out of the spectrum, but leaves clean beats.
                 if not trusted and share >= CLEAN_SHARE and abs(beats.mean_bpm[k] - bpm) < IN_STEP_BPM:
                     bpm, trusted = beats.mean_bpm[k], True
                 by_beats = beats.rates_near(k, bpm) if share >= FAIR_SHARE and not rhythmic[row] else []
-                rival = not felt[row] and share < FAIR_SHARE and has_rival(spectra.power[row], bpm)
+                rival = not felt[row] and share < FAIR_SHARE and spectrum.has_rival(spectra.power[row], bpm)
             self._last_bpm = bpm
             if felt[row]:
                 self._doubt.seconds = 0
@@ -136,12 +126,12 @@ class _Beats:
     def __init__(self, beats: Samples, piece: Piece, seconds: Floats) -> None:
         measured = (np.array([piece.measured.start, piece.measured.stop]) + piece.first - _PAD) / RATE_HZ
         rows = slice(*beats.t.searchsorted(measured))
-        t, trust = beats.t[rows], beats.v[rows, CLEAR] if len(beats.t) else beats.t
+        t, trust = beats.t[rows], beats.v[rows, TRUST] if len(beats.t) else beats.t
         starts, ends, intervals_s = t[:-1], t[1:], np.diff(t)
         first = starts.searchsorted(seconds - JUDGED_REACH_S)
         last = np.maximum(first, ends.searchsorted(seconds + JUDGED_REACH_S))
 
-        clear = (trust[1:] == humps.CLEAR) & (intervals_s <= BEAT_INTERVAL_S[1])
+        clear = (trust[1:] == CLEAR) & (intervals_s <= BEAT_INTERVAL_S[1])
         # Sums of whole microseconds are exact, wherever they start.
         micros = np.rint(intervals_s * 1e6).astype(np.int64)
         sums = np.zeros((3, len(micros) + 1), dtype=np.int64)

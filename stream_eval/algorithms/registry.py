@@ -5,12 +5,10 @@ from dataclasses import dataclass
 from functools import partial
 
 from stream_eval.algorithms import colours, envelopes, rhythm
-from stream_eval.algorithms.beats import ECG, PPG
-from stream_eval.algorithms.eda import SkinResponses
-from stream_eval.algorithms.filled import FilledBeats
+from stream_eval.algorithms.beats import ECG, PPG, BeatDetector
+from stream_eval.algorithms.eda import ReportedResponses, SkinResponses
 from stream_eval.algorithms.hrv import CleanIntervals
 from stream_eval.algorithms.pulse_rate import PulseRate
-from stream_eval.algorithms.reported_responses import ReportedResponses
 from stream_eval.algorithms.stage import Stage
 
 ECG_TRACE_HZ, PPG_TRACE_HZ = 125, 50
@@ -35,15 +33,11 @@ def _filtered(measure: envelopes.Measure) -> StageSpec:
 
 # Which of these gives a device's beats and rate depends on its part in the run: see `evaluator.offers`.
 BEATS_FROM = {
-    "ecg": StageSpec(
-        partial(rhythm.DetectedBeats, ECG, "ecg"), ("ecg",), ("beats",), title="built-in ECG detector"
-    ),
-    "ppg": StageSpec(
-        partial(rhythm.DetectedBeats, PPG, "ppg"), ("ppg",), ("beats",), title="built-in PPG detector"
-    ),
+    "ecg": StageSpec(partial(BeatDetector, ECG), ("ecg",), ("beats",), title="built-in ECG detector"),
+    "ppg": StageSpec(partial(BeatDetector, PPG), ("ppg",), ("beats",), title="built-in PPG detector"),
     **{listed: StageSpec(rhythm.ListedBeats, (listed,), ("beats",)) for listed in ("beats", "ibi", "hr")},
 }
-FILLED_BEATS = StageSpec(FilledBeats, ("beats",), ("beats",), optional=("listed",))
+FILLED_BEATS = StageSpec(rhythm.FilledBeats, ("beats",), ("beats",), optional=("listed",))
 BEAT_RATE = StageSpec(rhythm.BeatRate, ("beats",), ("hr",))
 JUDGED_RATE = StageSpec(rhythm.JudgedRate, ("beats",), ("hr",))
 JUDGED_ECG_RATE = StageSpec(partial(rhythm.JudgedRate, from_ecg=True), ("beats",), ("hr",))

@@ -45,7 +45,7 @@ def command(
     """Compare coded ECG statements with a reference's: TP, FP, FN and F-score."""
     from stream_eval.formats.statements import group_set, read_records, read_thesaurus, read_unions
     from stream_eval.reports.statements import ReportOptions, render
-    from stream_eval.scorers.statement_sets import RHYTHM_AND_AXIS, Rules, compare
+    from stream_eval.scorers.statements import RHYTHM_AND_AXIS, Rules, compare
 
     thesaurus = read_thesaurus(thesaurus_path)
     needed = [group_set(ids.split(","), thesaurus, "--required") for ids in required or () if ids != "none"]

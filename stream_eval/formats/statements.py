@@ -9,8 +9,7 @@ from msgspec import Struct
 from stream_eval.errors import InputError
 from stream_eval.events import Notice
 from stream_eval.formats.documents import read_json
-from stream_eval.scorers.statement_sets import Thesaurus
-from stream_eval.scorers.statements import Key, Record, RecordSet, group_id, group_of
+from stream_eval.scorers.statements import Key, Record, RecordSet, Thesaurus, group_id, group_of
 
 
 class _Unions(Struct):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from stream_eval.scorers.statement_sets import Figures, StatementResult, Thesaurus
+from stream_eval.scorers.statements import Figures, StatementResult, Thesaurus
 from stream_eval.text import printable
 
 RUSSIAN = {

@@ -15,7 +15,7 @@ MIN_POINTS = 3  # a line through fewer has no error
 MAX_POINTS = 10_000_000  # a day at 100 Hz, in about 1 GB
 LOG_SMALLEST_FLOAT = -746
 LONG_HOLD_S = 10.0
-LONG_HOLD_STEPS = 10  # a wait beyond both this many usual steps and LONG_HOLD_S is a dropout
+LONG_HOLD_WAITS = 10  # a wait beyond both this many usual waits and LONG_HOLD_S is a dropout
 
 
 class NamedValues(NamedTuple):
@@ -74,8 +74,8 @@ def _held(samples: NamedValues, times: Floats, start: float, end: float) -> Floa
 
 def dropout_s(samples: NamedValues, start: float, end: float) -> float:
     """The time between `start` and `end` that lies in waits far longer than the usual one."""
-    steps = np.diff(samples.t)
-    long = steps > max(LONG_HOLD_S, LONG_HOLD_STEPS * float(np.median(steps)))
+    waits_s = np.diff(samples.t)
+    long = waits_s > max(LONG_HOLD_S, LONG_HOLD_WAITS * float(np.median(waits_s)))
     return float(np.diff(np.clip(samples.t, start, end))[long].sum())
 
 
@@ -101,7 +101,7 @@ def score_held(one: Floats, two: Floats) -> HeldScore:
 
 
 def _p_value(r: float, dof: int) -> float:
-    """Two-sided, against a slope of zero."""
+    """Gives the two-sided p-value of a test against a slope of zero."""
     unexplained = 1 - r * r
     # p is at most unexplained ** (dof / 2). On a fine grid that underflows, and scipy need not load.
     if unexplained <= 0 or dof / 2 * math.log(unexplained) < LOG_SMALLEST_FLOAT:

@@ -1,12 +1,19 @@
-"""Matching of coded statements, such as ECG conclusions, record by record. Files and streams share it."""
+"""Matching of coded statements, such as ECG conclusions, record by record.
+
+`RunningStatements` scores two streams of records. `compare` scores two whole sets under a thesaurus: by
+record, by group and in all.
+"""
 
 import re
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Literal, TypeAlias
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
 
 import msgspec
+from msgspec import Struct
 
+from stream_eval.events import Notice
 from stream_eval.results import CountScore
 from stream_eval.scorers.fscore import FScore
 
@@ -17,7 +24,7 @@ Key: TypeAlias = tuple[str, str]
 _PADDING = re.compile(r"(?<![^.])0+(?=\d)")
 
 
-class Record(msgspec.Struct, frozen=True):
+class Record(Struct, frozen=True):
     """One annotator's statements about one record."""
 
     database: str
@@ -57,12 +64,6 @@ def match(
     return outcomes
 
 
-def score(counts: Counter[Outcome]) -> CountScore | None:
-    scorer = FScore()
-    scorer.update(counts["tp"], counts["fp"], counts["fn"])
-    return scorer.result()
-
-
 class RecordSet:
     """One side's records. Of copies that disagree none counts, so the order of arrival changes nothing."""
 
@@ -89,8 +90,8 @@ class RunningStatements:
 
     def __init__(self) -> None:
         self._sides = {"reference": RecordSet(), "tested": RecordSet()}
-        self._paired: dict[Key, Counter[Outcome]] = {}
-        self._counts: Counter[Outcome] = Counter()
+        self._paired: dict[Key, Counter[str]] = {}
+        self._counts: Counter[str] = Counter()
 
     @property
     def unpaired(self) -> int:
@@ -102,7 +103,7 @@ class RunningStatements:
         return [*self._take("reference", reference), *self._take("tested", tested)]
 
     def result(self) -> CountScore | None:
-        return score(self._counts)
+        return FScore(**self._counts).result()
 
     def _take(self, side: str, texts: Iterable[str]) -> Iterator[str]:
         for text in texts:
@@ -128,3 +129,131 @@ class RunningStatements:
             return
         self._paired[key] = Counter(match(reference.conclusions, tested.conclusions).values())
         self._counts.update(self._paired[key])
+
+
+RHYTHM_AND_AXIS = (frozenset(f"2.{n}" for n in range(1, 8)), frozenset({"3.1"}))
+"""In the MCS thesaurus, a complete conclusion names a rhythm and an axis."""
+EXACT_DIGITS = 9  # so that 2.9999999999999996, which stands for 3, is not truncated to 2
+
+
+class Statement(Struct, frozen=True):
+    id: str
+    name: str
+
+
+class Group(Struct, frozen=True):
+    id: str
+    name: str
+    reports: list[Statement]
+
+
+class Thesaurus(Struct, frozen=True):
+    thesaurus: str
+    groups: list[Group]
+
+    def names(self) -> dict[str, str]:
+        """The wording of each code, in the thesaurus's order."""
+        return {statement.id: statement.name for group in self.groups for statement in group.reports}
+
+
+@dataclass(frozen=True, slots=True)
+class Rules:
+    unions: Sequence[frozenset[str]] = ()
+    required: Sequence[frozenset[str]] = RHYTHM_AND_AXIS
+    """A tested record should have a statement from each of these sets of groups."""
+    knorm: int | None = None
+    truncate: bool = False
+
+    def normalise(self, f1: float | None) -> int | None:
+        if self.knorm is None or f1 is None:
+            return None
+        scaled = round(f1 * (self.knorm + 1 / self.knorm), EXACT_DIGITS)
+        return int(scaled) if self.truncate else round(scaled)
+
+
+class Figures(Struct, frozen=True, kw_only=True):
+    tp: int = 0
+    fp: int = 0
+    fn: int = 0
+    precision: float | None = None
+    recall: float | None = None
+    f1: float | None = None
+    normalized_f1: int | None = None
+
+
+class RecordFigures(Figures, frozen=True, kw_only=True):
+    database: str
+    record: str
+    required_group_missed: bool
+    outcomes: dict[str, Outcome]
+
+
+class GroupFigures(Figures, frozen=True, kw_only=True):
+    id: str
+    name: str
+
+
+class StatementResult(Struct, frozen=True, kw_only=True):
+    """The JSON result of `annotations`."""
+
+    records: list[RecordFigures]
+    summary: Figures
+    groups: list[GroupFigures]
+    unknown_codes: list[str]
+    notices: list[Notice]
+
+
+def compare(
+    reference: Mapping[Key, Record],
+    tested: Mapping[Key, Record],
+    thesaurus: Thesaurus,
+    rules: Rules,
+    notices: Sequence[Notice] = (),
+) -> StatementResult:
+    """Compares the records that both sides have. `notices` are carried into the result."""
+    known = frozenset(thesaurus.names())
+    records, unknown = [], set[str]()
+    by_code: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for key in sorted(reference.keys() & tested.keys()):
+        truth, given = reference[key].conclusions, tested[key].conclusions
+        unknown |= (truth | given) - known
+        outcomes = dict(sorted(match(truth & known, given & known, rules.unions).items()))
+        for code, outcome in outcomes.items():
+            by_code[code][outcome] += 1
+        given_groups = set(map(group_of, given & known))
+        records.append(
+            RecordFigures(
+                **_figures(Counter(outcomes.values()), rules),
+                database=key[0],
+                record=key[1],
+                required_group_missed=any(map(given_groups.isdisjoint, rules.required)),
+                outcomes=outcomes,
+            )
+        )
+    groups = [
+        GroupFigures(**_figures(counts, rules), id=group.id, name=group.name)
+        for group in thesaurus.groups
+        if (counts := sum((by_code[statement.id] for statement in group.reports), Counter[str]()))
+    ]
+    left_out = [
+        f"{', '.join(key)} has no usable {side} record, and is left out."
+        for side, own, other in (("tested", tested, reference), ("reference", reference, tested))
+        for key in sorted(other.keys() - own.keys())
+    ]
+    if unknown:
+        left_out.append(f"Codes outside the thesaurus are left out: {', '.join(sorted(unknown))}.")
+    return StatementResult(
+        records=records,
+        summary=Figures(**_figures(sum(by_code.values(), Counter[str]()), rules)),
+        groups=groups,
+        unknown_codes=sorted(unknown),
+        notices=[*notices, *(Notice(text, "warning", code="statements-left-out") for text in left_out)],
+    )
+
+
+def _figures(counts: Counter[str], rules: Rules) -> dict[str, Any]:
+    result = FScore(**counts).result()
+    if result is None:
+        return {}
+    figures = {name: getattr(result, name) for name in ("tp", "fp", "fn", "precision", "recall", "f1")}
+    return figures | {"normalized_f1": rules.normalise(result.f1)}

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stream_eval.algorithms.grid import joined
+from stream_eval.algorithms.stage import joined
 from stream_eval.streams.series import Samples
 
 

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from scipy.signal import resample_poly
 
 import stream_eval
-from stream_eval.algorithms.beats import ECG, PPG, BeatDetector, detect_beats
+from stream_eval.algorithms.beats import ECG, PPG, TRUST, BeatDetector, detect_beats
+from stream_eval.algorithms.stage import joined
 from stream_eval.scorers.beats import score_beats
 from stream_eval.streams.series import nearest
 from tests.pieces import cuts, only, pieces, simulated
@@ -39,7 +40,8 @@ def test_pieces_and_gaps_change_nothing(signal, shape, how):
     (whole,) = only(simulated(duration_s=12)[0], signal)
     whole = whole[np.abs(whole.t - whole.t[0] - 6) > 0.6]
     detector = BeatDetector(shape)
-    found = [detector.push(piece.t, piece.v)[0] for piece in pieces(whole, how)] + [detector.flush()[0]]
+    found = [detector.push({shape.signal: (piece.t, piece.v[:, 0])}, 0) for piece in pieces(whole, how)]
+    found = [each["beats"].t for each in (*found, detector.flush())]
     expected = detect_beats(shape, whole.t, whole.v)
     assert len(expected) > 8 and np.array_equal(np.concatenate(found), expected)
 
@@ -66,8 +68,9 @@ def drawn_ecg(beats, rate_hz=250, t_wave=0.25, noise=0.01):
 
 def found_in(t, v, how="whole"):
     detector, edges = BeatDetector(ECG), cuts(len(t), how)
-    found = [detector.push(t[a:b], v[a:b, None]) for a, b in pairwise(edges)]
-    return np.concatenate([*found, detector.flush()], axis=1)
+    found = [detector.push({"ecg": (t[a:b], v[a:b])}, 0) for a, b in pairwise(edges)]
+    times, values = joined([each["beats"] for each in (*found, detector.flush())])
+    return np.array([times, values[:, TRUST]])
 
 
 STEADY = np.arange(1.0, 31)

@@ -102,5 +102,5 @@ def test_nothing_depends_on_data_beyond_the_look_ahead():
     t, v = skin(15)
     before, after = analyse(t, v), analyse(t, np.where(t > 56, 0, v))
     for name, (times, values) in before.items():
-        count = times.searchsorted(START + 56 - SkinResponses.lookahead_s)
+        count = times.searchsorted(START + 56 - SkinResponses().lookahead_s)
         assert np.array_equal(values[:count], after[name].v[:count])

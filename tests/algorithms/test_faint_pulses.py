@@ -8,11 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stream_eval import Evaluator, Settings, Stream, chunk
-from stream_eval.algorithms.beats import PPG, detect_beats
+from stream_eval.algorithms.beats import CLEAR, PPG, BeatDetector, detect_beats
 from stream_eval.algorithms.colours import INPUTS, MixedColours
-from stream_eval.algorithms.humps import CLEAR
 from stream_eval.algorithms.pulse_rate import PulseRate
-from stream_eval.algorithms.rhythm import DetectedBeats, plausible_share
+from stream_eval.algorithms.rhythm import plausible_share
 from stream_eval.scorers.beats import score_beats
 from stream_eval.signals import PPG_SIGNALS
 from tests.algorithms.stages import random_untils, run_stage, same
@@ -29,7 +28,7 @@ def colours_of(**knobs):
 
 
 def beats_of(colours):
-    return run_stage(DetectedBeats(PPG, "ppg"), run_stage(MixedColours(), colours))["beats"]
+    return run_stage(BeatDetector(PPG), run_stage(MixedColours(), colours))["beats"]
 
 
 def score(device, reference):
@@ -100,7 +99,7 @@ def test_beats_that_may_be_every_other_pulse_are_not_clear(second, clear):
     fall = sum(
         height * np.exp(-0.5 * ((phase - at) / 0.07) ** 2) for at, height in ((0.25, 1), (0.75, second))
     )
-    beats = run_stage(DetectedBeats(PPG, "ppg"), {"ppg": (t, -np.cumsum(fall - fall.mean()))})["beats"]
+    beats = run_stage(BeatDetector(PPG), {"ppg": (t, -np.cumsum(fall - fall.mean()))})["beats"]
     assert np.diff(beats.t)[5:-1] == pytest.approx(0.8, abs=0.02)
     assert ((beats.v[5:-1, 0] == CLEAR) == clear).all()
 
@@ -118,7 +117,7 @@ def test_pieces_change_nothing(seed):
     assert same(mixed, run_stage(MixedColours(), colours, untils))
     t, light = mixed["ppg"]
     cuts = t.searchsorted(untils)
-    whole, cut = DetectedBeats(PPG, "ppg"), DetectedBeats(PPG, "ppg")
+    whole, cut = BeatDetector(PPG), BeatDetector(PPG)
     parts = [
         cut.push({"ppg": part}, 0) for part in zip(np.split(t, cuts), np.split(light, cuts), strict=True)
     ]

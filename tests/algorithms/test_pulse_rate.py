@@ -3,10 +3,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stream_eval.algorithms.beats import PPG, detect_beats
+from stream_eval.algorithms.beats import PPG, BeatDetector, detect_beats
 from stream_eval.algorithms.envelopes import MOTION, Filtered
 from stream_eval.algorithms.pulse_rate import PulseRate
-from stream_eval.algorithms.rhythm import DetectedBeats
 from tests.algorithms.stages import random_untils, run_stage, same
 from tests.pieces import only, simulated
 
@@ -30,7 +29,7 @@ def wrist(bpm_at, duration_s=120, rate_hz=25, steps_per_min=None, running=(20, n
 
 def inputs_of(t, light, acc=None):
     inputs = {"ppg": (START + t, light)}
-    inputs |= run_stage(DetectedBeats(PPG, "ppg"), inputs)
+    inputs |= run_stage(BeatDetector(PPG), inputs)
     if acc is not None:
         inputs |= Filtered(MOTION).push({"acc": (START + t, acc)}, START + t[-1])
     return inputs

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from stream_eval.algorithms.filled import FilledBeats
+from stream_eval.algorithms.rhythm import FilledBeats
 from stream_eval.events import Stream, chunk
 from stream_eval.streams.series import Samples
 from tests.pieces import HEART_ONLY, as_live, cuts, heartbeats, run, shuffled, simulated

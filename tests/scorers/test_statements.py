@@ -6,8 +6,7 @@ from hypothesis import strategies as st
 from sklearn.metrics import f1_score
 from sklearn.preprocessing import MultiLabelBinarizer
 
-from stream_eval.scorers.statement_sets import Rules
-from stream_eval.scorers.statements import RunningStatements, group_id, match
+from stream_eval.scorers.statements import Rules, RunningStatements, group_id, match
 
 CODES = ["1.1.1", "2.1.1", "2.1.2", "2.2.1", "3.1.1"]
 codes = st.lists(st.sampled_from(CODES), min_size=1)
