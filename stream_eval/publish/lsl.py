@@ -3,9 +3,9 @@
 import asyncio
 import contextlib
 import uuid
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 from urllib.parse import quote, unquote
 
@@ -13,11 +13,10 @@ import msgspec
 import numpy as np
 
 from stream_eval.events import Chunk, Floats
-from stream_eval.formats.emotibit.tags import tags_of
 from stream_eval.formats.messages.shapes import LSL_ELEMENT, Outlet, describe
 from stream_eval.network import liblsl
 from stream_eval.network.address import Address
-from stream_eval.publish.transport import Programme
+from stream_eval.publish.serving import Serving
 
 BURST_S = 0.103  # An EmotiBit sends a little over every 100 ms, and the Oscilloscope stamps on receipt.
 SQUEEZE = 5e-4  # It pushes a sample at a time, so those of one burst are stamped microseconds apart.
@@ -25,86 +24,61 @@ WAIT_S = 0.1  # Waits are short, since Ctrl-C cannot interrupt liblsl.
 LINGER_S = 0.5  # An inlet loses what it has not pulled when its outlet closes.
 
 
-@dataclass(frozen=True, slots=True)
-class _Out:
-    outlet: Any
-    columns: slice
-    bursts: bool
-
-
-class LslTransport:
-    def __init__(self, prefix: str, programme: Programme) -> None:
-        self._lsl, self._programme = liblsl.load(), programme
-        self._ids = {device: f"{prefix}-{name}" for device, name in programme.names.items()}
-        self.addresses: Mapping[str, str] = {
-            name: f"lsl://?source_id={quote(self._ids[device], safe='')}"
-            for device, name in programme.names.items()
+class OverLsl(Serving):
+    @contextlib.asynccontextmanager
+    async def opened(self, address: Address) -> AsyncIterator[None]:
+        address.only(())
+        prefix = unquote(address.location) or f"published-{uuid.uuid4().hex[:6]}"
+        for name in self.names.values():
+            self.addresses[name] = f"lsl://?source_id={quote(f'{prefix}-{name}', safe='')}"
+        self._outlets = {
+            name: await asyncio.to_thread(self._open, first, prefix) for name, first in self.firsts.items()
         }
-        self._outs = {first.stream.name: self._open(first) for first in programme.firsts}
+        self.heard = self._await_consumers
+        try:
+            yield
+        finally:
+            # Closing an outlet takes 25 ms or more, so they all close at once.
+            with ThreadPoolExecutor(len(self._outlets)) as pool:
+                await asyncio.to_thread(list, pool.map(list.clear, self._outlets.values()))
 
-    def _open(self, first: Chunk) -> list[_Out]:
-        stream, width, lsl = first.stream, first.v.shape[1], self._lsl
-        source_id = self._ids[stream.device]
-        tags = [tag for tag in tags_of(stream, width) if tag.lsl_name]
-        if self._programme.is_emotibit(stream) and len(tags) == width:
-            rates_hz = [tag.rate_hz and (stream.rate_hz or tag.rate_hz) for tag in tags]
-            return [
-                _Out(
-                    lsl.StreamOutlet(lsl.StreamInfo(tag.lsl_name, tag.lsl_type, 1, hz, "float32", source_id)),
-                    slice(column, column + 1),
-                    bursts=True,
-                )
-                for column, (tag, hz) in enumerate(zip(tags, rates_hz, strict=True))
+    def _open(self, first: Chunk, prefix: str) -> list[tuple[Any, int | None]]:
+        """Gives each outlet of a stream with its channel. One that carries all the channels has None."""
+        stream, width, lsl = first.stream, first.v.shape[1], liblsl.load()
+        device = self.names[stream.device]
+        source_id = f"{prefix}-{device}"
+        if (tags := self.tags(first)) and all(tag.lsl_name for tag in tags):
+            rate_hz = tags[0].rate_hz and (stream.rate_hz or tags[0].rate_hz)
+            infos = [
+                lsl.StreamInfo(tag.lsl_name, tag.lsl_type, 1, rate_hz, "float32", source_id) for tag in tags
             ]
-        device, kind = (
-            self._programme.names[stream.device],
-            "string" if first.v.dtype == object else "double64",
-        )
+            return [(lsl.StreamOutlet(info), channel) for channel, info in enumerate(infos)]
+        kind = "string" if first.v.dtype == object else "double64"
         name = "_".join(filter(None, (device, stream.algorithm, stream.signal, stream.part)))
         info = lsl.StreamInfo(name, stream.signal, width, stream.rate_hz, kind, source_id)
         if len(stream.channels) == width:
             info.set_channel_labels(list(stream.channels))
-        said = Outlet(device, stream.device == self._programme.device, describe(stream))
+        said = Outlet(device, stream.device == self.dataset.device, describe(stream))
         info.desc().append_child_value(LSL_ELEMENT, msgspec.json.encode(said).decode())
-        return [_Out(lsl.StreamOutlet(info), slice(None), bursts=False)]
+        return [(lsl.StreamOutlet(info), None)]
 
-    async def heard(self) -> None:
-        for out in (out for outs in self._outs.values() for out in outs):
-            while not out.outlet.have_consumers():
-                await asyncio.to_thread(out.outlet.wait_for_consumers, WAIT_S)
+    async def _await_consumers(self) -> None:
+        for outlet, _ in chain.from_iterable(self._outlets.values()):
+            while not outlet.have_consumers():
+                await asyncio.to_thread(outlet.wait_for_consumers, WAIT_S)
 
     async def send(self, chunks: Sequence[Chunk], now: float) -> None:
         for each in chunks:
-            for out in self._outs[each.stream.name]:
-                stamps = (_in_bursts(each.t) if out.bursts else each.t) - liblsl.unix_minus_lsl_s()
-                block = each.v[:, out.columns]
+            for outlet, channel in self._outlets[each.stream.name]:
+                t, block = (each.t, each.v) if channel is None else (_in_bursts(each.t), each.v[:, [channel]])
                 # The stamps go as a list, since an array of one would be taken for a single number.
-                out.outlet.push_chunk(block.tolist() if block.dtype == object else block, stamps.tolist())
+                stamps = (t - liblsl.unix_minus_lsl_s()).tolist()
+                outlet.push_chunk(block.tolist() if block.dtype == object else block, stamps)
 
     async def finish(self) -> None:
         await asyncio.sleep(LINGER_S)
 
-    def close(self) -> None:
-        """Closing an outlet takes 25 ms or more, so they all close at once."""
-        with ThreadPoolExecutor(len(self._outs)) as pool:
-            pool.map(list.clear, self._outs.values())
-
 
 def _in_bursts(t: Floats) -> Floats:
     due = np.ceil(t / BURST_S) * BURST_S
-    stamps: Floats = due + (t - due + BURST_S) * SQUEEZE
-    return stamps
-
-
-@contextlib.asynccontextmanager
-async def open_transport(
-    address: Address, programme: Programme, allow_network: bool
-) -> AsyncIterator[LslTransport]:
-    address.only(())
-    liblsl.require_consent(allow_network)
-    prefix = unquote(address.location) or f"published-{uuid.uuid4().hex[:6]}"
-    transport = await asyncio.to_thread(LslTransport, prefix, programme)
-    try:
-        yield transport
-    finally:
-        await asyncio.to_thread(transport.close)
+    return np.asarray(due + (t - due + BURST_S) * SQUEEZE)

@@ -1,63 +1,114 @@
-"""Playing a dataset out as live streams. A new way is a module with `open_transport`, and a line here."""
+"""Playing a dataset out as live streams. A new way is a subclass of `Serving`, and a line here."""
 
 import asyncio
 import contextlib
-import importlib
 import math
 import socket
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from dataclasses import replace
+from pkgutil import resolve_name
 
 from stream_eval.datasets.dataset import Dataset
 from stream_eval.errors import InputError
-from stream_eval.events import Chunk
+from stream_eval.events import OPERATOR, Chunk
+from stream_eval.formats.emotibit.tags import Tag, tags_of
+from stream_eval.formats.messages.shapes import slug
 from stream_eval.network import liblsl, mqtt
-from stream_eval.network.address import parse
-from stream_eval.publish.transport import Programme, Transport
+from stream_eval.network.address import Address, parse
 from stream_eval.sources.replay import merged
 
-TRANSPORTS = {"lsl": "lsl", "mqtt": "messages", "mqtts": "messages", "udp": "messages"}
+TRANSPORTS = {
+    "lsl": "stream_eval.publish.lsl:OverLsl",
+    "mqtt": "stream_eval.publish.messages:OverMqtt",
+    "mqtts": "stream_eval.publish.messages:OverMqtt",
+    "udp": "stream_eval.publish.messages:OverUdp",
+}
+NEAR_S = 60.0  # A stream that starts further from the device's start is on another clock.
 SLICE_S = 0.1  # An EmotiBit sends this much data at a time.
 MIN_PAUSE_S = 0.05  # At high speeds the slices grow, so that this much wall time lies between them.
 SUBSCRIBE_S = 5.0  # Receivers that are already looking get several rounds of their search.
 
 
-class Serving:
-    """`addresses` receive its devices, the one under test first."""
+class Serving(ABC):
+    """A dataset on its way out over one transport."""
 
-    def __init__(self, dataset: Dataset, programme: Programme, transport: Transport, speed: float) -> None:
-        self._dataset, self._programme, self._transport, self._speed = dataset, programme, transport, speed
-        self.addresses = transport.addresses
-        self.heard: Callable[[], Awaitable[None]] = transport.heard
+    def __init__(self, dataset: Dataset, speed: float) -> None:
+        """Reads the dataset through once: an outlet that opens late would lose its first samples."""
+        self.dataset, self._speed = dataset, speed
+        self.firsts: dict[str, Chunk] = {}
+        """It has the first sample of each stream that will be sent."""
+        for event in (event for feed in dataset.feeds for event in feed()):
+            if isinstance(event, Chunk) and len(event.t) and event.stream.name not in self.firsts:
+                self.firsts[event.stream.name] = Chunk(event.stream, event.t[:1].copy(), event.v[:1].copy())
+        devices = [first.stream.device for first in self.firsts.values()]
+        if dataset.device not in devices:
+            raise InputError(
+                f"The dataset has no samples of {dataset.device}, so there is nothing to publish."
+            )
+        self.names: dict[str, str] = {}
+        """It has the name that each device goes by on the network, with the one under test first."""
+        for device in dict.fromkeys([dataset.device, *devices]):
+            name = "recorded-operator" if device == OPERATOR else slug(device)  # A live run has its own.
+            self.names[device] = f"{name}-{len(self.names)}" if name in self.names.values() else name
+        self.addresses: dict[str, str] = {}
+        """Once it is open, this has the address that receives each of those names."""
+        self.heard: Callable[[], Awaitable[None]] = lambda: asyncio.sleep(0)
+        """This returns once receivers that are already looking have connected, where that can be known."""
+
+    @abstractmethod
+    def opened(self, address: Address) -> contextlib.AbstractAsyncContextManager[None]:
+        """Sets `addresses`, and keeps open what `send` needs."""
+
+    @abstractmethod
+    async def send(self, chunks: Sequence[Chunk], now: float) -> None:
+        """The chunks are on Unix time, and the device under test has reached `now`."""
+
+    @abstractmethod
+    async def finish(self) -> None:
+        """Sends what is held back."""
+
+    def tags(self, first: Chunk) -> list[Tag]:
+        """A tag for each channel, if the stream may go out as an EmotiBit's, which cannot describe itself."""
+        stream, width = first.stream, first.v.shape[1]
+        plain = stream.clock == "unix" and stream.stamps == "sample" and not stream.algorithm
+        named = stream.device == self.dataset.device and "emotibit" in slug(stream.device)
+        tags = (
+            tags_of(stream, width) if named and plain and (stream.signal != "hr" or stream.per_beat) else []
+        )
+        return tags if len(tags) == width else []
 
     async def play(self) -> int:
         """Sends each slice when due, and counts the samples. One constant shifts all stamps to now."""
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(self.heard(), SUBSCRIBE_S)
-        started, shift_s, samples = time.monotonic(), time.time() - self._programme.start, 0
+        own = min(each.t[0] for each in self.firsts.values() if each.stream.device == self.dataset.device)
+        start = min(float(each.t[0]) for each in self.firsts.values() if each.t[0] > own - NEAR_S)
+        started, shift_s, samples = time.monotonic(), time.time() - start, 0
         device_start = -math.inf  # It is on the shifted clock, as far as the device's samples have shown.
-        slices = merged(self._dataset, max(SLICE_S, MIN_PAUSE_S * self._speed), as_stamped=True)
+        slices = merged(self.dataset, max(SLICE_S, MIN_PAUSE_S * self._speed), as_stamped=True)
         async with contextlib.aclosing(slices):
             async for elapsed_s, events in slices:
                 chunks = [replace(e, t=e.t + shift_s) for e in events if isinstance(e, Chunk) and len(e.t)]
                 await asyncio.sleep(started + elapsed_s / self._speed - time.monotonic())
                 for each in chunks:
-                    if each.stream.device == self._dataset.device:
+                    if each.stream.device == self.dataset.device:
                         device_start = max(device_start, float(each.t[-1]) - elapsed_s)
-                await self._transport.send(chunks, device_start + elapsed_s)
+                await self.send(chunks, device_start + elapsed_s)
                 samples += sum(len(each.t) for each in chunks)
-        await self._transport.finish()
+        await self.finish()
         return samples
 
 
 @contextlib.asynccontextmanager
 async def serve(dataset: Dataset, address: str, speed: float, allow_network: bool) -> AsyncIterator[Serving]:
     parsed = parse(address, TRANSPORTS)
-    programme = await asyncio.to_thread(_programme, dataset)
-    module = importlib.import_module(f"stream_eval.publish.{TRANSPORTS[parsed.scheme]}")
-    async with module.open_transport(parsed, programme, allow_network) as transport:
-        yield Serving(dataset, programme, transport, speed)
+    if parsed.scheme == "lsl":
+        liblsl.require_consent(allow_network)
+    serving = await asyncio.to_thread(resolve_name(TRANSPORTS[parsed.scheme]), dataset, speed)
+    async with serving.opened(parsed):
+        yield serving
 
 
 @contextlib.asynccontextmanager
@@ -91,15 +142,3 @@ def free_udp_ports(count: int) -> int:
                 for number, other in enumerate(others, 1):
                     other.bind(("127.0.0.1", port + number))
                 return port
-
-
-def _programme(dataset: Dataset) -> Programme:
-    """Reads the dataset through once: an outlet that opens late would lose its first samples."""
-    firsts: dict[str, Chunk] = {}
-    for feed in dataset.feeds:
-        for event in feed():
-            if isinstance(event, Chunk) and len(event.t) and event.stream.name not in firsts:
-                firsts[event.stream.name] = Chunk(event.stream, event.t[:1].copy(), event.v[:1].copy())
-    if not any(first.stream.device == dataset.device for first in firsts.values()):
-        raise InputError(f"The dataset has no samples of {dataset.device}, so there is nothing to publish.")
-    return Programme(dataset.device, tuple(firsts.values()))

@@ -7,7 +7,7 @@ import pytest
 
 from stream_eval.errors import InputError
 from stream_eval.events import Chunk
-from stream_eval.publish.emulators.cyton import TRUE_HZ, Cyton
+from stream_eval.publish.emulators.lab import TRUE_HZ, Cyton
 from stream_eval.sources import brainflow as link
 from stream_eval.sources.address import open_source
 from stream_eval.sources.brainflow import BOARDS, PresetReader

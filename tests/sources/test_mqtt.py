@@ -10,12 +10,12 @@ import aiomqtt
 import numpy as np
 import pytest
 
+from stream_eval.datasets.dataset import Dataset
 from stream_eval.events import Gap, Stream, chunk
 from stream_eval.formats.messages.reader import MAX_MESSAGE_BYTES
-from stream_eval.network.address import parse
 from stream_eval.network.mqtt import free_port
 from stream_eval.publish import messages
-from stream_eval.publish.transport import Programme
+from stream_eval.publish.serving import serve
 from stream_eval.sources import messages as inbox
 from stream_eval.sources.address import open_source
 from tests.transports import Heard, broker, brokers, listen, needs_mosquitto
@@ -82,9 +82,8 @@ async def test_publishing_outlasts_a_restart_and_nothing_is_logged(tmp_path, mon
     async with contextlib.AsyncExitStack() as stack:
         heard = await stack.enter_async_context(listen(f"mqtt://127.0.0.1:{port}/lab/d"))
         async with broker("mosquitto", port, tmp_path):
-            opening = messages.open_transport(
-                parse(f"mqtt://127.0.0.1:{port}/lab", ["mqtt"]), Programme("d", (beats[:1],)), False
-            )
+            dataset = Dataset("d", (), (lambda: iter([beats]),), float)
+            opening = serve(dataset, f"mqtt://127.0.0.1:{port}/lab", 1, False)
             transport = await stack.enter_async_context(opening)
             await heard.until(lambda: heard.coded("link-up"))
         await heard.until(lambda: heard.coded("link-lost"))
