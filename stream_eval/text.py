@@ -2,6 +2,8 @@
 
 import os
 import re
+from collections.abc import Iterator
+from itertools import count
 
 MAX_NAME_CHARS = 80  # leaves room under the 255-byte limit of file systems
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -39,3 +41,9 @@ def label_text(value: object) -> str:
     text = str(value).strip()
     whole = _WHOLE_NUMBER.fullmatch(text)
     return whole[1] if whole else text
+
+
+def numbered(name: str, separator: str = "-") -> Iterator[str]:
+    """Gives the name, then `name-2`, `name-3` and so on, from which to take the first that is free."""
+    yield name
+    yield from (f"{name}{separator}{number}" for number in count(2))

@@ -1,5 +1,6 @@
 """Addresses: `scheme://location?key=value&...`. An address is a whole set-up, and holds no secret."""
 
+import contextlib
 import math
 import re
 import shlex
@@ -60,23 +61,21 @@ class Address:
                 raise self.error(f"unknown option '{key}'. Known: {', '.join(keys) or 'none'}.")
 
     def choice(self, key: str, allowed: Collection[str]) -> str:
-        """The option's value, or the empty string."""
+        """Gives the option's value, or the empty string."""
         value = self.query.get(key, "")
         if value and value not in allowed:
             raise self.error(f"{key} must be one of {', '.join(allowed)}, not '{value}'.")
         return value
 
     def positive(self, key: str) -> float:
-        """The option's value, or 0."""
-        try:
+        """Gives the option's value, or 0."""
+        with contextlib.suppress(ValueError):
             if key not in self.query or 0 < float(self.query[key]) < math.inf:
                 return float(self.query.get(key, 0))
-        except ValueError:
-            pass
         raise self.error(f"{key} must be a number above 0, not '{self.query[key]}'.")
 
     def port_option(self, key: str) -> int:
-        """The option's value, or 0."""
+        """Gives the option's value, or 0."""
         value = self.query.get(key)
         if value and not (value.isdecimal() and 0 < int(value) <= LAST_PORT):
             raise self.error(f"{key} must be a port from 1 to {LAST_PORT}, not '{value}'.")

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import errno
-import logging
 import os
 import re
 import socket
@@ -21,10 +20,6 @@ OPTIONS = ("ca", "cert", "key", "websocket")
 KEEPALIVE_S = 5  # A dead link shows within twice this, where the default takes minutes.
 TIMEOUT_S = 5.0
 SUBSCRIBERS_EVERY_S = 0.1
-
-# Their trouble reaches the user as notices and errors; logged, it would tear the dashboard.
-for _library in ("mqtt", "amqtt", "transitions"):
-    logging.getLogger(_library).addHandler(logging.NullHandler())
 
 
 class Broker:

@@ -21,7 +21,7 @@ from typing import IO, TYPE_CHECKING, Any, TypeAlias
 
 from stream_eval.errors import InputError
 from stream_eval.events import Chunk, Cost, Event, Notice
-from stream_eval.plugins.loader import Algorithm, Spec, is_built_in, load
+from stream_eval.plugins.loader import Spec, is_built_in, load
 from stream_eval.plugins.runner import Runner
 from stream_eval.plugins.window import lack, missing, visible
 
@@ -40,10 +40,9 @@ def start(specs: Sequence[Spec], names: Sequence[str]) -> list[Host]:
 
 
 def _host(spec: Spec, name: str) -> Host:
-    address = spec.address if isinstance(spec, Algorithm) else spec
     # Another process could not find what a script or a notebook has defined.
-    if isinstance(address, str) and address and not address.startswith("__main__:"):
-        return AlgorithmProcess(address, name)
+    if isinstance(spec, str) and spec and not spec.startswith("__main__:"):
+        return AlgorithmProcess(spec, name)
     return Runner(load(spec, name))
 
 

@@ -5,7 +5,6 @@ import dataclasses
 import hashlib
 import importlib
 import importlib.util
-import itertools
 import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -16,6 +15,7 @@ from typing import Any, NoReturn, TypeAlias
 from stream_eval.errors import InputError
 from stream_eval.events import BUILT_IN, DEVICE, Settings
 from stream_eval.plugins.window import STEP_S, WINDOW_S, Window
+from stream_eval.text import numbered
 
 ENTRY_POINTS = "stream_eval.algorithms"
 MAX_WINDOW_S, MIN_STEP_S = 3600.0, 0.01
@@ -32,8 +32,6 @@ class Algorithm:
     step_s: float
     code: str
     """A digest of its source file, which tells apart algorithms of one name."""
-    address: str = ""
-    """The text that it was loaded by, with which another process can load it too."""
 
 
 Spec: TypeAlias = str | Callable[..., Any] | Algorithm
@@ -49,14 +47,10 @@ def names(specs: Sequence[object]) -> list[str]:
     """Gives each a short name of its own, which cannot be mistaken for the device or a built-in stage."""
     found: list[str] = []
     for spec in specs:
-        if is_built_in(spec):
-            found.append(BUILT_IN)
-            continue
-        base = _own_name(spec)
-        if base.startswith(BUILT_IN):
-            base = f"my-{base}"
-        candidates = itertools.chain([base], (f"{base}-{number}" for number in itertools.count(2)))
-        found.append(next(name for name in candidates if name not in (*found, DEVICE)))
+        own = _own_name(spec)
+        candidates = numbered(f"my-{own}" if own.startswith(BUILT_IN) else own)
+        free = (name for name in candidates if name not in (*found, DEVICE))
+        found.append(BUILT_IN if is_built_in(spec) else next(free))
     return found
 
 
@@ -136,9 +130,8 @@ def _entry_point(name: str) -> Any:
 
 def _digest(spec: Spec, call: Any) -> str:
     module = sys.modules.get(getattr(call, "__module__", ""))
-    path = Path(
-        spec if isinstance(spec, str) and Path(spec).is_file() else getattr(module, "__file__", None) or ""
-    )
+    is_model = isinstance(spec, str) and Path(spec).is_file()
+    path = Path(str(spec) if is_model else getattr(module, "__file__", None) or "")
     return hashlib.sha256(path.read_bytes()).hexdigest()[:7] if path.is_file() else ""
 
 
@@ -168,5 +161,4 @@ def load(spec: Spec, name: str) -> Algorithm:
         raise InputError(
             f"The algorithm {name} needs a window_s and a step_s between {MIN_STEP_S} and {MAX_WINDOW_S:.0f}."
         )
-    address = spec if isinstance(spec, str) else ""
-    return Algorithm(name, call, signals, window_s, step_s, _digest(spec, call), address)
+    return Algorithm(name, call, signals, window_s, step_s, _digest(spec, call))

@@ -41,18 +41,17 @@ class _Output:
 def _samples(signal: str, value: Any, window: Window) -> _Samples:
     text = signal in TEXT_SIGNALS
     if signal == "beats":
-        times = np.atleast_1d(np.asarray(value, dtype=np.float64))
-        values = np.ones(times.shape)
+        times, values = value, np.ones(np.shape(value))
     elif isinstance(value, tuple) and len(value) == 2:
-        times = np.atleast_1d(np.asarray(value[0], dtype=np.float64))
-        values = np.atleast_1d(np.asarray(value[1], dtype=object if text else np.float64))
+        times, values = value
     elif signal in _NEEDS_TIMES:
         raise ValueError(f"{signal} must be a tuple: {_NEEDS_TIMES[signal]}")
     elif isinstance(value, float | int | str):
         return [(window.end, value if text else float(value))]
     else:
-        times = np.array([window.end])
-        values = np.atleast_1d(np.asarray(value, dtype=object if text else np.float64))
+        times, values = window.end, value
+    times = np.array(times, np.float64, ndmin=1)
+    values = np.array(values, object if text else np.float64, ndmin=1)
     if times.ndim != 1 or values.shape not in (times.shape, (*times.shape, 1)):
         raise ValueError(f"{signal} must be one value, or a tuple of times and as many values")
     if ((times > window.end) | (times < window.start)).any():

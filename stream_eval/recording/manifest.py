@@ -10,6 +10,7 @@ import zipfile
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 
 import msgspec
@@ -65,7 +66,7 @@ class _Identity(Struct):
 
 
 def files_of(path: Path) -> dict[str, File]:
-    """A recording's files by name. They may sit in a top folder, as after unpacking and zipping again."""
+    """Gives a recording's files by name. They may sit in a top folder, as in a zip that was made anew."""
     files = members(path)
     if path.is_file() and path.suffix == Path(LOOSE_JOURNAL).suffix:
         return {LOOSE_JOURNAL: files[0]}
@@ -74,7 +75,7 @@ def files_of(path: Path) -> dict[str, File]:
 
 
 def without_crc(file: File, path: Path) -> File:
-    """The journal in the zip at `path`, to be read to its end although the zip's CRC may be wrong.
+    """Gives the journal in the zip at `path`, to be read to its end although the zip's CRC may be wrong.
 
     A damaged file's last piece is otherwise withheld, which would cost a salvage its last intact frames.
     """
@@ -116,24 +117,23 @@ def manifest_of(files: Mapping[str, File], path: Path) -> Manifest | None:
 def changed_files(files: Mapping[str, File], manifest: Manifest) -> list[str]:
     """Names the files that are missing, unreadable or not as they were written."""
 
-    def intact(name: str) -> bool:
+    def is_changed(name: str) -> bool:
         try:
-            return name in files and checksum(files[name]) == manifest.checksums[name]
+            return name not in files or checksum(files[name]) != manifest.checksums[name]
         except InputError:
-            return False
+            return True
 
     with ThreadPoolExecutor(VERIFYING_THREADS) as pool:
-        found = dict(zip(manifest.checksums, pool.map(intact, manifest.checksums), strict=True))
-    return [name for name, is_intact in found.items() if not is_intact]
+        return list(compress(manifest.checksums, pool.map(is_changed, manifest.checksums)))
 
 
 def read_manifest(path: Path) -> Manifest | None:
-    """The manifest of a release zip, packed or unpacked, or None if stream-eval did not record it."""
+    """Reads the manifest of a release zip, packed or unpacked, or None if stream-eval did not record it."""
     return manifest_of(files_of(path), path)
 
 
 def read_result(path: Path) -> Result | None:
-    """The result stored in a release zip. None if there is none: replay the zip to get one."""
+    """Reads the result stored in a release zip. If that is None, replay the zip to get one."""
     manifest = read_manifest(path)
     if manifest is None or bytes(manifest.result) == b"null":
         return None

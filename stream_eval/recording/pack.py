@@ -25,8 +25,9 @@ from stream_eval.recording.archive import Member, write_zip
 from stream_eval.recording.manifest import JOURNAL, MANIFEST, Manifest, Synchronisation, checksum, manifest_of
 from stream_eval.recording.names import release_name
 from stream_eval.recording.run_folder import LOOSE_JOURNAL, RESERVE, InUse, Lock, in_use, sync, sync_folder
-from stream_eval.recording.signal_files import SignalFiles, numbered
+from stream_eval.recording.signal_files import SignalFiles
 from stream_eval.results import Result
+from stream_eval.text import numbered
 
 FREEFORM = "freeform", "0.0.0"
 NO_REFERENCE = "no-reference"
@@ -46,7 +47,7 @@ NEVER = Synchronisation(
 
 
 def unrecovered(folder: Path) -> list[Path]:
-    """The folders of the interrupted runs in or under `folder`. A run in progress is not one."""
+    """Lists the folders of interrupted runs in or under `folder`. A run in progress is not one."""
     found = (Path(directory) for directory, _, names in os.walk(folder) if LOOSE_JOURNAL in names)
     return sorted(directory for directory in found if not in_use(directory))
 
@@ -122,7 +123,7 @@ class _Run:
 
     def release(self, reference: str) -> Path:
         others = self._devices.keys() - {self._settings.device, OPERATOR, reference}
-        members = [file.member for file in self._tables.files if file.device not in others]
+        members = [member for member, (device, _) in self._tables.files.items() if device not in others]
         members.append(self._journal_without(others) if others else self._journal)
         manifest = self._manifest(reference, others, members)
         members.append(Member(MANIFEST, self._scratch / "manifest"))
@@ -173,7 +174,7 @@ class _Run:
             reference=reference,
             devices=[device for device in self._devices if device not in others],
             clock=synchronisation(result, reference),
-            files={file.member.name: file.holds for file in self._tables.files if file.device not in others},
+            files={each.name: holds for each, (_, holds) in self._tables.files.items() if each in members},
             checksums={member.name: member.sha256.hexdigest() for member in members},
             result=msgspec.Raw(_json(result)),
         )
@@ -206,7 +207,7 @@ def _read_through(file: File) -> None:
 
 
 def synchronisation(result: Result | None, reference: str) -> Synchronisation:
-    """What a release zip may claim about its clocks."""
+    """Says what a release zip may claim about its clocks."""
     if result is None:
         return NEVER
     pairing = next((each for each in result.pairings if each.reference == reference), None)

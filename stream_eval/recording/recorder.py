@@ -26,7 +26,7 @@ from stream_eval.recording import journal
 from stream_eval.recording.pack import pack
 from stream_eval.recording.run_folder import JournalFile, in_private_folder
 from stream_eval.results import Result, RunInfo
-from stream_eval.text import file_name
+from stream_eval.text import file_name, numbered
 
 SYNC_S = 0.25  # leaves most of the promised second for a slow disk
 MIN_FREE_BYTES = 100 << 20  # about an hour's journal of an EmotiBit and a Cyton
@@ -144,9 +144,8 @@ class Recorder:
         with self._mutex:
             for event in events:
                 if self._closed:
-                    self._lose(
-                        "Events that came after the recording was closed are not in it.", "recording-closed"
-                    )
+                    text = "Events that came after the recording was closed are not in it."
+                    self._lose(text, "recording-closed")
                 elif self.backlog_bytes >= MAX_BACKLOG_BYTES:
                     self._dropped.add(event)
                 else:
@@ -196,10 +195,8 @@ class Recorder:
         try:
             self.backlog_bytes += self._encoder.add(event)
         except Exception as error:  # whatever one event is, the others are still recorded
-            self._lose(
-                f"A malformed {type(event).__name__} could not be recorded: {error!s:.200}.",
-                "event-malformed",
-            )
+            text = f"A malformed {type(event).__name__} could not be recorded: {error!s:.200}."
+            self._lose(text, "event-malformed")
 
     def _lose(self, text: str, code: str) -> None:
         """Tells of each kind of loss once."""
@@ -263,19 +260,17 @@ class Recorder:
                 self._file = in_private_folder(place, old.directory.name, content)
             except OSError:
                 continue
-            old.close_as_moved(self.directory, superseded=whole)
+            old.close(self.directory, superseded=whole)
             self._forget(len(self._unsynced))
-            failed = f"Cannot write to {old.directory}: {self._disk_error}."
             if whole:
-                say(
-                    f"{failed} The run was saved in {self.directory} instead. Move it to where you keep runs."
-                )
+                news = f"The run was saved in {self.directory} instead. Move it to where you keep runs."
             else:
                 self._lost.append(split)
-                say(
-                    f"{failed} What had not reached it was saved in {self.directory}. For the start of the "
+                news = (
+                    f"What had not reached it was saved in {self.directory}. For the start of the "
                     f'run, put that right and run: stream-eval recover "{old.directory}"'
                 )
+            say(f"Cannot write to {old.directory}: {self._disk_error}. {news}")
             return True
         return False
 
@@ -308,10 +303,8 @@ class Recorder:
 
 def _new_folder(folder: Path, info: RunInfo) -> Path:
     parts = (time.strftime("%Y-%m-%d_%H-%M-%S"), info.subject, info.session)
-    name = file_name("_".join(filter(None, parts)))
-    for count in itertools.count(1):
-        path = folder / (name if count == 1 else f"{name}-{count}")
+    for name in numbered(file_name("_".join(filter(None, parts)))):
         with suppress(FileExistsError):
-            path.mkdir()
+            (folder / name).mkdir()
             break
-    return path
+    return folder / name

@@ -6,7 +6,7 @@ is stored must open in every later release: a new field goes last and has a defa
 default ever changes. tests/recording/test_layout.py pins them, and docs/reference/recording.md gives them.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import MISSING, fields
 from functools import lru_cache
@@ -83,7 +83,14 @@ class Frame(Struct, frozen=True, omit_defaults=True):
             raise ValueError("a record names a stream that its frame does not declare")
 
     def events(self) -> Iterator[ev.Event]:
-        return (_event_of(record, self.streams) for record in self.records)
+        for record in self.records:
+            if isinstance(record, Chunk):
+                yield chunk_of(record, self.streams[record.stream])
+                continue
+            values = msgspec.structs.asdict(record)
+            if "stream" in values:
+                values["stream"] = self.streams[record.stream]
+            yield _EVENT_TYPES[type(record)](**values)
 
     def devices(self) -> list[str]:
         """The devices that have a stream or packets in this frame."""
@@ -102,7 +109,7 @@ def _plain(value: Any) -> Any:
 
 
 def _stored_values(instance: Any) -> dict[str, Any]:
-    """Its fields by name. A value that could not be read back raises, as it would cost its whole frame."""
+    """Gives the fields by name. A value that could not be read back raises, as it would cost its frame."""
     plain = {name: _plain(getattr(instance, name)) for name in instance.__slots__}
     checked = msgspec.convert(plain, type(instance), strict=False)
     return {name: getattr(checked, name) for name in plain}
@@ -136,16 +143,6 @@ def record_of(event: ev.Event, index: Callable[[ev.Stream], int]) -> Record:
     values = [getattr(event, name) for name in kind.__struct_fields__]
     values = [index(value) if isinstance(value, ev.Stream) else _plain(value) for value in values]
     return msgspec.convert([kind.__struct_config__.tag, *values], kind, strict=False)
-
-
-def _event_of(record: Record, streams: Sequence[ev.Stream]) -> ev.Event:
-    if isinstance(record, Chunk):
-        return chunk_of(record, streams[record.stream])
-    values = msgspec.structs.asdict(record)
-    if "stream" in values:
-        values["stream"] = streams[record.stream]
-    event: ev.Event = _EVENT_TYPES[type(record)](**values)
-    return event
 
 
 def _chunk_record(chunk: ev.Chunk, stream: int) -> Chunk:

@@ -135,20 +135,16 @@ class JournalFile:
             (self.directory / RESERVE).unlink(missing_ok=True)
             self._file.truncate(self._synced_bytes)
 
-    def close(self) -> None:
-        self.free_reserve()
-        with suppress(OSError):
-            self._file.close()
-        self._lock.release()
-
-    def close_as_moved(self, to: Path, superseded: bool) -> None:
+    def close(self, moved_to: Path | None = None, superseded: bool = False) -> None:
         """A `superseded` journal stays as a spare, under a name that `recover` leaves alone."""
         self.free_reserve()
         with suppress(OSError):
             self._file.close()
             if superseded:
                 (self.directory / LOOSE_JOURNAL).rename(self.directory / FIRST_PART)
-            (self.directory / FORWARDING_NOTE).write_bytes(b"This run went on in %b\n" % os.fsencode(to))
+            if moved_to:
+                note = b"This run went on in %b\n" % os.fsencode(moved_to)
+                (self.directory / FORWARDING_NOTE).write_bytes(note)
         self._lock.release()
 
     def _create(self, content: Iterator[bytes]) -> None:

@@ -1,11 +1,10 @@
 """The CSV files of a release zip, written block by block from the journal's frames."""
 
 from collections import deque
-from collections.abc import Iterator
 from concurrent.futures import Executor, Future
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from io import BytesIO
-from itertools import chain, count, groupby
+from itertools import chain, groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,7 +16,7 @@ from stream_eval.formats.emotibit.tags import tags_of
 from stream_eval.recording import records
 from stream_eval.recording.archive import Member
 from stream_eval.streams.intake import MAX_VALUE, Intake
-from stream_eval.text import cell, file_name, printable
+from stream_eval.text import cell, file_name, numbered, printable
 
 MAX_WAITING_ROWS = 1 << 19  # far more than the intake ever holds back, so it has left out the older ones
 
@@ -33,7 +32,7 @@ PACKET_COLUMNS = ("PacketNumber", "DataLength", "TypeTag", "ProtocolVersion", "D
 class SampleTimes:
     """Gives chunks back in order, with their values as they came and the times that were scored.
 
-    A sample that the intake leaves out keeps its stamp, moved only by the steps of the clock before it.
+    A sample that the intake leaves out keeps its stamp, moved only by the jumps of the clock before it.
     """
 
     def __init__(self, stream: Stream) -> None:
@@ -59,7 +58,7 @@ class SampleTimes:
         return self._release(self._intake.flush(), self._pushed) if self._waiting else []
 
     def _release(self, timed: Chunk, end: int) -> list[Chunk]:
-        """The waiting rows before the one numbered `end`."""
+        """Gives the waiting rows before the one numbered `end`."""
         timed = timed[np.argsort(timed.v[:, -1], kind="stable")]  # the intake sorts packets that overtook
         ready, rows = [], timed.v[:, -1].astype(int)
         while self._released < end:
@@ -85,11 +84,6 @@ class SampleTimes:
         return t
 
 
-def numbered(name: str) -> Iterator[str]:
-    yield name
-    yield from (f"{name}-{n}" for n in count(2))
-
-
 class Names:
     """Hands out names that differ even on a file system that ignores case."""
 
@@ -100,14 +94,6 @@ class Names:
         name = next(name for name in numbered(wanted) if name.casefold() not in self._taken)
         self._taken.add(name.casefold())
         return name
-
-
-@dataclass(frozen=True, slots=True)
-class CsvFile:
-    member: Member
-    device: str
-    holds: str
-    """This is the name of its stream, or `packets`."""
 
 
 class _Table:
@@ -167,7 +153,7 @@ def _plain(text: str) -> str:
 
 
 def _tag_of(stream: Stream, width: int) -> str:
-    """The tag under which the DataParser would write this stream, if it comes from an EmotiBit."""
+    """Gives the tag under which the DataParser would write this stream, if it comes from an EmotiBit."""
     tags = tags_of(stream, width)
     if width != 1 or not tags or stream.algorithm:
         return ""
@@ -183,7 +169,8 @@ class SignalFiles:
     """
 
     def __init__(self, scratch: Path, device: str, models: dict[str, Points] | None, pool: Executor) -> None:
-        self.files: list[CsvFile] = []
+        self.files: dict[Member, tuple[str, str]] = {}
+        """It has each file's device and what the file holds: the name of a stream, or `packets`."""
         self._scratch, self._device, self._models, self._pool = scratch, device, models, pool
         self._writing: list[Future[None]] = []
         self._tables: dict[tuple[Stream, int], _Table] = {}
@@ -216,7 +203,6 @@ class SignalFiles:
 
     def _write(self, last: bool = False) -> None:
         self._wait()  # the blocks of a file must follow each other
-        self._writing = []
         for table in self._tables.values():
             self._writing.append(self._pool.submit(table.write, table.held, last))
             table.held = []
@@ -226,8 +212,8 @@ class SignalFiles:
         self._held_bytes = 0
 
     def _wait(self) -> None:
-        for block in self._writing:
-            block.result()
+        while self._writing:
+            self._writing.pop(0).result()
 
     def _table(self, stream: Stream, width: int) -> _Table:
         if (stream, width) not in self._tables:
@@ -247,5 +233,5 @@ class SignalFiles:
 
     def _member(self, device: str, name: str, holds: str) -> Member:
         member = Member(self._names.new(name) + ".csv", self._scratch / f"{len(self.files)}.csv")
-        self.files.append(CsvFile(member, device, holds))
+        self.files[member] = device, holds
         return member

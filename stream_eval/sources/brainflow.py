@@ -91,13 +91,10 @@ class PresetReader:
         self._next_place = 0
         self._last_count: list[float] = []
 
-        def add(
-            signal: str, rows: list[int], unit: str, channels: tuple[str, ...] = (), every: int = 1
-        ) -> None:
+        def add(signal: str, rows: list[int], unit: str, names: tuple[str, ...] = (), every: int = 1) -> None:
             if rows:
-                self._streams.append(
-                    (Stream(device, signal, "", channels, unit, rate_hz / every, "arrival"), rows, every)
-                )
+                stream = Stream(device, signal, "", names, unit, rate_hz / every, "arrival")
+                self._streams.append((stream, rows, every))
 
         electrodes = dict(enumerate(description.get("eeg_channels", [])))
         if ecg is not None and ecg in electrodes:
@@ -135,13 +132,8 @@ class PresetReader:
         places = self._counter.places(counts)[len(self._last_count) :] - len(self._last_count)
         t, v = with_blanks(places, rows[self._time_row], rows.T)
         first, self._next_place, self._last_count = self._next_place, self._next_place + len(t), [counts[-1]]
-        due = (
-            (stream, channels, slice(-first % every, None, every))
-            for stream, channels, every in self._streams
-        )
-        return [
-            Chunk(stream, t[kept], v[kept][:, channels]) for stream, channels, kept in due if len(t[kept])
-        ]
+        due = (Chunk(stream, t, v[:, its])[-first % every :: every] for stream, its, every in self._streams)
+        return [each for each in due if len(each.t)]
 
 
 class BrainFlowSource(Link):
@@ -239,7 +231,7 @@ def _is_forbidden(port: str) -> bool:
 
 
 async def search(address: Address) -> list[Sighting]:
-    """The serial ports that look like a Cyton's dongle. None of them is opened."""
+    """Lists the serial ports that look like a Cyton's dongle. None of them is opened."""
     address.only(())
     ports = import_extra("serial.tools.list_ports", "brainflow").comports()
     return [

@@ -60,21 +60,16 @@ class Hello:
     device_id: str
     """Firmware before 1.8.0 gives none."""
     data_port: str
-
-    @property
-    def is_held(self) -> bool:
-        return self.data_port != NOBODY
+    """It is `NOBODY` unless a host holds the device."""
 
 
 def everywhere() -> list[Endpoint]:
-    """The broadcast address of each of this computer's networks, and loopback for the emulator."""
+    """Gives the broadcast address of each of this computer's networks, and loopback for the emulator."""
     hosts = {"127.0.0.1"}
-    for adapter in ifaddr.get_adapters():
-        for each in adapter.ips:
-            if each.is_IPv4:
-                network = ipaddress.IPv4Network(f"{each.ip}/{each.network_prefix}", strict=False)
-                if not network.is_loopback and network.num_addresses > 2:
-                    hosts.add(str(network.broadcast_address))
+    for each in (each for adapter in ifaddr.get_adapters() for each in adapter.ips if each.is_IPv4):
+        network = ipaddress.IPv4Network(f"{each.ip}/{each.network_prefix}", strict=False)
+        if not network.is_loopback and network.num_addresses > 2:
+            hosts.add(str(network.broadcast_address))
     return [(host, PORT) for host in sorted(hosts)]
 
 
@@ -104,7 +99,7 @@ async def ask(
 
 
 class Connection:
-    """`receive` is given each datagram of data, from the chosen device alone."""
+    """Three sockets, the keep-alive and the time syncs. `receive` gets the chosen device's data alone."""
 
     def __init__(
         self, device: Endpoint, zone: tzinfo | None, receive: Callable[[bytes], None], log: LinkLog
@@ -287,7 +282,7 @@ class EmotiBitSource(Link):
         self.log.add(f"came HH, hardware {hello.device_id.partition('-V')[2].partition('-')[0][:2] or '?'}")
         if hello.data_port == self._our_port:
             raise LinkDown("emotibit-busy", "it has not noticed yet that the last connection is over.")
-        if hello.is_held:
+        if hello.data_port != NOBODY:
             raise LinkDown("emotibit-held", HELD)
         self._device_id = hello.device_id.upper()
         return hello
@@ -366,6 +361,6 @@ async def search(address: Address) -> list[Sighting]:
     for hello in answers:
         host, port = hello.endpoint
         where = host if port == PORT else f"{host}:{port}"
-        problem = "Another computer or program holds it." if hello.is_held else ""
+        problem = "" if hello.data_port == NOBODY else "Another computer or program holds it."
         sightings.append(Sighting("emotibit", f"EmotiBit {hello.device_id}", f"emotibit://{where}", problem))
     return sightings

@@ -28,47 +28,33 @@ MAX_BATCH = 10_000  # A flood of datagrams must not keep the event loop.
 REFUSED = 0x80  # A broker's answer to a subscription is a refusal from this code up.
 
 
-def mapped_signals(address: Address, options: Sequence[str]) -> dict[str, str]:
-    """The options that name a signal, by signal. Any other key must be among `options`."""
+def signal_keys(address: Address, options: Sequence[str]) -> dict[str, str]:
+    """Gives the keys that name a signal, by signal. Any other key must be among `options`."""
     own = [key for key in address.query if key.startswith(OTHER) and key not in options]
     address.only([*options, *ADDRESS_SIGNALS, *own, f"{OTHER}NAME"])
-    return {_signal(key): value for key, value in address.query.items() if key not in options}
-
-
-def _signal(key: str) -> str:
-    return slug(key.removeprefix(OTHER))
-
-
-def _is_detail(key: str, address: Address) -> bool:
-    """Whether the key describes another, as `ecg.rate` does `ecg`."""
-    field, _, detail = key.rpartition(".")
-    return detail in ("rate", "unit") and field in address.query
+    return {slug(key.removeprefix(OTHER)): key for key in address.query if key not in options}
 
 
 def read_layout(address: Address, options: Sequence[str] = ()) -> MessageLayout:
-    details = [key for key in address.query if _is_detail(key, address)]
-    signals = mapped_signals(address, [*options, "signal", "time", "time_unit", *details])
-    keys = {_signal(key): key for key in address.query}
+    # A key such as `ecg.rate` describes another, and names no signal.
+    details = [f"{key}.{detail}" for key in address.query for detail in ("rate", "unit")]
+    known = [*options, "signal", "time", "time_unit", *(key for key in address.query if key in details)]
     fields = tuple(
         Field(
             signal,
-            tuple(paths.split(",")),
-            address.positive(f"{keys[signal]}.rate"),
-            address.query.get(f"{keys[signal]}.unit", signal_named(signal).unit),
+            tuple(address.query[key].split(",")),
+            address.positive(f"{key}.rate"),
+            address.query.get(f"{key}.unit", signal_named(signal).unit),
         )
-        for signal, paths in signals.items()
+        for signal, key in signal_keys(address, known).items()
     )
     if fields and "signal" in address.query:
         raise address.error("signal= takes each message whole, so it cannot go with mapped fields.")
     if not fields and address.query.keys() & {"time", "time_unit"}:
         raise address.error("time= and time_unit= go with mapped fields, such as hr=PATH.")
     signal = address.query.get("signal", "")
-    return MessageLayout(
-        fields,
-        address.query.get("time", ""),
-        address.choice("time_unit", TIME_UNITS_S),
-        signal and slug(signal),
-    )
+    time_unit = address.choice("time_unit", TIME_UNITS_S)
+    return MessageLayout(fields, address.query.get("time", ""), time_unit, signal and slug(signal))
 
 
 class Inbox(Link):

@@ -43,8 +43,8 @@ class Pinned:
             return BUILT_IN
         if self._file():
             _loaded(self.spec, self.code)
-        # With no address it runs in the worker, which has its imports already, and not in a new process.
-        return replace(loader.load(self.spec, self.name), name=self.name, address="")
+        # Once it is loaded it runs in the worker, which has its imports already, and not in a new process.
+        return replace(loader.load(self.spec, self.name), name=self.name)
 
     def own_modules(self) -> list[ModuleType]:
         file = self._file()

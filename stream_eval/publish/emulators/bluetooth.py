@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import logging
 import struct
 from collections.abc import AsyncIterator
 from typing import Any
@@ -31,8 +30,6 @@ TRUE_RATE = 1.001  # Real ones were measured at 130.05 and 130.17 Hz.
 FRAME_SAMPLES = {polar.ECG.code: 73, polar.ACC.code: 36}  # This many fit a packet.
 FEATURES = bytes([0x0F, 1 << polar.ECG.code | 1 << polar.ACC.code])
 NOT_SUPPORTED = 3
-
-logging.getLogger("bumble").addHandler(logging.NullHandler())
 
 
 class Peripheral:

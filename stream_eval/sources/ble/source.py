@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import tzinfo
-from typing import Any, Protocol
+from typing import Any
 from urllib.parse import quote, unquote
 
 from stream_eval.errors import InputError, import_extra
@@ -37,6 +37,7 @@ PAIRING_WORDS = ("authentication", "encryption", "not paired", "notpermitted", "
 
 REPLY_S = 45.0  # An H10 often takes 30 s to start a stream.
 GOODBYE_S = 0.8  # Each of two stop commands gets this long: a closing Windows console allows 5 s in all.
+MeasurementReader = standard.HeartRate | standard.Oximeter | polar.Frames
 SWITCH = ("on", "off")
 LIST_THEM = "`stream-eval streams --search ble` lists those in reach."
 NOT_SEEN = f"it is not advertising. Wear it, and close any app or watch that is connected to it. {LIST_THEM}"
@@ -128,17 +129,10 @@ def _one_scan_at_a_time(_: asyncio.AbstractEventLoop) -> asyncio.Lock:
 
 
 def explain(error: Exception) -> LinkDown:
-    """Why a connection or a request failed. The error's own text may hold the device's address."""
+    """Says why a connection or a request failed. The error's own text may hold the device's address."""
     if any(word in str(error).lower() for word in PAIRING_WORDS):
         return LinkDown("pairing", PAIRING)
     return LinkDown("ble-refused", REFUSED)
-
-
-class MeasurementReader(Protocol):
-    def read(self, data: bytes, arrival: float) -> list[Event]: ...
-
-    def interrupt(self) -> None:
-        """The connection is a new one."""
 
 
 class BleSource(Link):
@@ -257,11 +251,9 @@ class BleSource(Link):
         await client.start_notify(polar.CONTROL, lambda _, data: self._replies.put_nowait(bytes(data)))
         await self._subscribe(client, polar.DATA, polar.Frames(self.device))
         self.post([chunk(polar.ACC.stream(self.device))])  # A procedure's taps wait for what is announced.
-        for signal in (each.signal for each in polar.MEASUREMENTS.values()):
-            text = (
-                f"Waiting for {self.device}'s {signal_named(signal).title}. An H10 can take 30 s to start it."
-            )
-            self.tell(f"{signal}-awaited", text, "info")
+        for each in polar.MEASUREMENTS.values():
+            text = f"Waiting for {self.device}'s {signal_named(each.signal).title}."
+            self.tell(f"{each.signal}-awaited", f"{text} An H10 can take 30 s to start it.", "info")
         for each in polar.MEASUREMENTS.values():
             self._streaming.add(each)  # The run may end before the reply comes.
             status = await self._request(client, each.start(), REPLY_S)
@@ -284,7 +276,7 @@ class BleSource(Link):
                 self._streaming.discard(each)
 
     async def _request(self, client: Any, command: bytes, timeout_s: float) -> int | None:
-        """The status in the sensor's reply, or None if the command was taken and no reply came in time."""
+        """Gives the status in the reply, or None if the command was taken and no reply came in time."""
         if not client.is_connected:
             raise ConnectionError
         deadline, status = asyncio.get_running_loop().time() + timeout_s, None
@@ -304,7 +296,7 @@ def _has(client: Any, uuid: str) -> bool:
 
 
 async def search(address: Address) -> list[Sighting]:
-    """The straps, oximeters and BrainFlow headsets that advertise."""
+    """Lists the straps, oximeters and BrainFlow headsets that advertise."""
     address.only(("virtual",))
     radio = Radio(address)
     try:
@@ -316,9 +308,8 @@ async def search(address: Address) -> list[Sighting]:
     for each in sorted(seen, key=lambda each: each.name):
         is_unique = each.name and [other.name for other in seen].count(each.name) == 1
         location = quote(each.name if is_unique else each.device.address, safe=":")
-        if boards := next(
-            (its for starts, its in BOARDS_BY_NAME.items() if each.name.startswith(starts)), []
-        ):
+        boards = next((its for starts, its in BOARDS_BY_NAME.items() if each.name.startswith(starts)), [])
+        if boards:
             sightings += [Sighting(b, each.name, f"brainflow://{b}?name={quote(each.name)}") for b in boards]
         elif standard.OXIMETER_SERVICE in each.services:
             sightings.append(Sighting("oximeter", each.name, f"ble://{location}{options}"))

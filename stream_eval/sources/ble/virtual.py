@@ -6,7 +6,6 @@ and keeps a connection that its client has not closed.
 
 import asyncio
 import contextlib
-import logging
 import secrets
 from collections.abc import AsyncIterator, Iterator
 from typing import Any
@@ -30,9 +29,6 @@ TIMEOUT_S = 5.0
 
 _scanning: set[int] = set()
 _connected: dict[str, "Client"] = {}
-
-# Its trouble reaches the user as notices; logged, it would tear the dashboard.
-logging.getLogger("bumble").addHandler(logging.NullHandler())
 
 
 @contextlib.contextmanager

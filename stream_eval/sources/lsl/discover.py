@@ -1,6 +1,5 @@
 """What is on LSL, what each stream seems to be, and the `live` command that would read them."""
 
-import itertools
 import re
 import time
 from collections import defaultdict
@@ -32,6 +31,7 @@ from stream_eval.signals import PPG_SIGNALS, SIGNALS
 from stream_eval.sources.link import Sighting
 from stream_eval.sources.lsl.inlet import Inlet
 from stream_eval.sources.lsl.source import SEARCH_S
+from stream_eval.text import numbered
 
 LISTEN_S = 1.5  # This holds more than two bursts of a Bluetooth bridge.
 HEARTBEAT_S = 8.5  # This holds four of the windows in which an ECG is recognised.
@@ -49,6 +49,7 @@ NOTHING = (
     "another computer, it must be on this subnet or among KnownPeers in lsl_api.cfg, with the same "
     "SessionID, and firewalls must allow UDP 16571 and TCP and UDP 16572-16604."
 )
+NO_HEARTBEAT = "No heartbeat shows in what OpenBCI sends. Which channel, from 0, is the ECG?"
 SEARCH_TOO = "To look for devices themselves, add --search emotibit, --search ble or --search brainflow."
 READY = "To score and record them:"
 OSCILLOSCOPE_UDP = f"udp://127.0.0.1:{UDP_PORT}"
@@ -109,7 +110,7 @@ def _listen(outlet: Any, listen_s: float) -> Found:
 
 
 def _pace(t: Floats, info: Info) -> tuple[float | None, float | None]:
-    """The rate in Hz, and the jitter in ms."""
+    """Gives the rate in Hz, and the jitter in ms."""
     if len(t) < 3 or t[-1] <= t[0]:
         return None, None
     # Bursts are measured from end to end: a line through all of their stamps has the wrong slope.
@@ -156,13 +157,13 @@ def choose(found: Sequence[Found]) -> Choice:
     """Gives the one sensible set-up. Several raise `Ambiguous`, and none raises `InputError`."""
     if not found:
         raise InputError(NOTHING)
-    groups = _by_sender(found)
-    tested = [group for group in groups if any(map(_under_test, group))]
+    tested, others = _by_sender(found)
     # An Oscilloscope that has switched devices leaves the old outlets on offer, and silent.
     devices = [group for group in tested if any(each.samples for each in group)] or tested
-    others = [group for group in groups if group not in tested]
     if len(devices) == 1:
-        return _with_references(devices[0], others, found)
+        if choices := _guesses_at_the_ecg(devices[0], others, found):
+            raise Ambiguous(NO_HEARTBEAT, choices)
+        return _choice(devices[0], others, found)
     if devices:
         choices = [_choice(device, others, found) for device in devices]
         raise Ambiguous("There are several EmotiBits on LSL. Which is under test?", choices)
@@ -176,15 +177,13 @@ def choose(found: Sequence[Found]) -> Choice:
 
 def references_among(found: Sequence[Found], devices: Sequence[str]) -> list[Choice]:
     """Gives each of these devices, which are not on LSL, a set-up with the references that are."""
-    others = [group for group in _by_sender(found) if not any(map(_under_test, group))]
-    try:
-        choices = [_with_references([], others, found)]
-    except Ambiguous as doubt:
-        choices = list(doubt.choices)
+    _, others = _by_sender(found)
+    choices = _guesses_at_the_ecg([], others, found) or [_choice([], others, found)]
     return [replace(choice, device=device) for device in devices for choice in choices]
 
 
-def _by_sender(found: Sequence[Found]) -> list[list[Found]]:
+def _by_sender(found: Sequence[Found]) -> tuple[list[list[Found]], list[list[Found]]]:
+    """Groups the streams by sender, and gives the groups that could be under test, then the others."""
     by_sender: dict[tuple[str, str], list[Found]] = defaultdict(list)
     for each in found:
         info = each.info
@@ -196,22 +195,22 @@ def _by_sender(found: Sequence[Found]) -> list[list[Found]]:
                 f"Two senders on {group[0].info.hostname} offer streams of the same name and source id "
                 f"({group[0].info.source_id}), so they cannot be told apart. Stop or rename one."
             )
-    return list(by_sender.values())
+    tested = [group for group in by_sender.values() if any(map(_under_test, group))]
+    return tested, [group for group in by_sender.values() if group not in tested]
 
 
-def _with_references(device: list[Found], others: list[list[Found]], found: Sequence[Found]) -> Choice:
+def _guesses_at_the_ecg(
+    device: list[Found], others: list[list[Found]], found: Sequence[Found]
+) -> list[Choice]:
+    """Gives a set-up for each channel of a board that showed no heartbeat, if there is such a board."""
     for group in others:
         boards = [each for each in group if is_board(each.info)]
         if boards and not any(each.mapping for each in boards):
-            choices = [
-                _choice(device, others, found, (each, channel))
-                for channel in range(MAX_CHOICES)
-                for each in boards
-                if channel < each.info.channel_count
+            guesses = [
+                (each, n) for n in range(MAX_CHOICES) for each in boards if n < each.info.channel_count
             ]
-            question = "No heartbeat shows in what OpenBCI sends. Which channel, from 0, is the ECG?"
-            raise Ambiguous(question, choices)
-    return _choice(device, others, found)
+            return [_choice(device, others, found, guess) for guess in guesses[:MAX_CHOICES]]
+    return []
 
 
 def _choice(
@@ -251,8 +250,7 @@ def _openbci_outlets(group: list[Found], ecg: tuple[Found, int] | None) -> list[
 def free_name(title: str, taken: Iterable[str]) -> str:
     """A name for a reference that `live` accepts."""
     words = re.findall("[a-z0-9]+", without_addresses(title).lower())
-    base = "-".join(words)[:MAX_NAME_CHARS] or "reference"
-    names = itertools.chain([base], (f"{base}-{number}" for number in itertools.count(2)))
+    names = numbered("-".join(words)[:MAX_NAME_CHARS] or "reference")
     return next(name for name in names if name not in (*taken, *RESERVED, "emotibit", "wearable"))
 
 

@@ -49,7 +49,7 @@ class Inlet:
         self._last_raw = -math.inf
 
     def pull(self, hurry: bool = False) -> list[Event]:
-        """What has come since the last call. Raises pylsl's LostError once the outlet is gone.
+        """Gives what has come since the last call. Raises pylsl's LostError once the outlet is gone.
 
         The first samples wait for the clock correction, unless this is a `hurry`.
         """
@@ -69,11 +69,8 @@ class Inlet:
         is_first, self.heard_at = self.heard_at is None, now
         events: list[Event] = self._first_look(float(raw_t[-1])) if is_first else []
         if count >= self._capacity:
-            events.append(
-                self._warn(
-                    "lsl-overflow", "came faster than it was read, and liblsl dropped its oldest samples"
-                )
-            )
+            what = "came faster than it was read, and liblsl dropped its oldest samples"
+            events.append(self._warn("lsl-overflow", what))
         target_s = 0.0 if self._unix_stamps else (self._correction_s or 0.0) + liblsl.unix_minus_lsl_s()
         if target_s != self._marked_s:
             self._marked_s = target_s
@@ -102,12 +99,8 @@ class Inlet:
         self._unix_stamps = not self.info.published and abs(ahead_of_unix_s) < abs(ahead_of_lsl_s)
         if self._correction_s is None and not self._unix_stamps:
             self._correction_s = -ahead_of_lsl_s
-            return [
-                self._warn(
-                    "lsl-no-probes",
-                    "answers no clock probes, so its clock was set by arrival: allow UDP between the hosts",
-                )
-            ]
+            what = "answers no clock probes, so its clock was set by arrival: allow UDP between the hosts"
+            return [self._warn("lsl-no-probes", what)]
         ahead_s = ahead_of_unix_s if self._unix_stamps else ahead_of_lsl_s
         if abs(ahead_s) > FAR_S and self.info.rate_hz and not self.info.published:
             return [self._warn("lsl-far-clock", f"is stamped {ahead_s:+,.0f} s from this machine's clock")]

@@ -24,7 +24,8 @@ from stream_eval.network import liblsl
 from stream_eval.network.address import Address
 from stream_eval.sources.link import Link
 from stream_eval.sources.lsl.inlet import Inlet
-from stream_eval.sources.messages import mapped_signals
+from stream_eval.sources.messages import signal_keys
+from stream_eval.text import numbered
 
 RETRY_S = 1.0
 OVERLAP_S = 1.0  # A program that recreates its outlet does not go on sending through the old one.
@@ -53,13 +54,10 @@ class Claims:
     def __init__(self) -> None:
         self.owners: dict[tuple[str, str], Info] = {}
         self._streams: dict[str, tuple[tuple[str, str], Stream]] = {}
-        self._read: set[str] = set()
+        self.read: set[str] = set()
         self._rivals: set[str] = set()
         self._seen_at: dict[str, float] = {}
         self._retry_at: dict[str, float] = {}
-
-    def was_read(self, info: Info) -> bool:
-        return info.uid in self._read
 
     def is_rival(self, info: Info, held: bool, heard_at: float | None) -> bool:
         """Whether this outlet is on another host than the stream's sender, or has run beside it.
@@ -68,7 +66,7 @@ class Claims:
         """
         seen_at = self._seen_at.setdefault(info.uid, time.monotonic())
         owner = self.owners.get(info.key)
-        if owner and not self.was_read(info):
+        if owner and info.uid not in self.read:
             beside = held and (owner.source_id != info.source_id or (heard_at or 0) > seen_at + OVERLAP_S)
             if beside or owner.hostname != info.hostname:
                 self._rivals.add(info.uid)
@@ -80,19 +78,14 @@ class Claims:
             self._retry_at[info.uid] = now + RETRY_S
         return due
 
-    def has_new_source_id(self, info: Info) -> bool:
-        """Whether the stream's last sender had another. pylsl invents a new one in each process."""
-        return self.owners.get(info.key, info).source_id != info.source_id
-
     def claim(self, info: Info, roles: list[Role]) -> list[Role]:
         """Gives the roles, under names that no other stream of the device has."""
         self.owners[info.key] = info
-        self._read.add(info.uid)
+        self.read.add(info.uid)
         return [Role(self._unique(info, role.stream), role.columns) for role in roles]
 
     def _unique(self, info: Info, stream: Stream) -> Stream:
-        name = slug(info.public_name)
-        parts = itertools.chain([stream.part, name], (f"{name}_{n}" for n in itertools.count(2)))
+        parts = itertools.chain([stream.part], numbered(slug(info.public_name), "_"))
         claims = ((info.key, replace(stream, part=part)) for part in parts)
         return next(claim for claim in claims if self._streams.setdefault(claim[1].name, claim) == claim)[1]
 
@@ -104,7 +97,8 @@ class LslSource(Link):
         super().__init__(device)
         self._address = address
         self._names = [unquote(name) for name in address.location.rstrip("/").split(",") if name]
-        self._mapping = mapped_signals(address, [*SELECTORS, "stamps"])
+        keys = signal_keys(address, [*SELECTORS, "stamps"])
+        self._mapping = {signal: address.query[key] for signal, key in keys.items()}
         self._stamps: Any = address.choice("stamps", ("sample", "arrival"))
         if not self._names and not address.query.keys() & set(SELECTORS):
             raise address.error("give lsl://NAME or lsl://?source_id=ID. `stream-eval streams` lists them.")
@@ -130,9 +124,8 @@ class LslSource(Link):
             keys = {info.key for info in infos if self._selects(info) and fits(info, self._mapping)}
             names = sorted(name for name, _ in keys)
         if len(names) > 1:
-            raise self._address.error(
-                f"its channels could be those of {' or '.join(names)}. {ONE_STREAM_EACH}"
-            )
+            cause = f"its channels could be those of {' or '.join(names)}."
+            raise self._address.error(f"{cause} {ONE_STREAM_EACH}")
 
     def wake(self) -> None:
         if self._loop:
@@ -221,7 +214,7 @@ class LslSource(Link):
         try:
             inlet = Inlet(outlet)
         except RuntimeError:
-            if not self._claims.was_read(info):  # A closed outlet stays on offer for some seconds.
+            if info.uid not in self._claims.read:  # A closed outlet stays on offer for some seconds.
                 hint = "Does a firewall on its computer block TCP?"
                 self.tell(
                     "firewall", f"LSL stream {info.public_name} is on offer but cannot be opened. {hint}"
@@ -230,7 +223,8 @@ class LslSource(Link):
         found = self._roles(inlet.info)
         if self._stamps:
             found = [Role(replace(role.stream, stamps=self._stamps), role.columns) for role in found]
-        if self._claims.has_new_source_id(info):
+        # pylsl invents a new source id in each process, so another one is told but not refused.
+        if self._claims.owners.get(info.key, info).source_id != info.source_id:
             self.tell("other-device", f"LSL stream {info.public_name} now has another source id.")
         inlet.roles = self._claims.claim(info, found)
         self.post([chunk(role.stream, [], np.empty((0, len(role.columns)))) for role in inlet.roles])
