@@ -182,7 +182,7 @@ def _name_steps(axes: Axes, steps: Sequence[Step], origin: float) -> None:
             axes.vlines([start, end], 0, 1, transform=axes.get_xaxis_transform(), colors=GREY, lw=0.8, ls=":")
             room = int(CHARS_PER_INCH * WIDE[0] * (end - start) / (right - left))
             upright = room < cell_len(step.label) and (room < 10 or 2.5 * room < cell_len(step.label))
-            label = fitted(step.label, 36, 1 + (room > 4)) if upright else fitted(step.label, room, 3)
+            label = fitted(step.label, 30, 1 + (room > 4)) if upright else fitted(step.label, room, 3)
             place = axes.get_xaxis_transform()
             axes.text((start + end) / 2, 0.98, label, transform=place, rotation=90 * upright, **looks)
 
@@ -214,8 +214,10 @@ def confusion(axes: Axes, score: LabelScore) -> None:
     counts = np.array(score.confusion)
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-12)
     axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
-    names = [fitted(name, MAX_TICK_CHARS, 2) or "no answer" for name in score.classes]
-    axes.set_xticks(range(len(names)), names, rotation=30, ha="right")
+    names = [
+        fitted(name, MAX_TICK_CHARS, 2 if len(counts) < 5 else 1) or "no answer" for name in score.classes
+    ]
+    axes.set_xticks(range(len(names)), names, rotation=40, ha="right", rotation_mode="anchor")
     axes.set_yticks(range(len(names)), names)
     if len(names) <= MAX_NUMBERED_CLASSES:
         for row, column in np.ndindex(shares.shape):
@@ -228,10 +230,11 @@ def confusion(axes: Axes, score: LabelScore) -> None:
 
 @plot(SQUARE)
 def by_step(axes: Axes, names: AxisNames, labels: Sequence[str], device: Floats, reference: Floats) -> None:
-    handles = axes.plot(reference, "o-", color=ORANGE, linewidth=2.2, label=names.reference)
-    handles += axes.plot(device, "o-", color=BLUE, linewidth=1.1, label=names.device)
+    """The steps run downwards, so that long labels can be read."""
+    places = range(len(labels))
+    handles = axes.plot(reference, places, "o-", color=ORANGE, linewidth=2.2, label=names.reference)
+    handles += axes.plot(device, places, "o-", color=BLUE, linewidth=1.1, label=names.device)
     if len(labels) <= MAX_NUMBERED_CLASSES:
-        ticks = [fitted(label, MAX_TICK_CHARS, 2) for label in labels]
-        axes.set_xticks(range(len(labels)), ticks, rotation=30, ha="right")
-    axes.set(xlabel="Step", ylabel=fitted(names.quantity))
+        axes.set_yticks(places, [fitted(label, MAX_TICK_CHARS, 2) for label in labels], size=8.5)
+    axes.set(xlabel=fitted(names.quantity), ylabel="Step", ylim=(len(labels) - 0.5, -0.5))
     legend(axes, handles)

@@ -29,7 +29,6 @@ TERMS = {
     "Phasic": "The quick part of skin conductance, left when its slow level is taken away.",
     "Balanced accuracy": "The share that was right, averaged over the reference's labels.",
 }
-SIMULATED_BANNER = text("p", f"{w.SIMULATED}: these scores say nothing about a real device.", "banner")
 
 
 def sections(result: Result, pictures: Sequence[Mapping[str, Sequence[Picture]]] = ()) -> list[Section]:
@@ -50,12 +49,15 @@ def sections(result: Result, pictures: Sequence[Mapping[str, Sequence[Picture]]]
     return [*found, *closing(methods(result), TERMS)]
 
 
-def opening(result: Result) -> Iterator[str]:
-    for k, line in enumerate(headline(result)):
+def opening(result: Result) -> list[str]:
+    return [*leading(headline(result), result.run.simulated), _notices(result, ("error", "warning"))]
+
+
+def leading(lines: Sequence[Line], simulated: bool) -> Iterator[str]:
+    for k, line in enumerate(lines):
         yield text("p", line.text, f"{'further' if k else 'outcome'} {line.tone}")
-    if result.run.simulated:
-        yield SIMULATED_BANNER
-    yield _notices(result, ("error", "warning"))
+    if simulated:
+        yield text("p", f"{w.SIMULATED}: these scores say nothing about a real device.", "banner")
 
 
 def closing(paragraphs: Sequence[str], terms: Mapping[str, str]) -> Iterator[Section]:

@@ -234,7 +234,7 @@ class Timeline {
       // Characters beyond the alphabets, such as Chinese ones, are about twice as wide.
       const letter = PIXELS.letter * (/[\u2e80-\uffff]/.test(name) ? 2 : 1);
       const room = Math.floor((((end - start) / (to - from)) * (this.width - PIXELS.left - PIXELS.right)) / letter);
-      return name.length <= room ? name : room > 3 ? `${name.slice(0, room - 1)}…` : "";
+      return name.length <= room ? name : room > 3 ? `${name.slice(0, room - 1)}…` : " ";
     };
     return [
       bands(steps.filter((_, i) => i % 2 === 0), "#dbe7f1"),

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from stream_eval.reports import wording as w
 from stream_eval.reports.files import distinct
+from stream_eval.reports.headline import Line
 from stream_eval.reports.html import page as run_page
 from stream_eval.reports.html.markup import Picture, Section, document, element, figure, table, text
 from stream_eval.reports.tables import TextGrid
@@ -52,8 +53,11 @@ def subject_links(own: Sequence[Member], files: Mapping[str, str]) -> dict[str, 
 
 
 def page(study: Findings, drawn: Drawn, files: Mapping[str, str]) -> str:
+    outcome, *paragraphs = words.summary(study)
     pictures = {pool.kind: own for pool, own in zip(study.filled_pools, drawn.by_pool, strict=True)}
-    sections: list[Section] = [("Results", [table(grids.overview(study))])]
+    sections: list[Section] = [
+        ("Results", [table(grids.overview(study)), *(text("p", x) for x in paragraphs)])
+    ]
     others = {heading: list(map(_table, tables)) for heading, tables in contrasts.sections(study).items()}
     sections += [
         (heading, others.pop(heading)) for heading in ("Bounds", "Side by side") if heading in others
@@ -80,7 +84,7 @@ def page(study: Findings, drawn: Drawn, files: Mapping[str, str]) -> str:
     ]
     procedures = {run.info.procedure for run in study.runs if run.outputs}
     title = w.joined("Validation study", procedures.pop() if len(procedures) == 1 else None)
-    return document(title, _opening(study), sections)
+    return document(title, _opening(study, outcome), sections)
 
 
 def short_table(study: Findings) -> str:
@@ -89,14 +93,9 @@ def short_table(study: Findings) -> str:
     return "".join([*(text("p", each) for each in lead), table(grids.overview(study))])
 
 
-def _opening(study: Findings) -> Iterator[str]:
-    gate, (outcome, *paragraphs) = words.gate_lines(study), words.summary(study)
-    tones = ["bad" if study.unmet else "good"] * len(gate) + ["plain"]
-    for k, (line, tone) in enumerate(zip([*gate, outcome], tones, strict=True)):
-        yield text("p", line, f"{'further' if k else 'outcome'} {tone}")
-    if study.simulated:
-        yield run_page.SIMULATED_BANNER
-    yield from (text("p", each) for each in paragraphs)
+def _opening(study: Findings, outcome: str) -> Iterator[str]:
+    gate = [Line(each, "bad" if study.unmet else "good") for each in words.gate_lines(study)]
+    return run_page.leading([*gate, Line(outcome)], study.simulated)
 
 
 def _folded(heading: str, content: Iterable[str]) -> str:
