@@ -16,11 +16,11 @@ from stream_eval.study.outputs import is_users
 from stream_eval.study.pooling import Pool, reasons
 
 Outcome = Literal["met", "open", "missed", "no pass"]
-Z_POWER = 0.8416  # with the people who are asked for, four studies in five would settle the bound
+POWER = 0.8  # with the people who are asked for, this share of studies would settle the bound
 IN_UNIT = re.compile(
     r"mean|ci|arms|rmse|bias|sd|(?!ratio|amplitude).*(mae|limit|_mean$)"
 )  # in the quantity's unit
-MAX_SUBJECTS = 1000  # a figure that needs more is as good as on its bound
+MAX_MORE_SUBJECTS = 1000  # a figure that needs more is as good as on its bound
 
 
 class Bound(Struct, frozen=True, kw_only=True):
@@ -116,11 +116,11 @@ def _estimate(requirement: Requirement, pool: Pool) -> tuple[float | Interval | 
 
 
 def _more(value: float, ci: Interval, limit: float, subjects: int) -> int | None:
-    """The standard error is taken from the interval's side towards the bound, and shrinks with the root."""
-    from scipy.special import stdtrit
+    """Takes the t test's power. The spread follows from the side of the interval that faces the bound."""
+    from scipy.special import nctdtr, stdtrit
 
-    error = abs(ci[limit > value] - value) / stdtrit(subjects - 1, 0.975)
-    sizes = np.arange(subjects + 1, subjects + MAX_SUBJECTS + 1)
-    reach = (stdtrit(sizes - 1, 0.975) + Z_POWER) * error * np.sqrt(subjects / sizes)
-    enough = np.flatnonzero(reach <= abs(limit - value))
-    return int(enough[0]) + 1 if len(enough) else None
+    sd = abs(ci[limit > value] - value) / stdtrit(subjects - 1, 0.975) * np.sqrt(subjects)
+    more = np.arange(1, MAX_MORE_SUBJECTS + 1)
+    sizes = subjects + more
+    unsettled = nctdtr(sizes - 1, abs(limit - value) / sd * np.sqrt(sizes), stdtrit(sizes - 1, 0.975))
+    return next(iter(more[unsettled <= 1 - POWER].tolist()), None)

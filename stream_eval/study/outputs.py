@@ -55,6 +55,8 @@ class Output(Struct, frozen=True, kw_only=True):
     score: Score | None
     inherited: Doubts
     """The doubts about the clock, the heart and the procedure, which every step inherits."""
+    unconfirmed: bool
+    """Whether its clock is in doubt."""
     whole: Tally
     by_step: dict[str, Tally]
     """The repeats of a label are added up."""
@@ -68,11 +70,6 @@ class Output(Struct, frozen=True, kw_only=True):
     @property
     def table(self) -> Epochs:
         return msgspec.msgpack.decode(zlib.decompress(self.packed_table), type=Epochs)
-
-    @property
-    def unconfirmed(self) -> bool:
-        """Whether its clock is in doubt."""
-        return self.inherited.withheld not in (None, verdicts.INTERRUPTED, OLDER)
 
     def doubts(self, part: Tally) -> Doubts:
         """Judges a part of it. The minute of reference is asked of the pool, and not of each run."""
@@ -156,6 +153,7 @@ def _output(
         headline=headline,
         score=score,
         inherited=inherited,
+        unconfirmed=table.withheld not in (None, verdicts.INTERRUPTED),
         whole=whole,
         by_step=by_step,
         steps=[replace(step, scores={}) for step in steps if kind.quantity in step.scores],

@@ -33,7 +33,7 @@ class SubjectFigures(Struct, frozen=True, kw_only=True):
     runs: int
     value: float | None
     """The main figure. It is None if the device was silent throughout."""
-    run_s: float = 0.0
+    run_s: float
     """The length of what was to be scored."""
     n: int | None = None
     mape: float | None = None
@@ -49,47 +49,47 @@ class Pool(Struct, frozen=True, kw_only=True):
     quantity: str
     step: str | None
     kind: ScoreKind
-    source: str = ""
+    source: str
     """The name of what was scored, as a sentence has it."""
-    condition: bool = False
-    headline: bool = True
+    condition: bool
+    headline: bool
     """False for what was scored beside the algorithm under test."""
     by: str | None = None
     level: str | None = None
     too_few: bool = False
     """A subgroup has a column of the participants' table and a level, which may have too few people."""
-    lookahead_s: float | None = None
+    lookahead_s: float | None
 
-    subjects: int = 0
-    answering: int = 0
+    subjects: int
+    answering: int
     """The subjects for whom the device gave anything to score."""
-    runs: int = 0
-    conventions: dict[str, int] = {}
-    reference_s: float = 0.0
-    left_out: int = 0
-    apart: int = 0
+    runs: int
+    conventions: dict[str, int]
+    reference_s: float
+    left_out: int
+    apart: int
     """The runs that are in another pool of this quantity, because they were scored in another way."""
-    withheld: int = 0
-    unconfirmed: int = 0
-    no_pass: int = 0
+    withheld: int
+    unconfirmed: int
+    no_pass: int
     """These count the pool's own runs that have no verdict, those of them whose clock is the cause, and the
     runs whose device is in doubt."""
-    left_out_runs: list[Reason] = []
-    withheld_runs: list[Reason] = []
-    no_pass_runs: list[Reason] = []
+    left_out_runs: list[Reason]
+    withheld_runs: list[Reason]
+    no_pass_runs: list[Reason]
 
-    mean: float | None = None
+    mean: float | None
     """The main figure."""
-    ci: Interval | None = None
-    confirmed_mean: float | None = None
+    ci: Interval | None
+    confirmed_mean: float | None
     """The main figure without the runs whose clock is unconfirmed."""
-    between_subject_sd: float | None = None
-    between_subject_variance: float | None = None
-    mape: float | None = None
-    mape_ci: Interval | None = None
-    figures: dict[str, float] = {}
-    figure_sds: dict[str, float] = {}
-    figure_cis: dict[str, Interval] = {}
+    between_subject_sd: float | None
+    between_subject_variance: float | None
+    mape: float | None
+    mape_ci: Interval | None
+    figures: dict[str, float]
+    figure_sds: dict[str, float]
+    figure_cis: dict[str, Interval]
     """Every figure that the scores have has its mean over subjects, its SD between them and its interval."""
 
     n: int | None = None

@@ -176,3 +176,26 @@ def test_matched_intervals_are_pooled_from_their_scores():
     assert pool.kind.epoch_s is None
     for name in ("n", "mean", "mape", "device_mean", "limits", "icc", "proportional_bias"):
         assert getattr(pool, name) == pytest.approx(getattr(pooled(subjects), name))
+
+
+@pytest.mark.parametrize(
+    ("sds", "freedom"), [((1, 1, 1, 1), 76), ((1, 1.5, 2, 1.2), None), ((1, 1, 1, 30), 3)]
+)
+def test_the_variance_within_subjects_has_the_freedom_that_its_spread_shows(sds, freedom):
+    """With equal biases and sizes, the spread is the standard error of the subjects' mean variance."""
+    errors, variances = np.outer(sds, np.tile([1.0, -1], 10)), np.square(sds)
+    if freedom is None:
+        relative_error = stats.sem(variances) / variances.mean() * stats.t.ppf(0.975, 3) / 1.959964
+        freedom = 2 / relative_error**2
+    found = agreement.limits_of_agreement([Sums.of_pairs(70 + own, np.full(20, 70.0)) for own in errors])
+    within = variances.mean() * 20 / 19
+    parts, freedoms = within * np.array([1, 19]) / 20, np.array([3, freedom])
+    most = within + np.hypot(*parts * (freedoms / stats.chi2.ppf(0.025, freedoms) - 1))
+    outward = np.hypot(stats.t.ppf(0.975, 3) * np.sqrt(within / 80), 1.959964 * (most**0.5 - within**0.5))
+    assert found.upper_limit_ci[1] == pytest.approx(1.959964 * within**0.5 + outward)
+
+
+@pytest.mark.parametrize("n", [2, 3])
+def test_the_icc_and_the_slope_need_three_pairs(n):
+    sums = Sums.of_pairs(*made.values(0, 1, n))
+    assert [f(sums) is not None for f in (agreement.icc, agreement.proportional_bias)] == [n == 3] * 2

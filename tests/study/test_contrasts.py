@@ -7,6 +7,7 @@ from scipy import stats
 
 from stream_eval import compare, evaluate
 from stream_eval.requirements import parse_requirement
+from stream_eval.scorers.fscore import FScore
 from stream_eval.study import gate
 from stream_eval.study.comparing import study_of
 from stream_eval.study.design import Design, Device
@@ -183,3 +184,23 @@ def test_a_device_with_no_such_step_fails_its_bound_but_one_with_no_such_quantit
     unreferenced = worn("s0", "watch", reference, np.full(24, np.nan), ["rest"])
     assert "watch gave no hr.rest" in unmet([*rings, unreferenced], "hr.rest.mae<=5")
     assert not unmet([*rings, worn("s0", "watch", reference, reference, quantity="spo2")], "hr.rest.mae<=5")
+
+
+def test_epochs_that_only_neighbour_each_other_are_not_compared():
+    even = np.where(np.arange(24) % 2, np.nan, 1)
+    assert study(pair(0, even, even[::-1])).device_differences == []
+
+
+def test_a_subject_is_compared_only_if_both_devices_have_a_figure():
+    def beats(k, name, tp):
+        result = made.run(k, device_name=name, hr={"quantity": "beats"})
+        table = replace(result.pairings[0].epochs["beats"], method="beats")
+        result = made.changed(
+            result, scores={"beats": FScore(tp, 0, tp and 100 - tp).result()}, epochs={"beats": table}
+        )
+        return replace(run_of(f"s{k}/{name}", result), device=name)
+
+    (found,) = study(
+        [beats(0, "ring", 60), beats(0, "watch", 100), beats(1, "ring", 90), beats(1, "watch", 0)]
+    ).device_differences
+    assert (found.subjects, found.n, found.better, found.mean) == (1, None, 1, pytest.approx(0.25))

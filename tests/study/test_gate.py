@@ -129,7 +129,16 @@ def test_the_people_asked_for_settle_four_studies_in_five(limit):
         shift = (limit - np.mean(errors)) / np.std(errors, ddof=1) * np.sqrt(k)
         return stats.nct.sf(stats.t.ppf(0.975, k - 1), k - 1, shift)
 
-    assert power(size - 2) < 0.8 < power(size) + 0.01
+    assert power(size - 1) < 0.8 < power(size)
+
+
+def test_the_people_asked_for_follow_from_the_side_of_the_interval_that_faces_the_bound():
+    """An MAE's interval is cut off at zero, so only its upper half shows the spread."""
+    errors = [0.1, 0.2, 0.3, 6]
+    (bound,) = compare(stepped(errors), require="hr.rest.mae<=4").bounds
+    size, shift = 4 + bound.more_subjects, (4 - np.mean(errors)) / np.std(errors, ddof=1)
+    powers = [stats.nct.sf(stats.t.ppf(0.975, k - 1), k - 1, shift * np.sqrt(k)) for k in (size - 1, size)]
+    assert bound.ci[0] == 0 and powers[0] < 0.8 < powers[1]
 
 
 def test_only_the_doubts_of_the_step_count():
@@ -210,8 +219,8 @@ def test_availability_may_fall_by_a_point(silent, fails):
 
 
 def test_a_higher_f1_is_better_and_only_a_new_doubt_counts_outside_the_first_quantity():
-    def beats(tp, no_pass=None):
-        score = replace(FScore(tp, 10, 10).result(), no_pass=no_pass, availability=1.0)
+    def beats(tp, no_pass=None, withheld=None):
+        score = replace(FScore(tp, 10, 10).result(), no_pass=no_pass, withheld=withheld, availability=1.0)
         return made.changed(run(1), scores=run(1).pairings[0].scores | {"beats": score})
 
     before, doubted = compare(beats(90)), compare(beats(90, "it fell silent"))
@@ -220,6 +229,9 @@ def test_a_higher_f1_is_better_and_only_a_new_doubt_counts_outside_the_first_qua
     )
     assert "doubts went from 0 to 1" in unmet(beats(90, "it fell silent"), baseline=before)
     assert not unmet(beats(90, "it fell silent"), baseline=doubted)
+    unsure = compare(beats(90, withheld="no clock"))
+    assert not unmet(beats(90, withheld="no clock"), baseline=unsure)
+    assert "doubts went from 1 to 2" in unmet(beats(90, "it fell silent", "no clock"), baseline=unsure)
     assert "beats from emotibit is no longer scored" in unmet(run(1), baseline=before)
     stranger = run(1, hr={"no_pass": "two hearts"})
     assert "two hearts" in unmet(stranger, baseline=compare(stranger))
@@ -252,3 +264,15 @@ def test_a_first_release_comparison_says_what_to_give_instead(tmp_path):
 def test_a_baseline_over_other_steps_is_none(epochs, same):
     before = compare(made.result(*made.values(0, 1, 1000), "a"))
     assert ("no baseline" not in unmet(made.result(*made.values(0, 1, epochs), "a"), baseline=before)) == same
+
+
+def test_a_device_that_falls_silent_for_one_person_is_worse_than_its_baseline():
+    silent = made.result(np.full(24, np.nan), made.values(2, 1)[1], "s2")
+    assert "availability fell by 50 points" in unmet([run(1), silent], baseline=compare([run(1), run(2)]))
+    assert not unmet([run(1), run(2)], baseline=compare([run(1), silent]))
+
+
+def test_a_pool_with_no_run_is_not_said_to_lack_a_minute():
+    assert compare(run(1, procedure="freeform"), require="hr.mae<9").bounds[0].doubts == [
+        "left out: result #1: no procedure was followed (freeform)"
+    ]

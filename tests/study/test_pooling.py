@@ -8,7 +8,9 @@ from scipy import stats
 from stream_eval import InputError, compare
 from stream_eval import results as r
 from stream_eval.evaluator import verdicts
+from stream_eval.scorers.confusion import Confusion
 from stream_eval.scorers.fscore import FScore
+from stream_eval.study.pooling import Reason, reasons
 from stream_eval.study.report.methods import methods
 from tests.study import made
 from tests.study.made import run
@@ -285,3 +287,65 @@ def test_a_steps_mean_heart_rate_is_a_figure_of_agreement_and_silence_stays_in_i
     assert (walk.bias, walk.sd, walk.availability) == pytest.approx(
         (np.mean(errors), np.std(errors, ddof=1), 0.75)
     )
+
+
+@pytest.mark.parametrize(("runs", "said"), [("abc", "a, b and c: lost"), ("abcd", "a, b and 2 more: lost")])
+def test_a_reason_names_up_to_three_runs(runs, said):
+    assert list(reasons(Reason(name, "lost.") for name in runs)) == [said]
+
+
+@pytest.mark.parametrize(("shared", "runs"), [(5, 2), (6, 1)])
+def test_a_recording_is_known_again_by_six_of_its_epochs(shared, runs):
+    one, other = np.array(made.values(1, 1)), np.array(made.values(2, 1))
+    other[:, :shared] = one[:, :shared]
+    assert compare([made.result(*one, "a"), made.result(*other, "a")]).pool("hr").runs == runs
+
+
+def test_the_first_group_of_a_pattern_is_the_subject():
+    runs = [run(1, "", dataset="P1_rest")]
+    assert [compare(runs, subject_pattern=x).runs[0].subject for x in (r"P(\d)_(\w+)", r"P\d")] == ["1", "P1"]
+
+
+@pytest.mark.parametrize(("method", "pools"), [("variability", 2), ("intervals", 2), ("readings", 1)])
+def test_cleaning_keeps_apart_only_what_it_changes(method, pools):
+    runs = [run(k, hr={"quantity": "rmssd"}, scoring={"hrv_cleaning": bool(k)}) for k in range(2)]
+    runs = [
+        made.changed(x, epochs={"rmssd": replace(x.pairings[0].epochs["rmssd"], method=method)}) for x in runs
+    ]
+    assert [pool.kind.cleaned for pool in compare(runs).pools] == [False, True][-pools:]
+
+
+def test_labels_are_merged_by_their_size_and_keep_their_own_doubts():
+    def labelled(seed, right, wrong, **doubts):
+        scorer = Confusion()
+        scorer.update(["a", "b"] * (right + wrong), ["a", "b"] * right + ["b", "a"] * wrong)
+        result = run(seed, "a", hr={"quantity": "labels"})
+        table = replace(result.pairings[0].epochs["labels"], method="trials")
+        return made.changed(
+            result, scores={"labels": replace(scorer.result(), **doubts)}, epochs={"labels": table}
+        )
+
+    pool = compare([labelled(1, 30, 0), labelled(2, 5, 5, withheld="few trials")]).pool("labels")
+    assert (pool.mean, pool.withheld, pool.unconfirmed, pool.kind.unit) == (pytest.approx(35 / 40), 1, 0, "")
+
+
+def test_a_run_against_a_bad_reference_gives_way_to_its_good_one():
+    device, reference = made.values(1, 1)
+    runs = [
+        made.result(device, np.full(24, np.nan), "a", run_id="x"),
+        made.result(device, reference, "a", against="muse", run_id="x"),
+    ]
+    both = replace(runs[0], pairings=[each.pairings[0] for each in runs])
+    assert [(pool.runs, pool.left_out, pool.too_few) for pool in compare(both).pools] == [(1, 0, False)]
+
+
+def test_a_step_with_no_reference_is_left_out_of_its_own_pool_only():
+    values = np.array(made.values(1, 1))
+    values[1, 18:] = np.nan
+    study = compare([made.result(*values, "a", labels=["sit"] * 3 + ["walk"]), run(2, labels=["walk"])])
+    assert [(x.step, x.runs, x.left_out) for x in study.pools] == [
+        (None, 2, 0),
+        ("sit", 1, 1),
+        ("walk", 1, 1),
+    ]
+    assert study.pool("hr", "walk").left_out_runs[0].reason == "it has no time with a good reference"
