@@ -43,13 +43,11 @@ from stream_eval.text import file_name
 if TYPE_CHECKING:
     from stream_eval.engine import Engine
 
-SIGNALS = frozenset(
-    {*PPG_SIGNALS, "ecg", "acc"}
-)  # waveforms that are read even if the other device lacks them
+SIGNALS = frozenset({*PPG_SIGNALS, "ecg", "acc"})  # these are read even if the other device lacks them
 MAX_LAG_LIMITS_S = (0.5, 3600.0)
 EPOCH_LIMITS_S = (1.0, 600.0)
 HRV_WINDOW_LIMITS_S = (10.0, 600.0)
-LEAD_S = 15.0  # beyond the search range: how early a replay gives the reference, so that no step waits for it
+LEAD_S = 15.0  # a replay gives the reference this much before the search needs it, so that no tick waits
 
 
 def evaluate(
@@ -75,7 +73,7 @@ def evaluate(
     record: bool = False,
     timeline: bool = True,
 ) -> Result:
-    """Align and score a zip, a folder or one file. The options are those of `stream-eval replay`.
+    """Aligns and scores a zip, a folder or one file. The options are those of `stream-eval replay`.
 
     `algorithms` and `predictions` are each one, a list, or a dictionary by name. Predictions are files or
     data frames. `timeline=False` keeps no waveforms, which only a report needs.
@@ -129,7 +127,7 @@ def evaluate(
 
 
 def _named(given: Any) -> list[tuple[str | None, Any]]:
-    """One thing, a list or a dictionary, as names and things."""
+    """Turns one thing, a list or a dictionary into pairs of a name and a thing."""
     if isinstance(given, Mapping):
         return [(str(name), thing) for name, thing in given.items()]
     if isinstance(given, str | PathLike) or is_frame(given) or not isinstance(given, Iterable):
@@ -138,7 +136,7 @@ def _named(given: Any) -> list[tuple[str | None, Any]]:
 
 
 def _labels(named: Sequence[tuple[str | None, Any]]) -> list[str]:
-    """The name that each algorithm and table of predictions is scored under."""
+    """Gives the name that each algorithm and table of predictions is scored under."""
     things = ["predictions" if is_frame(thing) else thing for _, thing in named]
     labels = names([os.fspath(thing) if isinstance(thing, PathLike) else thing for thing in things])
     for index, (name, thing) in enumerate(named):
@@ -167,7 +165,7 @@ def run_engine(engine: "Engine") -> Result:
 
 
 def scored(result: Result) -> Result:
-    """The result, if there was anything to score."""
+    """Gives the result back, or raises an error if there was nothing to score."""
     if not result.pairings:
         reasons = [notice.text for notice in result.notices if notice.level != "info"]
         raise InputError(
@@ -206,18 +204,15 @@ def chosen(base: Settings, choices: Mapping[str, Any], references: Sequence[str]
 def _check(settings: Settings) -> None:
     if settings.align not in get_args(AlignChoice) or settings.notes not in get_args(NotesChoice):
         raise InputError("align is auto or none, and notes is auto, readings, spo2, hr or text.")
-    if not MAX_LAG_LIMITS_S[0] <= settings.max_lag_s <= MAX_LAG_LIMITS_S[1]:
-        raise InputError("--max-lag is in seconds, from {:g} to {:g}.".format(*MAX_LAG_LIMITS_S))
+    for option, seconds, (least, most) in (
+        ("--max-lag", settings.max_lag_s, MAX_LAG_LIMITS_S),
+        ("--epoch", settings.epoch_s, EPOCH_LIMITS_S),
+        ("--hrv-window", settings.hrv_window_s, HRV_WINDOW_LIMITS_S),
+    ):
+        if seconds is not None and not least <= seconds <= most:
+            raise InputError(f"{option} is in seconds, from {least:g} to {most:g}.")
     if not math.isfinite((settings.offset_s or 0) + sum(value for _, value in settings.offsets_s)):
         raise InputError("--offset is a number of seconds: the reference's timestamp minus the device's.")
-    if settings.epoch_s is not None and not EPOCH_LIMITS_S[0] <= settings.epoch_s <= EPOCH_LIMITS_S[1]:
-        raise InputError("--epoch is in seconds, from {:g} to {:g}.".format(*EPOCH_LIMITS_S))
-    if (
-        not HRV_WINDOW_LIMITS_S[0]
-        <= (60 if settings.hrv_window_s is None else settings.hrv_window_s)
-        <= HRV_WINDOW_LIMITS_S[1]
-    ):
-        raise InputError("--hrv-window is in seconds, from {:g} to {:g}.".format(*HRV_WINDOW_LIMITS_S))
     for option, seconds in (("--from", settings.from_s), ("--to", settings.to_s)):
         if seconds is not None and not 0 <= seconds < math.inf:
             raise InputError(f"{option} is in seconds from the device's first sample, so 0 or more.")
@@ -304,7 +299,7 @@ def _default_settings(dataset: Dataset) -> Settings:
 
 
 def _rerun(journal: Feed, predictions: Sequence[Feed], replaced: Sequence[str]) -> Iterator[Event]:
-    """A journal without what this run makes afresh: marks, and algorithms of the same names."""
+    """Replays a journal without what this run makes afresh: marks, and algorithms of the same names."""
     for feed in predictions:
         yield from feed()
     for event in journal():

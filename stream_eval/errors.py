@@ -15,7 +15,7 @@ class RequirementError(AssertionError):
 
 
 def import_extra(module: str, extra: str) -> Any:
-    """Import an optional dependency, or say which extra provides it."""
+    """Imports an optional dependency, or says which extra provides it."""
     try:
         return importlib.import_module(module)
     except ImportError as error:

@@ -69,7 +69,7 @@ class Stream:
 
     @property
     def name(self) -> str:
-        """Unique within a run."""
+        """Gives a name that is unique within a run."""
         return "/".join(filter(None, (self.device, self.algorithm, self.signal, self.part)))
 
 
@@ -88,7 +88,7 @@ class Chunk:
 
     @property
     def lookahead_s(self) -> Floats | None:
-        """How much data after its own stamp each value of an algorithm had. None if that is not known."""
+        """Gives how much data after its own stamp each value of an algorithm had, if that is known."""
         return self.raw_t - self.t if self.stream.window_s and self.raw_t is not None else None
 
     def __getitem__(self, rows: slice | NDArray[Any]) -> "Chunk":
@@ -98,7 +98,7 @@ class Chunk:
 
 
 def chunk(stream: Stream, t: Any = (), v: Any = None) -> Chunk:
-    """Build a chunk from any array-likes. With no `v` the values are ones, as for beats."""
+    """Builds a chunk from any array-likes. With no `v` the values are ones, as for beats."""
     times = np.asarray(t, dtype=np.float64)
     values = np.ones(len(times)) if v is None else v
     block = np.asarray(values, dtype=object if stream.signal in TEXT_SIGNALS else np.float64)
@@ -149,7 +149,7 @@ class Notice:
     with no text does nothing else, and is never listed."""
 
     def withdraw_from(self, notices: "MutableSequence[Notice]", but: str = "") -> None:
-        """Remove the notices that this one withdraws, except those with the code `but`."""
+        """Removes the notices that this one withdraws, except those with the code `but`."""
         for code in self.withdraws:
             places = [n for n, each in enumerate(notices) if (each.device, each.code) == (self.device, code)]
             if places and code != but:

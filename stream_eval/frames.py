@@ -8,12 +8,12 @@ from stream_eval.errors import InputError
 
 
 def is_frame(value: object) -> bool:
-    """Of pandas or polars, without importing either."""
+    """Tells whether this is a data frame of pandas or of polars, without importing either."""
     return hasattr(value, "to_csv") or hasattr(value, "write_csv")
 
 
 def as_file(predictions: Any, path: Path) -> Path:
-    """The file that `predictions` names, or `path` with the frame saved in it."""
+    """Gives the file that `predictions` names, or saves the frame at `path` and gives that."""
     if isinstance(predictions, str | PathLike):
         return Path(predictions)
     if hasattr(predictions, "write_csv"):

@@ -226,7 +226,7 @@ class Epochs(Struct, frozen=True):
 
     @property
     def is_curve(self) -> bool:
-        """Whether the two sides' values are what is scored, rather than a summary of matches."""
+        """Tells whether the two sides' values are what is scored, rather than a summary of matches."""
         return self.method in ("readings", "variability", "skin")
 
 
@@ -388,7 +388,7 @@ class Result(Struct, frozen=True, kw_only=True, dict=True):
 
     @cached_property
     def timelines(self) -> list[Timeline]:
-        """Filled by a run that was asked to keep them. No JSON, copy or pickle of the result has them."""
+        """A run fills this if it is asked to keep timelines. No JSON, copy or pickle has them."""
         return []
 
     def timeline(self, pairing: Pairing) -> Timeline | None:
@@ -404,7 +404,7 @@ class Result(Struct, frozen=True, kw_only=True, dict=True):
         return msgspec.json.encode(self).decode()
 
     def rows(self) -> list[dict[str, Any]]:
-        """One row per pairing, scored output and quantity, with every figure that is a plain value."""
+        """Gives a row for each pairing, source and quantity, with every figure that is a plain value."""
         return [
             {"device": pairing.device, "reference": pairing.reference, "quantity": quantity}
             | {

@@ -59,7 +59,7 @@ class Signal:
 
     @property
     def has_marks(self) -> bool:
-        """Whether some values mean "no reading". Readers then give it in its own unit, so that they show."""
+        """Tells whether some values mean "no reading". Readers then keep its unit, so that they show."""
         return self.valid[1] < math.inf
 
     def describe_tolerance(self) -> str:
@@ -266,7 +266,7 @@ BEAT_INTERVAL_S = (60 / SIGNALS["hr"].plausible[1], 60 / SIGNALS["hr"].plausible
 
 
 def signals_called(key: str) -> list[Signal]:
-    """The signals that a name may mean, the likeliest first. `key` is its lower-case letters and digits."""
+    """Gives the signals that a name's lower-case letters and digits may mean, the likeliest first."""
     return [
         each
         for each in SIGNALS.values()

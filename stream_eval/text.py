@@ -15,29 +15,29 @@ _FOLDERS = re.compile(r"""(?<![\w.)\]])(?:[A-Za-z]:|~)?[\\/]+(?!\s)(?:[^\\/'"\n:
 
 
 def without_folders(text: str) -> str:
-    """For a page that may be published: of each path on the user's computer, only the last name stays."""
+    """Cuts each path on the user's computer to its last name, for a page that may be published."""
     home = os.path.expanduser("~")  # noqa: PTH111 (this one does not raise for an account with no home)
     return _FOLDERS.sub("…/", re.sub(re.escape(home) + r"(?![\w\\/])", "~", text) if len(home) > 1 else text)
 
 
 def printable(text: str) -> str:
-    """For a terminal: no escapes, line breaks or direction overrides."""
+    """Makes text safe for a terminal, by removing escapes, line breaks and direction overrides."""
     return _CONTROL.sub(" ", text)
 
 
 def file_name(text: str) -> str:
-    """One harmless path component, valid on every platform."""
+    """Makes text into one harmless part of a path, which is valid on every platform."""
     name = re.sub(r"[^\w.+-]+", "-", text)[:MAX_NAME_CHARS].strip(".-") or "unnamed"
     return f"_{name}" if _RESERVED.match(name) else name
 
 
 def cell(text: str) -> str:
-    """For a spreadsheet: never a formula."""
+    """Keeps a spreadsheet from taking the text for a formula."""
     return f"'{text}" if text.lstrip()[:1] in ("=", "+", "-", "@") else text
 
 
 def label_text(value: object) -> str:
-    """A label as it is compared. The class 2 is "2", whether it was stored as 2, 2.0 or "2.0"."""
+    """Spells a label as it is compared. The class 2 is "2", whether it was stored as 2, 2.0 or "2.0"."""
     text = str(value).strip()
     whole = _WHOLE_NUMBER.fullmatch(text)
     return whole[1] if whole else text

@@ -68,7 +68,7 @@ SECONDS = {unit.name: unit.factor for unit in _UNITS.values() if unit.dimension 
 
 @lru_cache(maxsize=1024)
 def _meanings(text: str) -> list[_Unit]:
-    """What a spelling may mean, the exact one first: `ms` is a time, but in `EDA (ms)` a conductance."""
+    """Gives a spelling's meanings, the exact one first: `ms` is a time, but in `EDA (ms)` a conductance."""
     text = unicodedata.normalize("NFKC", text.replace("º", "°")).replace("\u03bc", "u")
     text = re.sub(r"(?i)[\s_]|degrees?", "", text)
     text = text[1:-1] if text[:1] + text[-1:] in ("()", "[]") else text
@@ -78,7 +78,7 @@ def _meanings(text: str) -> list[_Unit]:
 
 
 def known_unit(text: str, like: str = "") -> str:
-    """The usual spelling of a unit, or nothing if it is unknown. It must measure what `like` does, if given.
+    """Gives a unit's usual spelling, if it is known and measures what `like` does.
 
     >>> known_unit("milliseconds"), known_unit("us", like="µS")
     ('ms', 'uS')
@@ -89,12 +89,12 @@ def known_unit(text: str, like: str = "") -> str:
 
 
 def contradicts(given: str, wanted: str) -> bool:
-    """Whether `given` is known to measure something else."""
+    """Tells whether `given` is known to measure something else."""
     return bool(known_unit(given)) and not known_unit(given, like=wanted)
 
 
 def converter(given: str, wanted: str) -> Callable[[Floats], Floats] | None:
-    """The function from one unit to another, or None if they measure different things or are unknown.
+    """Gives the function from one unit to another, unless they are unknown or measure different things.
 
     >>> converter("nS", "µS")(np.array([2500.0]))
     array([2.5])

@@ -1,4 +1,4 @@
-"""One stream inside the evaluator: its chunks are gathered into blocks, cleaned, and kept as a series."""
+"""A channel gathers the chunks of one stream into blocks, cleans them, and keeps them as a series."""
 
 import math
 import re
@@ -15,9 +15,9 @@ from stream_eval.streams.series import RecentSeries, Series, Spill
 from stream_eval.text import label_text
 
 BLOCK_S = 0.5  # fast streams are worked on when their stamps cross this grid
-MAX_PENDING = 2000  # chunks, should the stamps stand still
+MAX_PENDING = 2000  # this many chunks are worked on even if their stamps stand still
 BLOCKED_HZ = 4.0  # readings that come this fast are gathered into blocks too
-RISING_PULSE = re.compile("pleth|bvp", re.IGNORECASE)  # blood volume, which rises where raw light falls
+RISING_PULSE = re.compile("pleth|bvp", re.IGNORECASE)  # blood volume rises where raw light falls
 # Stages may be planned late, when a reference turns up, so slow waveforms are kept whole. Fast ones are not.
 KEPT_WHOLE, KEPT_BRIEFLY = (*PPG_SIGNALS, "eda"), ("ecg", "acc")
 SILENCE_S = 3.0  # no stream is silent sooner than this, since links deliver in bursts
@@ -54,7 +54,7 @@ class Channel:
         self.has_data = self.ended = self.stalled = False
 
     def push(self, chunk: Chunk) -> bool:
-        """Whether its series may have moved on."""
+        """Takes a chunk, and tells whether the series may have moved on."""
         self._pending.append(chunk)
         if (lookahead_s := chunk.lookahead_s) is not None:
             self.lookaheads_s.extend(chunk.t, lookahead_s)
@@ -73,7 +73,7 @@ class Channel:
         self.heard = wall
 
     def is_silent(self, wall: float) -> bool:
-        """Whether it is well past the pace at which it has been arriving, which may be in batches."""
+        """Tells whether the stream is well past its pace of arrival, which may be in batches."""
         stream, signal = self.stream, self._signal
         if self.heard is None or wall - self.heard <= (SILENCE_S if self.intake.waveform else signal.hold_s):
             return False
@@ -85,11 +85,11 @@ class Channel:
         return wall - self.heard > SILENT_PACES * min(waits_s[0], signal.slowest_pace_s)
 
     def latest(self) -> float:
-        """Its latest time that can be believed."""
+        """Gives the latest of the stream's times that can be believed."""
         return self.intake.believed(self.stamp, within_s=4 * BLOCK_S)
 
     def promise(self, stamp: float) -> None:
-        """Nothing more will come up to this stamp."""
+        """Notes that nothing more will come up to this stamp."""
         if not (self._in_blocks or self.intake.lookahead_s):
             self.series.frontier = max(self.series.frontier, self.intake.settled(stamp))
 

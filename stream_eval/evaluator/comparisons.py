@@ -16,7 +16,7 @@ from stream_eval.units import converter
 T = TypeVar("T", Node, Series)
 X = TypeVar("X")
 
-MARKERS = "markers"  # the reference that stands for the trial markers in the device's own recording
+MARKERS = "markers"  # this reference stands for the trial markers in the device's own recording
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,12 +53,12 @@ class Comparison(Generic[T]):
 
     @property
     def averages(self) -> bool:
-        """Whether each side has one value for each epoch, which takes at least half an epoch."""
+        """Tells whether each side has one value for each epoch, which takes at least half an epoch."""
         return self.method in ("readings", "variability", "skin")
 
     @property
     def matches_beats(self) -> bool:
-        """Such a score means nothing until the beats are aligned."""
+        """Tells whether the score matches single beats, and so means nothing until they are aligned."""
         return self.method in ("beats", "intervals")
 
     def has(self, name: str) -> bool:

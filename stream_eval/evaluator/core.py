@@ -1,4 +1,9 @@
-"""Routes each event to its stream, and lets the stages and every pairing catch up."""
+"""Routes each event to its stream, and lets the stages and every pairing catch up.
+
+Each stream has a channel, which cleans it into a series. From the streams that exist, a plan says which
+stages derive further series, such as beats, and which series are compared. A pairing aligns the device
+with one reference, and keeps its running scores. At the end, `final` does both again with hindsight.
+"""
 
 from dataclasses import replace
 from typing import TypeAlias
@@ -85,7 +90,7 @@ class Evaluator:
         return self._logged(out)
 
     def adopt(self, finished: "Evaluator", reference: str) -> None:
-        """Take a reference's streams, and all that was derived from them, from an evaluator that read them.
+        """Takes a reference's streams, and all that was derived from them, from an evaluator that read them.
 
         The result is the same as if their events were pushed again, since interleaving changes nothing.
         """
@@ -96,7 +101,7 @@ class Evaluator:
         self._stale = True
 
     def device_time(self, wall: float) -> float | None:
-        """In a live run, what the device's clock reads at this wall time."""
+        """Gives what the device's clock reads at this wall time, in a live run."""
         return None if self._device.skew_s is None else wall + self._device.skew_s
 
     def _logged(self, out: list[Output]) -> list[Output]:
@@ -106,7 +111,7 @@ class Evaluator:
         return out
 
     def _take(self, event: Event, out: list[Output]) -> bool:
-        """Whether a pairing may now be able to go on."""
+        """Hands the event to what it concerns, and tells whether a pairing may now be able to go on."""
         match event:
             case Chunk() | Gap() | Progress() | End():
                 return self._take_stream(event, out)
@@ -240,7 +245,7 @@ class Evaluator:
             out += pairing.advance(now, self._limits, finishing)
 
     def drain(self) -> list[Output]:
-        """End every stream, and give the last updates. `finish` does this if it has not been done."""
+        """Ends every stream, and gives the last updates. `finish` does this if it has not been done."""
         out: list[Output] = []
         for channel in self._channels.values():
             self._end(channel)
@@ -249,7 +254,7 @@ class Evaluator:
         return self._logged(out)
 
     def finish(self) -> Result:
-        """The final result. With nothing to score it has no pairings, and an `error` notice says why."""
+        """Gives the final result. With nothing to score it has no pairings, and an error says why."""
         self.drain()
         found = {each.plan.reference: align(self._finished(each)) for each in self._planned()}
         others = (
@@ -273,7 +278,7 @@ class Evaluator:
         return Result(pairings=pairings, streams=streams, notices=said, scoring=scoring_of(self.settings))
 
     def _pairing(self, aligned: Aligned, scored: list[Scored]) -> Pairing:
-        """The live scores inherit the doubts that hindsight has."""
+        """Adds the live scores to the final ones. They inherit the doubts that hindsight has."""
         pairing = pairing_of(aligned, scored, self.settings.algorithms)
         live = self._pairings[aligned.reference]
         doubts = {each.comparison.key: each.doubts for each in aligned.sources}
@@ -319,7 +324,7 @@ class Evaluator:
         return replace(comparison, lookahead_s=round((comparison.lookahead_s or 0.0) + median(own_s), 3))
 
     def timelines(self) -> list[Timeline]:
-        """The detail behind each pairing of the result. Call it after `finish`."""
+        """Gives the detail behind each pairing of the result. It may be called only after `finish`."""
         returned = [node_of(c.stream) for c in self._listed_channels() if c.stream.algorithm]
         extras = [*self._plan.traces, *self._plan.standing, *returned]
         return [
@@ -328,11 +333,11 @@ class Evaluator:
         ]
 
     def _listed_channels(self) -> list[Channel]:
-        """By name, without the copies that stand for the device's own markers."""
+        """Gives the channels by name, without the copies that stand for the device's own markers."""
         return [channel for _, channel in sorted(self._channels.items()) if channel.stream.device != MARKERS]
 
     def snapshot(self) -> Snapshot:
-        """The present state, for display. Taking one changes nothing."""
+        """Gives the present state, for display. Taking one changes nothing."""
         beats = {node.stream.name: self._stages.series(node) for node in self._plan.beats}
         streams = [view.stream_view(c, beats.get(c.stream.name), self._wall) for c in self._listed_channels()]
         shown = [

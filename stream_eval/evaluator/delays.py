@@ -24,11 +24,11 @@ LATENCIES_S = (-5.0, 20.0)
 MAX_SKIN_LAG_S = 5.0  # sweat reaches two sites within this of each other
 MIN_R = 0.3  # curves that correlate less than this have no lag to speak of
 MIN_CURVE_S = 40.0
-MEASURED_S = 4 * 3600.0  # from the start of a run, which bounds the memory that a long one needs
+MEASURED_S = 4 * 3600.0  # only this much of a run is measured, which bounds the memory
 BEAT_MARGIN_S = 5.0
 PHASE_BEATS = 100  # over so many beats, two hearts at nearly one rate drift out of step
 MIN_PHASE_BEATS = 30
-IN_STEP = 0.5  # on a scale from 0 for beats at any phase of the reference's to 1 for always the same phase
+IN_STEP = 0.5  # beats at any phase of the reference's score 0, and beats at one phase score 1
 
 
 def delay_of_beats(comparison: Comparison[Series], t: Floats, until: float) -> tuple[float, float] | None:
@@ -43,7 +43,7 @@ def delay_of_beats(comparison: Comparison[Series], t: Floats, until: float) -> t
 
 
 def beats_fit_nowhere(comparison: Comparison[Series], stretches: Iterable[Stretch]) -> bool:
-    """One heart's beats keep their phase in its beats, however steady it is and whatever their delay."""
+    """Tells whether the beats drift through the reference's, as those of one heart never do."""
     true_t, steadiness = comparison.reference["beats"].t, []
     for start, end, _, segment in stretches:
         if segment and len(true_t):

@@ -6,10 +6,10 @@ from statistics import median
 from stream_eval.events import Chunk, Notice, Settings, Stream, chunk
 from stream_eval.signals import SIGNALS
 
-ENOUGH = 5  # numbers with no unit, before anything is said of them
+ENOUGH = 5  # this many numbers with no unit must come before they are told apart
 SPO2_AT_REST = (93, 100)
 SPO2_LOWEST_START = 80  # nobody starts a test below this, so lower numbers are a heart rate
-TYPO_LEAPS = {"spo2": 10, "hr": 40}  # by each signal that can be typed
+TYPO_LEAPS = {"spo2": 10, "hr": 40}  # a typed reading that leaps further may be a typo
 _READING = re.compile(r"\s*(\d{1,6}(?:[.,]\d+)?)\s*(%|bpm|)\s*")
 _BY_UNIT = {SIGNALS[name].unit: name for name in TYPO_LEAPS}
 

@@ -14,15 +14,11 @@ from stream_eval.events import OPERATOR, Notice, Stream
 from stream_eval.results import LabelScore, Pairing, TrackEntry
 from stream_eval.signals import SIGNALS, signal_named
 
-MAX_NOTICES = 500  # of each level, in a result
+MAX_NOTICES = 500  # a result keeps this many of each level
 SHOWN_NOTICES = 50
 SHOWN_LABELS = 12
-RECURRING = (
-    "locked",
-    "lock-challenged",
-    "note-leap",
-    "note-impossible",
-)  # a result has each once, with a count
+# A result has each of these once, with a count.
+RECURRING = ("locked", "lock-challenged", "note-leap", "note-impossible")
 WITNESSES = {"motion": "movement", "pulse": "the pulse", "beats": "heartbeats", "eda": "skin responses"}
 
 

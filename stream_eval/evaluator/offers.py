@@ -139,7 +139,7 @@ class Offer:
         return None if node and needs_waveform and not is_waveform(node.stream) else node
 
     def is_electrical(self, beats: Node) -> bool:
-        """Whether these beats are R peaks rather than pulses, as far as the device's sensors tell."""
+        """Tells whether these beats are R peaks rather than pulses, as far as the device's sensors show."""
         if beats.stream.signal == "ecg" or not self.stream("ppg"):
             return self._is_reference or bool(self.stream("ecg"))
         return False

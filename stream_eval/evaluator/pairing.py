@@ -151,7 +151,7 @@ class LivePairing:
         return next((jump.total_s for jump in reversed(clock_jumps(channels)) if jump.t < t), 0.0)
 
     def _as_stamped(self, clock: TrackEntry) -> TrackEntry:
-        """On the devices' own stamps, as they were before any jump back was undone."""
+        """Puts the entry back on the devices' own stamps, as they were before any jump was undone."""
         device_s = self._shift_s(clock.t, of_reference=False)
         if clock.offset_s is None:
             return replace(clock, t=clock.t - device_s)

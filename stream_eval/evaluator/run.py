@@ -73,7 +73,7 @@ class LabelledSpan(NamedTuple):
 
 
 def labelled_spans(labels: Samples, last: float) -> list[LabelledSpan]:
-    """A label holds until the next, and the final one until `last`."""
+    """Turns labels into steps. Each label holds until the next, and the final one until `last`."""
     if not len(labels.t):
         return []
     changes = np.flatnonzero(np.concatenate([[True], labels.v[1:] != labels.v[:-1]]))
@@ -92,7 +92,7 @@ class Stretch(NamedTuple):
     """The clock, or None where it is not known."""
 
     def edges(self, epoch_s: float, on_grid: bool = False) -> Floats:
-        """What is left over at an end is an epoch of its own if it is half as long, and else joins the next.
+        """Cuts it into epochs. A remainder of half an epoch is one too, and less joins its neighbour.
 
         With `on_grid`, time outside the steps is cut at multiples of the epoch, as it is in a live run.
         """
@@ -142,7 +142,7 @@ def define_run(
 def _by_clock(
     start: float, end: float, segments: Sequence[Segment]
 ) -> Iterator[tuple[float, float, Segment | None]]:
-    """The first segment of the clock reaches back without end, and the last one forward."""
+    """Cuts a span where the clock changes. The outermost segments reach on without end."""
     for before, segment in zip([None, *segments], segments, strict=False):
         if before:
             # Where a clock jumped forward, only the time that passed on the other one was lost.

@@ -13,7 +13,7 @@ from stream_eval.evaluator.channel import SILENCE_S, Channel
 from stream_eval.streams.series import Series
 
 TICK_S = 5.0  # a pairing aligns and scores this often
-WAIT_S = 6.0  # for late data in a live run: covers retiming (3 s) and beat detection (2 s)
+WAIT_S = 6.0  # a live run waits this long for data, which covers retiming (3 s) and finding beats (2 s)
 EAGER_S, EAGER_TICK_S = 60.0, 1.0  # at first, a search is made every second and not every epoch
 IDLE_S = 120.0  # a longer hole in the device's data is stepped over
 EDGE_S = 5.0  # arrival shows the clocks' difference to within this

@@ -12,7 +12,7 @@ from stream_eval.evaluator.offers import Node
 from stream_eval.streams.series import RecentSeries, Samples, Series, Spill
 
 MAX_PUSH_S = 600.0  # a stage that starts late catches up in pieces, which bounds its memory
-SHOWN_S = 10.0  # of a fast waveform are kept for the dashboard
+SHOWN_S = 10.0  # this much of a fast waveform is kept for the dashboard
 
 
 class Reader:
@@ -96,14 +96,14 @@ class Stages:
         self._awake: set[str] = set()
 
     def run(self, nodes: Iterable[Node]) -> None:
-        """From now on, work for these. A stage that drops out keeps its place, in case it comes back."""
+        """Works for these nodes from now on. A stage that drops out is kept, in case it comes back."""
         self._planned = {}
         for node in nodes:
             self._start(node)
         self._awake.update(self._planned)
 
     def adopt(self, finished: "Stages", device: str) -> None:
-        """Take over the stages that have been run to their end on one device's streams."""
+        """Takes over the stages that have been run to their end on one device's streams."""
         self._known |= finished._planned.get(device, {})
 
     def _start(self, node: Node) -> None:
@@ -127,7 +127,7 @@ class Stages:
         return self._known[node.spec, node.inputs].outputs[node.signal]
 
     def wake(self, device: str) -> None:
-        """One of its streams has moved on."""
+        """Notes that one of this device's streams has moved on."""
         self._awake.add(device)
 
     def advance(self) -> None:

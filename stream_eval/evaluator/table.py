@@ -17,8 +17,8 @@ from stream_eval.results import Epochs, Interval
 
 Columns: TypeAlias = dict[str, NDArray[Any]]
 
-MIN_EPOCH_SHARE = 0.5  # of an epoch must have a good reference, and of that time must have both values
-DIGITS = 6  # of a second, which hides the error that depends on the order in which times were added
+MIN_EPOCH_SHARE = 0.5  # this much of an epoch needs a good reference, and this much of that both values
+DIGITS = 6  # seconds are rounded to this, so that the order in which they were added does not show
 NUMBERS = ("t", "end", "reference_t", "device", "reference", "reference_s", "answered_s", "scored_s")
 TEXTS = ("step", "cause")
 

@@ -21,9 +21,9 @@ MIN_REFERENCE_SHARE = 0.7
 MIN_REFERENCE_S = 60.0
 MIN_AVAILABILITY = 0.9  # a device cannot pass by answering only when it is sure
 STUCK_S = 60.0  # one value for this long, while the reference moves, is no answer
-SAME_VALUE = 1e-7  # of a value, which is as far as rounding moves its mean from one epoch to the next
+SAME_VALUE = 1e-7  # rounding moves a constant's mean by no more than this share from epoch to epoch
 MIN_TRIALS = 20
-MIN_CLASS_SHARE = 0.5  # of a class's time must be answered, or silence could hide a hard class
+MIN_CLASS_SHARE = 0.5  # this much of a class must be answered, or silence could hide a hard class
 BRIEF_CLASS_S = 10.0  # a class that is labelled for less may fall between two answers
 CTA_MAPE = 10.0
 

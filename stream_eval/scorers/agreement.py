@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from stream_eval.events import Floats
-from stream_eval.results import AgreementScore
+from stream_eval.results import Z_95, AgreementScore, Interval
 from stream_eval.scorers import stats
 from stream_eval.scorers.interval import mean_interval
 from stream_eval.signals import SIGNALS, Signal, signal_named
@@ -17,8 +17,8 @@ from stream_eval.signals import SIGNALS, Signal, signal_named
 QUANTITIES = {name: signal for name, signal in SIGNALS.items() if signal.scored and signal.unit}
 """The rows of the signal table that `Agreement` takes."""
 OTHER = signal_named("")
-BLOCK_VALUES = 8192  # few enough to stay in the cache, and to be summed again for each running figure
-NEGLIGIBLE = 1e-12  # of a mean square: a variance below this is rounding error
+BLOCK_VALUES = 8192  # so few stay in the cache, and can be summed again for each running figure
+NEGLIGIBLE = 1e-12  # a variance below this share of the mean square is rounding error
 
 
 class Sums(NamedTuple):
@@ -75,6 +75,14 @@ class Sums(NamedTuple):
     @property
     def error_variance(self) -> float:
         return max(self.error_squared / self.n - self.bias * self.bias, 0.0)
+
+    @property
+    def limits(self) -> Interval | None:
+        """Gives Bland and Altman's limits, within which 95% of the errors fall."""
+        if self.n < 2:
+            return None
+        half = Z_95 * math.sqrt(self.error_variance * self.n / (self.n - 1))
+        return self.bias - half, self.bias + half
 
     @property
     def covariance(self) -> float:
@@ -150,7 +158,7 @@ class Agreement:
             bias=sums.bias,
             mae_ci=mean_interval(np.abs(error), positive=True),
             bias_ci=mean_interval(error),
-            limits=stats.bland_altman(error).limits,
+            limits=sums.limits,
             within_tolerance=within,
             slope=line.slope if line else None,
             intercept=line.intercept if line else None,

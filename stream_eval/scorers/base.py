@@ -11,13 +11,13 @@ class Scorer(Protocol):
     """Each scorer also has an `update` that takes its own kind of arrays."""
 
     def merge(self, other: Self) -> None:
-        """Take in all that `other` has seen, as if it had come after."""
+        """Takes in all that `other` has seen, as if it had come after."""
 
     def running(self) -> dict[str, float | None]:
-        """The headline figures, at a cost that does not grow with the run. Empty with no data."""
+        """Gives the headline figures, if there is data, at a cost that does not grow with the run."""
 
     def result(self) -> Score | None:
-        """Every figure; None with no data."""
+        """Gives every figure, or None if there is no data."""
 
 
 S = TypeVar("S", bound=Scorer)

@@ -11,7 +11,7 @@ TOLERANCE_S = 0.15  # EC57's match window
 
 
 def partners(reference: Floats, device: Floats, tolerance_s: float = TOLERANCE_S) -> NDArray[np.intp]:
-    """For each reference beat, the index of its device beat, or -1. Closest pairs go first."""
+    """Gives the index of each reference beat's device beat, or -1. The closest pairs are made first."""
     found, taken = np.full(len(reference), -1), np.zeros(len(device), bool)
     left, right = np.arange(len(reference)), np.arange(len(device))
     while len(left) and len(right):
@@ -26,7 +26,7 @@ def partners(reference: Floats, device: Floats, tolerance_s: float = TOLERANCE_S
 
 
 def score_beats(reference: ArrayLike, device: ArrayLike, tolerance_s: float = TOLERANCE_S) -> FScore:
-    """Match two lists of beat times in seconds.
+    """Matches two lists of beat times in seconds.
 
     >>> score_beats([1.0, 2.0, 3.0], [1.05, 2.4, 2.9])
     FScore(tp=2, fp=1, fn=1)

@@ -62,7 +62,7 @@ class Confusion:
         )
 
     def _score(self) -> LabelScore | None:
-        """All but the matrix, whose size is the square of the number of classes."""
+        """Gives all but the matrix, whose size is the square of the number of classes."""
         if not self._cells:
             return None
         classes = self.classes

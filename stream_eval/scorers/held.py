@@ -10,6 +10,7 @@ from stream_eval.errors import InputError
 from stream_eval.events import Floats
 from stream_eval.results import Interval
 from stream_eval.scorers import stats
+from stream_eval.scorers.agreement import Sums
 
 MIN_POINTS = 3  # a line through fewer has no error
 MAX_POINTS = 10_000_000  # a day at 100 Hz, in about 1 GB
@@ -42,7 +43,7 @@ class HeldScore(Struct, frozen=True, kw_only=True):
 
 
 def resample(one: NamedValues, two: NamedValues, frequency_hz: float) -> tuple[Floats, Floats, Floats]:
-    """The grid, and the latest value of each series at each of its points."""
+    """Gives the grid, and the latest value of each series at each of its points."""
     start, end = float(max(one.t[0], two.t[0])), float(min(one.t[-1], two.t[-1]))
     if start >= end:
         spans = " and ".join(
@@ -73,17 +74,16 @@ def _held(samples: NamedValues, times: Floats, start: float, end: float) -> Floa
 
 
 def dropout_s(samples: NamedValues, start: float, end: float) -> float:
-    """The time between `start` and `end` that lies in waits far longer than the usual one."""
+    """Gives the time between `start` and `end` that lies in waits far longer than the usual one."""
     waits_s = np.diff(samples.t)
     long = waits_s > max(LONG_HOLD_S, LONG_HOLD_WAITS * float(np.median(waits_s)))
     return float(np.diff(np.clip(samples.t, start, end))[long].sum())
 
 
 def score_held(one: Floats, two: Floats) -> HeldScore:
-    line, error = stats.regression(two, one), one - two
+    line, sums = stats.regression(two, one), Sums.of_pairs(one, two)
     r = line.r if line else None
-    bias, limits = stats.bland_altman(error)
-    assert limits is not None
+    assert sums.limits is not None
     return HeldScore(
         slope=line.slope if line else None,
         intercept=line.intercept if line else None,
@@ -93,10 +93,10 @@ def score_held(one: Floats, two: Floats) -> HeldScore:
         p=None if r is None else _p_value(r, len(one) - 2),
         std_err=line.std_err if line else None,
         n=len(one),
-        mae=float(np.abs(error).mean()),
-        rmse=math.sqrt(error @ error / len(error)),
-        bias=bias,
-        limits=limits,
+        mae=sums.mae,
+        rmse=sums.rmse,
+        bias=sums.bias,
+        limits=sums.limits,
     )
 
 

@@ -13,7 +13,7 @@ MS, CLEAN, FOLLOWS = range(3)
 """The columns of a list of intervals: its length, NaN after a silence; whether cleaning kept it; and whether
 it directly follows the row before."""
 
-MIN_COVERED_SHARE = 0.5  # of a window, that its clean intervals must add up to
+MIN_COVERED_SHARE = 0.5  # the clean intervals must add up to this much of a window
 MIN_DIFFERENCES = 5
 NN50_MS = 50.0
 BANDS_HZ = {"lf": (0.04, 0.15), "hf": (0.15, 0.4)}
@@ -23,7 +23,7 @@ SEGMENT_S = 300.0
 
 
 def time_domain(intervals: Floats, window_s: float, cleaned: bool = True) -> dict[str, float]:
-    """`rmssd` and `sdnn` in ms and `pnn50` in percent; nothing if the intervals cover too little."""
+    """Gives `rmssd` and `sdnn` in ms and `pnn50` in percent, unless the intervals cover too little."""
     ms = intervals[:, MS]
     kept = intervals[:, CLEAN] > 0 if cleaned else np.isfinite(ms)
     differences = (ms[1:] - ms[:-1])[kept[1:] & kept[:-1] & (intervals[1:, FOLLOWS] > 0)]
@@ -39,7 +39,7 @@ def time_domain(intervals: Floats, window_s: float, cleaned: bool = True) -> dic
 
 
 def band_powers(intervals: Samples, window_s: float) -> dict[str, float]:
-    """`lf` and `hf` in ms², by Welch's method on the beats' own times, which needs no resampling."""
+    """Gives `lf` and `hf` in ms², by Welch's method on the beats' own times, which needs no resampling."""
     clean = intervals.v[:, CLEAN] > 0
     t, ms = intervals.t[clean], intervals.v[clean, MS]
     bands = {name: band for name, band in BANDS_HZ.items() if window_s >= MIN_BAND_S[name]}
@@ -58,7 +58,7 @@ def band_powers(intervals: Samples, window_s: float) -> dict[str, float]:
 
 
 def _density(t: Floats, ms: Floats, hz: Floats) -> Floats:
-    """One-sided, in ms² per Hz, with a Hann taper. Each beat stands for the time of its own interval."""
+    """Gives the one-sided density in ms² per Hz. Each beat stands for the time of its own interval."""
     taper, seconds = np.sin(np.pi * (t - t[0]) / (t[-1] - t[0])) ** 2, ms / 1e3
     weights = taper * seconds
     centred = ms - weights @ ms / weights.sum()

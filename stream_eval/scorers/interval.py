@@ -20,21 +20,22 @@ MIN_STRETCH = 12
 CUT_DEPTH = 3  # so up to eight steps are told apart
 # Standard errors, which the best of all cuts of a wandering series seldom reaches. Its sizes wander less.
 SHIFT_T, SIZE_SHIFT_T = 6.5, 4.5
-SMALL_SHARE = 0.1  # of the mean size: sizes below this are all much alike
-MAX_MEMORY = 0.97  # of one value in the next
+SMALL_SHARE = 0.1  # sizes below this share of the mean size are all much alike
+MAX_MEMORY = 0.97  # a value is taken to correlate with the next by no more than this
 LATER_LAG = 4
-VALUES_PER_WAVE = 3.0  # independent ones
+VALUES_PER_WAVE = 3.0  # each wave needs this many independent values
 WAVES = (4, 20)
 
 
 class _Spread(NamedTuple):
+    """The variance of a stretch's mean, and its degrees of freedom."""
+
     variance: float
-    """Of the stretch's mean."""
     dof: float
 
 
 def mean_interval(x: Floats, positive: bool = False) -> Interval | None:
-    """`positive`: the values are sizes, so the interval is a factor either way, and stays above zero."""
+    """With `positive` the values are sizes, so the interval is a factor either way, and stays above zero."""
     if len(x) < MIN_VALUES:
         return None
     mean, parts = float(x.mean()), []

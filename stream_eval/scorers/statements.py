@@ -38,7 +38,7 @@ class Record(Struct, frozen=True):
 
 
 def group_id(text: str) -> str:
-    """One spelling for a group: `02.01` is `2.1`."""
+    """Gives a group one spelling, so that `02.01` is `2.1`."""
     return _PADDING.sub("", text.strip())
 
 
@@ -49,7 +49,7 @@ def group_of(code: str) -> str:
 def match(
     reference: frozenset[str], tested: frozenset[str], unions: Sequence[frozenset[str]] = ()
 ) -> dict[str, Outcome]:
-    """The outcome of each code. One with no twin is true if the other side has a code in its union."""
+    """Gives each code's outcome. One with no twin is true if the other side has a code in its union."""
 
     def excused(code: str, others: frozenset[str]) -> bool:
         return any(

@@ -7,13 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_eval.events import Floats
-from stream_eval.results import Z_95, Interval
-
-
-class BlandAltman(NamedTuple):
-    bias: float
-    limits: Interval | None
-    """Where 95% of differences fall."""
+from stream_eval.results import Z_95
 
 
 class Regression(NamedTuple):
@@ -31,7 +25,7 @@ def pearson(x: Floats, y: Floats) -> float | None:
 
 
 def regression(x: Floats, y: Floats) -> Regression | None:
-    """Least squares of `y` on `x`; None if `x` does not vary."""
+    """Fits `y` to `x` by least squares, unless `x` does not vary."""
     if len(x) < 2 or not np.ptp(x):
         return None
     dx, dy = x - x.mean(), y - y.mean()
@@ -55,7 +49,7 @@ def spearman(x: Floats, y: Floats) -> float | None:
 
 
 def kendall(x: Floats, y: Floats) -> float | None:
-    """Kendall's tau-b, in n log n."""
+    """Gives Kendall's tau-b, in a time that grows as n log n."""
     (rx, x_counts), (ry, y_counts) = _dense_ranks(x), _dense_ranks(y)
     joint = rx * len(y_counts) + ry
     x_ties, y_ties, joint_ties = (int(c @ (c - 1)) // 2 for c in (x_counts, y_counts, _dense_ranks(joint)[1]))
@@ -67,7 +61,7 @@ def kendall(x: Floats, y: Floats) -> float | None:
 
 
 def _inversions(ranks: NDArray[np.intp]) -> int:
-    """Each out-of-order pair is counted at the highest bit in which its ranks differ."""
+    """Counts the pairs that are out of order, each at the highest bit in which its ranks differ."""
     count = 0
     for bit in reversed(range(int(ranks.max()).bit_length())):
         prefix, high = ranks >> (bit + 1), (ranks >> bit) & 1
@@ -78,7 +72,7 @@ def _inversions(ranks: NDArray[np.intp]) -> int:
 
 
 def t_quantile(dof: int) -> float:
-    """The 97.5th percentile of Student's t: closed forms, then Fisher's expansion (within 0.2%)."""
+    """Gives the 97.5th percentile of Student's t, by closed forms or Fisher's expansion (within 0.2%)."""
     if dof <= 2:
         return math.tan(0.475 * math.pi) if dof == 1 else 0.95 * math.sqrt(2 / (1 - 0.95**2))
     z = Z_95
@@ -89,12 +83,3 @@ def t_quantile(dof: int) -> float:
         (79 * z**9 + 776 * z**7 + 1482 * z**5 - 1920 * z**3 - 945 * z) / 92160,
     )
     return z + sum(term / float(dof ** (k + 1)) for k, term in enumerate(terms))
-
-
-def bland_altman(errors: Floats) -> BlandAltman:
-    """Of one recording's differences, device minus reference."""
-    bias = float(errors.mean())
-    if len(errors) < 2:
-        return BlandAltman(bias, None)
-    half = Z_95 * float(errors.std(ddof=1))
-    return BlandAltman(bias, (bias - half, bias + half))

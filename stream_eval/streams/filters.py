@@ -7,20 +7,20 @@ from stream_eval.events import Floats
 
 
 def hann(width: int) -> Floats:
-    """A smoothing kernel with an odd number of taps, which therefore delays nothing."""
+    """Gives a smoothing kernel with an odd number of taps, which therefore delays nothing."""
     kernel = np.hanning(width // 2 * 2 + 3)[1:-1]
     return np.asarray(kernel / kernel.sum(), dtype=np.float64)
 
 
 def band_pass(low_hz: float, high_hz: float, rate_hz: float, width: int) -> Floats:
-    """A windowed-sinc kernel that passes no constant."""
+    """Gives a windowed-sinc kernel that passes no constant."""
     n, window = np.arange(width // 2 * 2 + 1) - width // 2, hann(width)
     upper, lower = (np.sinc(2 * hz / rate_hz * n) * window for hz in (high_hz, low_hz))
     return np.asarray(upper / upper.sum() - lower / lower.sum(), dtype=np.float64)
 
 
 def peaks(x: Floats, reach: int) -> tuple[NDArray[np.intp], Floats]:
-    """Maxima within `reach` samples of a signal that has that much context, and their sub-sample shifts."""
+    """Finds the maxima within `reach` samples, away from the ends, and their shifts between samples."""
     inner = x[reach:-reach]
     at = np.flatnonzero((inner > x[reach - 1 : -reach - 1]) & (inner >= x[reach + 1 : len(x) - reach + 1]))
     for step in (-reach // 2, reach // 2, -reach, reach):  # cheap tests first, which most fail
@@ -31,12 +31,12 @@ def peaks(x: Floats, reach: int) -> tuple[NDArray[np.intp], Floats]:
 
 
 def smooth(x: Floats, kernel: Floats) -> Floats:
-    """Filter without changing the length, taking the signal to be zero outside."""
+    """Filters without changing the length, taking the signal to be zero outside."""
     return np.asarray(np.convolve(x, kernel)[len(kernel) // 2 : len(kernel) // 2 + len(x)], dtype=np.float64)
 
 
 def correlate(long: Floats, short: Floats) -> Floats:
-    """The dot product of `short` with each stretch of `long` that holds it whole."""
+    """Gives the dot product of `short` with each stretch of `long` that holds it whole."""
     size = 1 << (len(long) - 1).bit_length()
     product = np.fft.rfft(long, size) * np.fft.rfft(short, size).conj()
     return np.asarray(np.fft.irfft(product, size)[: len(long) - len(short) + 1], dtype=np.float64)

@@ -34,7 +34,7 @@ def is_waveform(stream: Stream) -> bool:
 
 
 def is_interval(ms: Floats) -> NDArray[np.bool_]:
-    """A long one is a stretch of missed beats, and keeps the time. Any other is no interval at all."""
+    """Tells which values can be intervals. A long one is a stretch of missed beats, and keeps the time."""
     return (ms > SIGNALS["ibi"].valid[0]) & (ms <= SIGNALS["ibi"].valid[1])
 
 
@@ -87,20 +87,20 @@ class Intake:
 
     @property
     def shifts(self) -> list[Shift]:
-        """What was added to its stamps to undo jumps of its clock."""
+        """Gives what was added to the stamps to undo jumps of the clock."""
         return self._judge.shifts
 
     def believed(self, stamp: float, within_s: float) -> float:
-        """A stamp that is still on its way in, unless it leaps: then the latest that was let in."""
+        """Gives the time of a stamp that is still on its way in or, if it leaps, the latest one let in."""
         latest, t = self._judge.latest, stamp + self._judge.shift_s
         return t if 0 < t - latest < within_s else latest
 
     def settled(self, stamp: float) -> float:
-        """The time up to which its output is complete, if nothing more comes up to this stamp."""
+        """Gives the time up to which the output is complete, if nothing more comes up to this stamp."""
         return min(stamp + self._judge.shift_s, self._judge.latest if self._judge.holding else math.inf)
 
     def refuse(self, chunk: Chunk) -> None:
-        """Count samples that came after the stream's end."""
+        """Counts samples that came after the stream's end."""
         self._after_end += len(chunk.t)
 
     def push(self, chunk: Chunk) -> Chunk:

@@ -30,12 +30,12 @@ class Hole(NamedTuple):
 
 
 def nearest(times: Floats, queries: Floats) -> NDArray[np.intp]:
-    """For each query, the index of the closest of the sorted `times`."""
+    """Gives, for each query, the index of the closest of the sorted `times`."""
     return ((times[1:] + times[:-1]) / 2).searchsorted(queries)
 
 
 def median(values: Floats) -> float:
-    """Ten times quicker than numpy's on the few values of one epoch."""
+    """Gives the median, ten times as quickly as numpy does for the few values of one epoch."""
     ordered = sorted(values.tolist())
     return float(ordered[len(ordered) // 2] + ordered[(len(ordered) - 1) // 2]) / 2
 
@@ -100,7 +100,7 @@ class Series:
             self.t, self.v = self._t.rows, self._v.rows
 
     def between(self, start: float, end: float, before: int = 0) -> Samples:
-        """What lies after `start`, up to and including `end`, with `before` earlier entries."""
+        """Gives what lies after `start`, up to and including `end`, with `before` earlier entries."""
         rows = slice(
             max(0, int(self.t.searchsorted(start, "right")) - before), self.t.searchsorted(end, "right")
         )

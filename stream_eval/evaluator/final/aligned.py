@@ -25,7 +25,7 @@ from stream_eval.events import DEVICE, Cost, Notice
 from stream_eval.results import Alignment, CountScore, Interval
 from stream_eval.streams.series import Samples, Series
 
-DELAY_SAMPLES = 8  # stretches of a long run in which a beat delay is measured
+DELAY_SAMPLES = 8  # the beat delay of a long run is measured in this many stretches
 LONE_READING_S = 10.0  # a reference of one reading lasts for as long as that is held
 LAST_TRIAL_S = 1e-3  # the run goes on for this long after the last marker, so that its trial counts
 

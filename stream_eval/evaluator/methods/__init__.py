@@ -24,7 +24,7 @@ from stream_eval.scorers.fscore import FScore
 from stream_eval.signals import Signal
 from stream_eval.streams.series import Series
 
-PIECE_S = 3600.0  # is cut at a time, to bound memory
+PIECE_S = 3600.0  # this much is cut at a time, which bounds the memory
 
 
 def _agreement(signal: Signal, table: Table) -> Agreement:

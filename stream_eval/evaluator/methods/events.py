@@ -13,7 +13,7 @@ from stream_eval.events import Floats
 from stream_eval.scorers.beats import TOLERANCE_S, partners
 from stream_eval.scorers.fscore import ratio
 from stream_eval.scorers.stats import pearson
-from stream_eval.streams.series import Samples, Series
+from stream_eval.streams.series import Series
 
 RESPONSE_TOLERANCE_S = 1.0  # a response's peak is broad, and two sites reach it at different times
 REACH_S = 3 * RESPONSE_TOLERANCE_S  # events this far outside a row may be partners, or rivals for them
@@ -87,19 +87,13 @@ def _matched(
         "device_t": _picked(device.t, tested),
     }
     if comparison.quantity == "scr":
-        matches |= _amplitudes(device, tested, reference, true)
+        matches |= {"reference_value": _picked(reference.v, true), "device_value": _picked(device.v, tested)}
     return Table(rows, matches)
 
 
 def _picked(values: Floats, index: NDArray[np.intp]) -> Floats:
-    """An index of -1 gives NaN."""
+    """Gives the values at these places, and NaN for an index of -1."""
     return np.append(values, np.nan)[index]
-
-
-def _amplitudes(
-    device: Samples, tested: NDArray[np.intp], reference: Samples, true: NDArray[np.intp]
-) -> dict[str, Floats]:
-    return {"reference_value": _picked(reference.v, true), "device_value": _picked(device.v, tested)}
 
 
 def counts(table: Table) -> tuple[int, int, int]:

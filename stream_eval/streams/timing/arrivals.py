@@ -59,7 +59,7 @@ class Retimer:
 
     @property
     def lost(self) -> int:
-        """The number of samples that would fill the gaps so far."""
+        """Gives the number of samples that would fill the gaps so far."""
         return 0 if self._intervals or not self._unit_s else max(0, round(self._gaps_s / self._unit_s))
 
     @property
