@@ -46,7 +46,7 @@ def command(
     from stream_eval.datasets.contents import zone_named
     from stream_eval.datasets.procedures import require_same_run
     from stream_eval.formats.base import Context
-    from stream_eval.formats.table.two_columns import read_columns
+    from stream_eval.formats.table.streams import read_columns
     from stream_eval.reports.figures import AxisNames
     from stream_eval.scorers import held
 

@@ -3,8 +3,9 @@
 import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from itertools import chain
 from pathlib import Path
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
@@ -12,7 +13,7 @@ from stream_eval.datasets.dataset import Dataset, ReadOptions
 from stream_eval.errors import InputError
 from stream_eval.events import Chunk, Notice
 from stream_eval.formats import registry
-from stream_eval.formats.base import Context, During, Reading, Span, listed
+from stream_eval.formats.base import Clock, Context, During, Reading, Span, listed
 from stream_eval.formats.files import File, Unrecognised, disk_file
 from stream_eval.formats.table.binary_tables import as_text
 from stream_eval.signals import TEXT_SIGNALS
@@ -25,10 +26,16 @@ LOG_MARGIN_S = 30.0  # for the difference between two clocks; any more would cou
 
 @dataclass(frozen=True, slots=True)
 class Item:
+    """One device's data in one file, and what must be done to it to put it on its clock."""
+
     file: File
     reading: Reading
     passed_over: frozenset[str] = frozenset()
-    """The signals that it holds but that were not asked for."""
+    """The file holds these signals too, though they are not among the reading's streams."""
+    shift_s: float = 0.0
+    clock: Clock | None = None
+    moved: Mapping[str, str] = field(default_factory=dict)
+    """Each of these signals goes to a reference, where the file holds both sides."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,9 +58,8 @@ def zone_named(name: str | None) -> tzinfo | None:
     try:
         return ZoneInfo("UTC" if name.upper() == "UTC" else name)
     except (ZoneInfoNotFoundError, ValueError, OSError) as error:
-        raise InputError(
-            f"--timezone {name}: no such zone. Give one such as Europe/Berlin, or +02:00."
-        ) from error
+        way = "Give one such as Europe/Berlin, or +02:00."
+        raise InputError(f"--timezone {name}: no such zone. {way}") from error
 
 
 def open_files(
@@ -89,20 +95,15 @@ def open_files(
             else:
                 claims |= {name: file for item in readings[file] for name in item.reading.companions}
     # A record's segment can be read alone, and may have been before the record claimed it.
-    readings = {
-        file: items
-        for file, items in readings.items()
-        if not _is_part_of(items, claims.get(file.name, file), readings)
-    }
+    readings = {file: items for file, items in readings.items() if not _is_a_part(items, claims, readings)}
     refused = {name: why for name, why in refused.items() if name not in claims}
     notices = [Notice(f"Not read: {why}", "warning", code="file-unread") for why in refused.values()]
     if personal:
         text = f"Not opened, as they are an account's routes, profile and other records: {listed(personal)}."
         notices.append(Notice(text, code="account-files"))
     if documents:
-        notices.append(
-            Notice(f"Not read, as they hold no samples: {listed(documents)}.", code="documents-unread")
-        )
+        text = f"Not read, as they hold no samples: {listed(documents)}."
+        notices.append(Notice(text, code="documents-unread"))
     local = [file for file, found in readings.items() if any(each.reading.local_time for each in found)]
     if zone is None and local:
         shown = {each.reading.utc_offset_s: file for file, found in readings.items() for each in found}
@@ -114,24 +115,18 @@ def open_files(
             for file in local:
                 readings[file] = read(file, zone)
         names = listed([file.name for file in local])
-        notices.append(
-            Notice(
-                f"The times in {names} name no zone and are read as {zone or 'UTC'}. {source}.",
-                code="zone-assumed",
-            )
-        )
+        text = f"The times in {names} name no zone and are read as {zone or 'UTC'}. {source}."
+        notices.append(Notice(text, code="zone-assumed"))
     known = {item.file: [each for each in others if each.file is item.file] for item in others} | readings
     cut, said = narrow({file: [item.reading for item in items] for file, items in known.items()})
-    readings |= {file: [Item(file, each, frozenset()) for each in found] for file, found in cut.items()}
+    readings |= {file: [Item(file, each) for each in found] for file, found in cut.items()}
     notices += said
     unmatched = [
         Notice(f"--read {key}: the dataset has no column of that name.", "warning", code="answer-unused")
         for key, value in options.hints.items()
         if base.answering({key.rpartition(":")[2]: value}, "").names.keys() - base.matched
     ]
-    return Contents(
-        [item for items in readings.values() for item in items], refused, zone, notices, unmatched
-    )
+    return Contents(list(chain(*readings.values())), refused, zone, notices, unmatched)
 
 
 def open_file(path: Path, options: ReadOptions, beside: Dataset | None) -> Contents:
@@ -151,14 +146,12 @@ def nothing_read(path: Path, contents: Contents) -> InputError:
     return InputError("\n".join([f"{path} holds no recording that can be read.", *reasons[:5], *more]))
 
 
-def _is_part_of(items: list[Item], whole: File, readings: dict[File, list[Item]]) -> bool:
+def _is_a_part(items: list[Item], claims: dict[str, File], readings: dict[File, list[Item]]) -> bool:
     """Whether another file accounts for all that these readings do, themselves included."""
-    if not items or whole is items[0].file:
+    if not items or (whole := claims.get(items[0].file.name, items[0].file)) is items[0].file:
         return False
     claimed = {name for item in readings[whole] for name in item.reading.companions}
-    return all(
-        claimed.issuperset(item.reading.companions) for item in items if item.reading.role != "reference"
-    )
+    return all(claimed.issuperset(i.reading.companions) for i in items if i.reading.role != "reference")
 
 
 def narrow(readings: Mapping[File, list[Reading]]) -> tuple[dict[File, list[Reading]], list[Notice]]:

@@ -11,7 +11,6 @@ from stream_eval.datasets.contents import Item
 from stream_eval.datasets.dataset import ReadOptions
 from stream_eval.errors import InputError
 from stream_eval.formats.base import EMOTIBIT, IGNORE, listed, squash
-from stream_eval.formats.emotibit.tags import PARSED_LAYOUT, RAW_LAYOUT, TAGS
 from stream_eval.signals import PPG_SIGNALS, SIGNALS, TEXT_SIGNALS
 from stream_eval.text import file_name
 
@@ -26,15 +25,7 @@ _OF_THE_SKIN = frozenset({"eda", "scr", "scr_amplitude", "scr_rise_time"})  # an
 
 def signals_of(items: Iterable[Item]) -> set[str]:
     """What these files hold or may hold, whether or not it was asked for."""
-    held = set()
-    for item in items:
-        held |= {stream.signal for stream in item.reading.streams} | item.passed_over
-        if item.reading.layout == RAW_LAYOUT:
-            held |= {tag.signal for tag in TAGS.values()}
-        elif item.reading.layout.startswith(PARSED_LAYOUT):  # its layout ends with its stream's name
-            words = item.reading.layout.replace("/", " ").split()
-            held |= {tag.signal for tag in TAGS.values() if tag.signal in words}
-    return held
+    return set[str]().union(*({each.signal for each in i.reading.streams} | i.passed_over for i in items))
 
 
 def shared_signals(devices: Mapping[str, Sequence[Item]]) -> frozenset[str]:
@@ -112,9 +103,8 @@ def assign(items: Sequence[Item], named_reference: str) -> dict[str, list[Item]]
         elif EMOTIBIT in (told or path.stem).lower() and not re.fullmatch(rf"{EMOTIBIT}_\d+", told):
             name = EMOTIBIT
         else:
-            in_folder = (
-                "" if str(path.parent) == top or path.parent.name in _MAKERS_FOLDERS else path.parent.name
-            )
+            is_apart = str(path.parent) != top and path.parent.name not in _MAKERS_FOLDERS
+            in_folder = path.parent.name if is_apart else ""
             if item.reading.model and len(models[told]) > 1:
                 told = f"{told}_{item.reading.model}"
             own = told if sharing[item.file] > 1 or item.reading.role else ""
@@ -178,10 +168,7 @@ def under_test(devices: dict[str, list[Item]], options: ReadOptions, named_refer
         names.remove(device_named(names, options.reference, "--reference "))
     if EMOTIBIT in names:
         return EMOTIBIT
-    candidates = [
-        name
-        for name in names
-        if name != _clean(named_reference) and any(item.reading.role != "reference" for item in devices[name])
-    ] or names
+    testable = {name for name in names if any(item.reading.role != "reference" for item in devices[name])}
+    candidates = [name for name in names if name in testable and name != _clean(named_reference)] or names
     candidates = [name for name in candidates if senses(devices[name])] or candidates
     return candidates[0] if len(candidates) == 1 else None

@@ -1,8 +1,7 @@
 """Opens a zip, a folder or one file as a dataset, be it a device's files or what stream-eval recorded."""
 
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator
 from dataclasses import replace
 from datetime import tzinfo
 from functools import cache
@@ -47,6 +46,7 @@ from stream_eval.streams.intake import MIN_WAVEFORM_HZ, is_waveform
 DEFAULTS = ReadOptions()
 # All but EEG, whose many channels a reference's board often carries unused, and which are slow to parse.
 LIGHT_SIGNALS = frozenset({*RAW_SIGNALS, *(tag.signal for tag in TAGS.values())} - {"eeg"})
+_OPTIONAL_SIGNALS = RAW_SIGNALS | {tag.signal for tag in TAGS.values()} - ALWAYS_READ
 
 
 def open_dataset(path: Path, options: ReadOptions = DEFAULTS, *, any_device: bool = False) -> Dataset:
@@ -62,10 +62,11 @@ def open_dataset(path: Path, options: ReadOptions = DEFAULTS, *, any_device: boo
     name = path.resolve().name
     release = parse_release_name(name) or ReleaseName("", "")
     devices = assign(contents.items, release.reference)
-    more = frozenset[str]() if options.signals is None else _unread(devices, options.signals)
+    # Signals that were not asked for are read all the same if two devices have them, and so can be compared.
+    more = shared_signals(devices) & _OPTIONAL_SIGNALS
     if options.whole_device and (tested := under_test(devices, options, release.reference)):
         more = more.union(*(item.passed_over for item in devices[tested]))
-    if options.signals is not None and more:
+    if options.signals is not None and more - options.signals:
         contents = open_files(files, replace(options, signals=options.signals | more), zone)
         devices = assign(contents.items, release.reference)
     for file_name, why in contents.refused.items():
@@ -83,7 +84,7 @@ def open_dataset(path: Path, options: ReadOptions = DEFAULTS, *, any_device: boo
     notices = contents.notices + contents.unmatched
     references = _references(devices, device, options, notices)
     told = options.told("steps_clock")
-    notices += steps.refile(devices, device, references, told, lambda name: _start(devices[name]))
+    notices += steps.refile(devices, device, references, told)
     kept = (device, *references, OPERATOR, ANNOTATIONS)
     devices = {name: items for name, items in devices.items() if name in kept}
     placed = placed_files(devices, device, contents.zone, notices)
@@ -101,12 +102,8 @@ def open_dataset(path: Path, options: ReadOptions = DEFAULTS, *, any_device: boo
     if not found and options.signals is None:
         raise InputError(f"{path} holds no samples. {' '.join(notice.text for notice in notices[-1:])}")
     # Raw packets are read although their streams are not known beforehand.
-    used = {
-        i.file
-        for items in devices.values()
-        for i in items
-        if i.reading.streams or i.reading.layout == RAW_LAYOUT
-    }
+    items = list(chain(*devices.values()))
+    used = {item.file for item in items if item.reading.streams or item.reading.layout == RAW_LAYOUT}
     total = max(1, sum(file.size for file in used))
     for file in used:
         file.done = 0
@@ -127,9 +124,7 @@ def open_dataset(path: Path, options: ReadOptions = DEFAULTS, *, any_device: boo
         info,
         tuple(condensed(notices)),
         release.reference,
-        inferences=tuple(
-            (i.file.name, each) for items in devices.values() for i in items for each in i.reading.inferences
-        ),
+        inferences=tuple((item.file.name, each) for item in items for each in item.reading.inferences),
     )
 
 
@@ -150,21 +145,12 @@ def _references(
     return chosen
 
 
-def _unread(devices: dict[str, list[Item]], asked: frozenset[str]) -> frozenset[str]:
-    """The signals that were not asked for but that two devices have, and so can be compared."""
-    optional = RAW_SIGNALS | {tag.signal for tag in TAGS.values()} - ALWAYS_READ
-    return (shared_signals(devices) & optional) - asked
-
-
 def _said_of(item: Item) -> list[Notice]:
     guesses = [each.notice(item.file.name) for each in item.reading.inferences if each.from_values]
     text = f"skin conductance comes at under {MIN_WAVEFORM_HZ:g} Hz, so only its level can be scored"
-    slow = [
-        Notice(f"{item.file.name}: {text}, and no responses.", code="eda-slow")
-        for stream in item.reading.streams
-        if stream.signal == "eda" and not is_waveform(stream)
-    ]
-    return [*item.reading.notices, *guesses, *slow]
+    slow = any(stream.signal == "eda" and not is_waveform(stream) for stream in item.reading.streams)
+    levels = [item.file.notice(f"{text}, and no responses.", "eda-slow")] if slow else []
+    return [*item.reading.notices, *guesses, *levels]
 
 
 def read_file(
@@ -189,18 +175,9 @@ def read_file(
     return lambda: chain(*(feed() for feed in found), notices)
 
 
-def _start(items: Sequence[Item]) -> feeds.Start | None:
-    """When these files began, by those whose times do not depend on another's."""
-    items = [item for item in items if item.reading.origin != "midnight"]
-    sensors = [item for item in items if item.reading.origin != "recording" and senses([item])]
-    sensors = sensors or [item for item in items if item.reading.origin != "recording"]
-    first = feeds.start_of(item.reading.events() for item in sensors)
-    return first or (feeds.Start(0.0, "own") if items else None)
-
-
 def placed_files(
     devices: dict[str, list[Item]], device: str, zone: tzinfo | None, notices: list[Notice]
-) -> dict[str, list[feeds.Placed]]:
+) -> dict[str, list[Item]]:
     """Put each device's files on its clock, and add what there is to say of them to `notices`."""
     for owner, items in devices.items():
         devices[owner] = feeds.without_parsed_copies(items, notices)
@@ -210,11 +187,11 @@ def placed_files(
 
     @cache
     def start(*owners: str) -> feeds.Start | None:
-        return _start([item for owner in owners for item in devices[owner]])
+        return feeds.began([item for owner in owners for item in devices[owner]])
 
     tested = {item.file for item in devices[device]}
 
-    def place(owner: str, item: Item) -> feeds.Placed:
+    def place(owner: str, item: Item) -> Item:
         reading = item.reading
         if reading.origin == "midnight":
             return feeds.place(item, start(*devices), zone)
@@ -228,8 +205,8 @@ def placed_files(
         # A record's annotations share a clock with that record alone.
         if reading.streams and reading.streams[0].clock == "shared" and item.file not in tested:
             record = next(i for items in devices.values() for i in items if i.file is item.file)
-            return feeds.Placed(item, clock="unix" if record.reading.local_time else "own")
-        return feeds.Placed(item)
+            return replace(item, clock="unix" if record.reading.local_time else "own")
+        return item
 
     found = {owner: [place(owner, item) for item in items] for owner, items in devices.items()}
     if OPERATOR in found:
@@ -257,64 +234,53 @@ def open_recorded(path: Path, options: ReadOptions = DEFAULTS) -> Dataset | None
         # Frames have their own checksums. The zip's would end a salvage before the last intact ones.
         file = without_crc(file, path)
     manifest = manifest_of(files, path)
-    notices = _changes(path, changed_files(files, manifest), options) if manifest else []
-    with _reading(file, path) as reader:
+    notices = [_changed(name, path, options) for name in changed_files(files, manifest)] if manifest else []
+    called = str(path) if file.on_disk == path else f"{path}: {file.name}"
+    with file.open() as stream:
+        reader = Reader(stream, called)
         recorded = reader.read_settings()
-    devices = manifest.devices if manifest else _devices(file, path)
-    settings = replace(recorded, device=options.device or recorded.device)
-    if settings.device not in (*devices, recorded.device):
-        raise InputError(
-            f"{path} has no device {settings.device}. Give --device one of: {', '.join(devices)}."
-        )
+    if manifest:
+        devices = manifest.devices
+    else:
+        with file.open() as stream:
+            frames = Reader(stream, called).frames()
+            devices = list(dict.fromkeys(device for frame, _ in frames for device in frame.devices()))
+    device = options.device or recorded.device
+    if device not in (*devices, recorded.device):
+        raise InputError(f"{path} has no device {device}. Give --device one of: {', '.join(devices)}.")
     if options.timezone not in (None, reader.info.zone):
         text = "The time zone given has no effect: a recording holds Unix times."
         notices.append(Notice(text, "warning", code="time-zone-unused"))
-    references = [device for device in devices if device not in (settings.device, OPERATOR)]
-    chosen = (
-        [device_named(references, options.reference, "--reference ")] if options.reference else references
-    )
+    others = [name for name in devices if name not in (device, OPERATOR)]
+    references = [device_named(others, options.reference, "--reference ")] if options.reference else others
     return Dataset(
-        device=settings.device,
-        references=tuple(chosen),
-        feeds=(lambda: _events(file, path, options.packets, set(references) - set(chosen)),),
+        device=device,
+        references=tuple(references),
+        feeds=(lambda: _events(file, called, options.packets, set(others) - set(references)),),
         progress=lambda: file.done / file.size,
         info=reader.info,
         notices=tuple(notices),
         named_reference=manifest.reference if manifest else "",
-        recorded=settings,
+        recorded=replace(recorded, device=device),
     )
 
 
-def _changes(path: Path, changed: list[str], options: ReadOptions) -> list[Notice]:
-    if JOURNAL in changed and options.hints.get("damaged") != "salvage":
+def _changed(name: str, path: Path, options: ReadOptions) -> Notice:
+    if name != JOURNAL:
+        text = f"{name} is missing or changed. That changes no score: only the journal is read."
+        return Notice(text, "warning", code="file-changed")
+    if options.hints.get("damaged") != "salvage":
         raise InputError(
             f"{path}: {JOURNAL} does not match its checksum in {MANIFEST}, so it was damaged or altered. "
             "Use another copy, or add --read damaged=salvage to read what is intact."
         )
-    return [_changed(name) for name in changed]
+    text = f"{name} does not match its checksum. The result may not be the run's."
+    return Notice(text, "error", code="journal-changed")
 
 
-def _changed(name: str) -> Notice:
-    if name == JOURNAL:
-        text = f"{name} does not match its checksum. The result may not be the run's."
-        return Notice(text, "error", code="journal-changed")
-    text = f"{name} is missing or changed. That changes no score: only the journal is read."
-    return Notice(text, "warning", code="file-changed")
-
-
-def _devices(file: File, path: Path) -> list[str]:
-    with _reading(file, path) as reader:
-        return list(dict.fromkeys(device for frame, _ in reader.frames() for device in frame.devices()))
-
-
-@contextmanager
-def _reading(file: File, path: Path) -> Iterator[Reader]:
+def _events(file: File, called: str, packets: bool, unused: set[str]) -> Iterator[Event]:
     with file.open() as stream:
-        yield Reader(stream, str(path) if file.on_disk == path else f"{path}: {file.name}")
-
-
-def _events(file: File, path: Path, packets: bool, unused: set[str]) -> Iterator[Event]:
-    with _reading(file, path) as reader:
+        reader = Reader(stream, called)
         for event in reader.events():
             file.done = reader.position
             device = getattr(getattr(event, "stream", event), "device", "")

@@ -31,9 +31,8 @@ def departures(path: Path, dataset: Dataset) -> list[str]:
         found.append("it is not a zip")
     if not reference:
         found.append("its name is not <procedure>_v<X.Y.Z>_<reference>.zip")
-    found += [
-        f"it has no {name}-data folder" for name in (EMOTIBIT, reference) if name and name not in folders
-    ]
+    missing = [name for name in (EMOTIBIT, reference) if name and name not in folders]
+    found += [f"it has no {name}-data folder" for name in missing]
     if len(dataset.references) > 1:
         found.append("it holds more than one reference, where a release has a zip for each")
     return found
@@ -90,6 +89,5 @@ def _check(path: Path, called: str) -> Asset:
         warnings.append("a change of the last version number alone needs no new release")
     with path.open("rb") as file:
         digest = hashlib.file_digest(file, "sha256").hexdigest()
-    return Asset(
-        called, f"{name.procedure}_v{name.version}", name.reference, path.stat().st_size, digest, warnings
-    )
+    tag = f"{name.procedure}_v{name.version}"
+    return Asset(called, tag, name.reference, path.stat().st_size, digest, warnings)

@@ -37,10 +37,8 @@ class Setup(Struct, frozen=True, forbid_unknown_fields=True):
 
     def addresses(self) -> dict[str, list[str]]:
         """Give each device's addresses by its name, with the device under test first."""
-        device = (
-            self.device if _NAMED.fullmatch(self.device) else f"{default_name(self.device)}={self.device}"
-        )
-        tested = named_sources([device])
+        name = "" if _NAMED.fullmatch(self.device) else f"{default_name(self.device)}="
+        tested = named_sources([name + self.device])
         return tested | named_references(self.references, taken=tuple(tested))
 
 

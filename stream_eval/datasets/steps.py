@@ -5,7 +5,6 @@ reference's clock as that reference's labels. A file beside a device is on that 
 lies apart is on the clock that `--read steps_clock=NAME` gives, or else on the one that fits it.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -26,11 +25,7 @@ CLOCK_MATTERS_S = 5.0  # clocks that differ by less move no step by a whole epoc
 
 
 def refile(
-    devices: dict[str, list[Item]],
-    device: str,
-    references: list[str],
-    told: str | None,
-    start_of: Callable[[str], feeds.Start | None],
+    devices: dict[str, list[Item]], device: str, references: list[str], told: str | None
 ) -> list[Notice]:
     """Move the steps in `devices` to the device whose clock they are on. `told` is the user's answer."""
     labelled = [name for name, items in devices.items() if any(map(_has_labels, items))]
@@ -54,13 +49,15 @@ def refile(
         clock = device_named(sensors, told, "--read steps_clock=") if told else device
         _move(devices, found, OPERATOR if clock == device else clock)
         return []
-    dated = {name: start for name in sensors if (start := start_of(name)) and start.clock == "unix"}
+    dated = {
+        name: start for name in sensors if (start := feeds.began(devices[name])) and start.clock == "unix"
+    }
     if not dated:
         raise InputError(
             f"{item.file.name} gives its steps by the clock, but no device's times have a date. "
             "Write the steps in seconds from the device's first sample."
         )
-    first = (feeds.first_sample(item.reading.events()) or feeds.Start(0.0, "own")).t
+    first = (feeds.start_of([item.reading.events()]) or feeds.Start(0.0, "own")).t
     if item.reading.origin == "midnight":
         first += feeds.place(item, next(iter(dated.values())), None).shift_s
     # Clocks a zone apart are told by which recording began nearest. Otherwise the device comes first.

@@ -42,17 +42,15 @@ class Export:
             self.paths[stream] = folder / f"{self._names.new(name)}.csv"
         columns = {TIME: pl.Series(samples.t.round(6))}
         for title, values in zip(_titles(stream, samples.v.shape[1]), samples.v.T, strict=True):
-            columns[title] = pl.Series(
-                [cell(printable(text)) for text in values] if values.dtype == object else values
-            )
+            is_text = values.dtype == object
+            columns[title] = pl.Series([cell(printable(text)) for text in values] if is_text else values)
         with self.paths[stream].open("xb" if new else "ab") as file:
             pl.DataFrame(columns).write_csv(file, include_header=new)
 
 
 def _titles(stream: Stream, width: int) -> list[str]:
-    channels = (
-        [stream.part] if width == 1 else stream.channels if len(stream.channels) == width else range(width)
-    )
+    labels = stream.channels if len(stream.channels) == width else range(width)
+    channels = [stream.part] if width == 1 else labels
     names, unit = Names(TIME), f" [{stream.unit}]" if stream.unit else ""
     return [names.new(cell(printable(f"{stream.signal} {channel}".strip() + unit))) for channel in channels]
 

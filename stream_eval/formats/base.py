@@ -2,10 +2,11 @@
 
 import heapq
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import tzinfo
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from stream_eval.errors import InputError
 from stream_eval.events import Chunk, Event, Notice, Stream
@@ -19,6 +20,7 @@ FAST_WAVEFORMS = WAVEFORMS - {"eda", "eda_level", "eda_response"}
 RAW_SIGNALS = WAVEFORMS | {"temperature"}
 IGNORE, KEEP = "ignore", "keep"
 CHUNK_ROWS = 20_000
+TOLD = "--read or the format says so"  # the reason for what was not worked out
 
 SETTINGS = {
     "time": (r".+", "a column's name, or none"),
@@ -46,6 +48,11 @@ Origin: TypeAlias = Literal["fixed", "own", "recording", "midnight"]
 Span: TypeAlias = tuple[float, float]  # from and to, in Unix seconds
 During: TypeAlias = Callable[[Span | None], list["Reading"]]
 EPOCH_S = (4e8, 5e9)  # 1982 to 2128: so narrow that the magnitude tells the unit
+
+
+def is_unix(seconds: Any) -> bool:
+    """Whether this is a Unix time of our years."""
+    return bool(EPOCH_S[0] < seconds < EPOCH_S[1])
 
 
 def squash(text: str) -> str:
@@ -84,7 +91,7 @@ class Context:
     units: Mapping[str, str] = field(default_factory=dict)
     """The unit that the user gave for a column, by its squashed name."""
     passed_over: set[str] = field(default_factory=set)
-    """Collects the signals that the file holds but that were not wanted."""
+    """Collects the signals that the file holds, or may hold, but that its readings do not list."""
 
     def wants(self, signal: str) -> bool:
         if self.signals is None or signal in self.signals or signal not in RAW_SIGNALS:
@@ -158,7 +165,7 @@ class Source(NamedTuple):
 class Reading:
     """One device's data in one file. The dataset gives its streams their device's final name."""
 
-    events: Callable[[], Iterator[Event]]
+    events: Callable[[], Iterator[Event]] = lambda: iter(())
     streams: tuple[Stream, ...] = ()
     """The streams that are known before the file is read."""
     device: str = ""
@@ -206,12 +213,9 @@ def in_step(streams: Iterable[Iterable[Chunk]]) -> Iterator[Chunk]:
 def whole_reading(chunks: Sequence[Chunk], context: Context) -> Reading:
     """Make a reading of samples that are already in memory."""
     wanted = [each for each in chunks if context.wants(each.stream.signal)]
-
-    def events() -> Iterator[Event]:
-        return in_step(map(in_pieces, wanted))
-
     layout = " ".join(sorted(f"{each.stream.clock} {each.stream.name}" for each in chunks))
-    return Reading(events, tuple(each.stream for each in wanted), layout=layout)
+    streams = tuple(each.stream for each in wanted)
+    return Reading(lambda: in_step(map(in_pieces, wanted)), streams, layout=layout)
 
 
 def condensed(notices: Iterable[Notice]) -> list[Notice]:
@@ -238,9 +242,21 @@ class Skips:
         self._found[cause] = (before + count, first)
 
     def notices(self) -> list[Notice]:
-        return [
-            Notice(
-                f"{self._file_name}: left out {count:,} {cause} ({where}).", "warning", code="rows-left-out"
-            )
-            for cause, (count, where) in self._found.items()
-        ]
+        told = (f"left out {count:,} {cause} ({where})" for cause, (count, where) in self._found.items())
+        return [Notice(f"{self._file_name}: {text}.", "warning", code="rows-left-out") for text in told]
+
+
+class Repeats:
+    """Knows recent messages by their content, which unlike a counter survives a sender's restart."""
+
+    def __init__(self, remembered: int) -> None:
+        self._remembered = remembered
+        self._recent: OrderedDict[int, None] = OrderedDict()
+
+    def seen(self, content: Hashable) -> bool:
+        if (key := hash(content)) in self._recent:
+            return True
+        self._recent[key] = None
+        if len(self._recent) > self._remembered:
+            self._recent.popitem(last=False)
+        return False

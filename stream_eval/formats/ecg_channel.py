@@ -55,15 +55,9 @@ def find_ecg(
         best = int(scores.argmax())
         text = f"{where}: channel {best} has the clearest heartbeat. For another ECG, give --read ecg=N."
         return best, [Notice(text, code="ecg-channel")] if "," in live else []
-    if not live:
-        return None, [Notice(f"{where}: every channel is railed or flat, so there is no ECG.", code="no-ecg")]
-    return None, [
-        Notice(
-            f"{where}: no heartbeat shows in the live channels ({live}). "
-            "If one is an ECG, give --read ecg=N.",
-            code="no-ecg",
-        )
-    ]
+    text = f"no heartbeat shows in the live channels ({live}). If one is an ECG, give --read ecg=N"
+    text = text if live else "every channel is railed or flat, so there is no ECG"
+    return None, [Notice(f"{where}: {text}.", code="no-ecg")]
 
 
 def _score(windows: list[list[float]], among_eeg: bool) -> float:

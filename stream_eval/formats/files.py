@@ -15,10 +15,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path, PurePosixPath
-from typing import IO
+from typing import IO, Literal
 from zipfile import BadZipFile
 
 from stream_eval.errors import InputError
+from stream_eval.events import Notice
 from stream_eval.formats.inflate import Pieces, gunzipped, open_member, stream_of, zlib
 from stream_eval.formats.limits import (
     EXPANSION_FREE_BYTES,
@@ -27,6 +28,7 @@ from stream_eval.formats.limits import (
     MAX_FILES,
     MAX_LINE_BYTES,
     MAX_PATH_CHARS,
+    require_at_most,
 )
 
 BLOCK_BYTES = 2**22  # large enough to hide the cost of a call, small enough to stay in the cache
@@ -74,6 +76,9 @@ class File:
         scope = "" if self.alone else without_shell_marks(self.name) + ":"
         answer = f"{scope}{key}={value}"
         return f"--read {answer}" if re.fullmatch(r"[\w./:=-]+", answer) else f'--read "{answer}"'
+
+    def notice(self, text: str, code: str, level: Literal["info", "warning"] = "info") -> Notice:
+        return Notice(f"{self.name}: {text}", level, code=code)
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
@@ -153,12 +158,8 @@ def encoding_of(head: bytes) -> str:
 
 def disk_file(path: Path, name: str = "") -> File:
     def beside(other: str) -> File | None:
-        found = path.parent / other
-        return (
-            disk_file(found, posixpath.normpath(PurePosixPath(name).parent / other))
-            if found.is_file()
-            else None
-        )
+        found, label = path.parent / other, posixpath.normpath(PurePosixPath(name).parent / other)
+        return disk_file(found, label) if found.is_file() else None
 
     if not path.is_file():
         raise InputError(f"{path} is not a file. Check the path.")
@@ -196,14 +197,12 @@ def unpacked(file: File, *others: File) -> Iterator[Path]:
         yield file.on_disk.absolute()
         return
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        for each in (file, *others):
-            with each.open() as source, Path(folder, _last_part(each)).open("wb") as target:
+        # A drive letter would lead out of the folder on Windows.
+        paths = {each: Path(folder, each.path.name.replace(":", "-")) for each in (file, *others)}
+        for each, path in paths.items():
+            with each.open() as source, path.open("wb") as target:
                 shutil.copyfileobj(source, target)
-        yield Path(folder, _last_part(file))
-
-
-def _last_part(file: File) -> str:
-    return file.path.name.replace(":", "-")  # a drive letter would lead out of the folder on Windows
+        yield paths[file]
 
 
 @contextmanager
@@ -236,10 +235,6 @@ def members(path: Path) -> list[File]:
     return sorted(files, key=lambda file: re.sub(r"\d+", lambda digits: digits[0].zfill(20), file.name))
 
 
-def _too_many(path: Path) -> InputError:
-    return InputError(f"{path} holds over {MAX_FILES:,} files, which is the limit. Give one dataset.")
-
-
 def _in_folder(root: Path) -> list[File]:
     files = []
     for folder, folders, names in os.walk(root):
@@ -247,8 +242,7 @@ def _in_folder(root: Path) -> list[File]:
         for path in (Path(folder, name) for name in names if not _CLUTTER.search(name)):
             if path.is_file():
                 files.append(disk_file(path, path.relative_to(root).as_posix()))
-            if len(files) > MAX_FILES:
-                raise _too_many(root)
+            require_at_most(MAX_FILES, len(files), "files", root, "Give one dataset.")
     return files
 
 
@@ -260,12 +254,11 @@ def _in_zip(path: Path) -> list[File]:
         cause = "is cut short or damaged" if start == b"PK" else "is not a zip" if start else "is empty"
         raise InputError(f"{path} {cause}. Copy or download it again.") from error
     entries = archive.infolist()
-    if len(entries) > MAX_FILES:
-        raise _too_many(path)
-    expanded = sum(entry.file_size for entry in entries)
-    if expanded > min(MAX_EXPANDED_BYTES, EXPANSION_FREE_BYTES + MAX_EXPANSION * path.stat().st_size):
+    require_at_most(MAX_FILES, len(entries), "files", path, "Give one dataset.")
+    size = sum(entry.file_size for entry in entries)
+    if size > min(MAX_EXPANDED_BYTES, EXPANSION_FREE_BYTES + MAX_EXPANSION * path.stat().st_size):
         raise InputError(
-            f"{path} expands to {expanded:,} bytes. The limit is {MAX_EXPANSION} times its size, and 1 TB. "
+            f"{path} expands to {size:,} bytes. The limit is {MAX_EXPANSION} times its size, and 1 TB. "
             "If you trust it, unpack it and give the folder."
         )
     files: dict[str, File] = {}
@@ -274,8 +267,7 @@ def _in_zip(path: Path) -> list[File]:
         return files.get(posixpath.normpath(posixpath.join(folder, other)))
 
     for entry in entries:
-        if len(entry.filename) > MAX_PATH_CHARS:
-            raise InputError(f"{path} has a file name of over {MAX_PATH_CHARS:,} characters. Shorten it.")
+        require_at_most(MAX_PATH_CHARS, len(entry.filename), "characters in a file name", path, "Shorten it.")
         name = posixpath.normpath(entry.filename.replace("\\", "/")).lstrip("/")
         if entry.filename.endswith(("/", "\\")) or _CLUTTER.search(name):
             continue
@@ -285,11 +277,6 @@ def _in_zip(path: Path) -> list[File]:
             )
         if name in files:
             raise InputError(f"{path} holds {name} twice. Keep one of them.")
-        file = File(
-            name,
-            entry.file_size,
-            partial(open_member, archive, entry),
-            partial(beside, posixpath.dirname(name)),
-        )
-        files[name] = inflated(file)
+        finder = partial(beside, posixpath.dirname(name))
+        files[name] = inflated(File(name, entry.file_size, partial(open_member, archive, entry), finder))
     return list(files.values())

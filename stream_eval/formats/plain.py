@@ -1,7 +1,7 @@
 """Any table with a time column, a list of intervals, or a list of beat times."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -14,7 +14,7 @@ from stream_eval.formats.table import long_form
 from stream_eval.formats.table.columns import ColumnGroup, group, listed_names, parse_name, signal_of
 from stream_eval.formats.table.quantities import (
     SAMPLED_IBI,
-    are_the_steps,
+    are_the_waits,
     checked,
     checked_by_pace,
     has_lists,
@@ -23,7 +23,7 @@ from stream_eval.formats.table.quantities import (
     pick_of,
     pick_of_lists,
 )
-from stream_eval.formats.table.row_times import RowTiming, Timer, counted, not_blank, stamped_by_packet
+from stream_eval.formats.table.row_times import RowTiming, Timed, counted, stamped_by_packet
 from stream_eval.formats.table.rows import Rows, Table
 from stream_eval.formats.table.stated import Stated
 from stream_eval.formats.table.streams import Pick, table_reading
@@ -60,19 +60,13 @@ def read(table: Table, context: Context) -> list[Reading]:
         said.append(rate[1])
     timing, picks, notices = plan(table, context)
     reading = table_reading(table, stated.dated(timing, table, context), picks, context)
-    return [
-        replace(
-            reading,
-            notices=(*reading.notices, *notices),
-            inferences=(*said, *reading.inferences),
-            companions=stated.companions,
-        )
-    ]
+    inferences = (*said, *reading.inferences)
+    return [replace(reading, notices=tuple(notices), inferences=inferences, companions=stated.companions)]
 
 
 def plan(table: Table, context: Context) -> tuple[RowTiming, list[Pick], list[Notice]]:
     """The table's time and its streams, for a device's format to adjust."""
-    names = table.layout.names
+    names = table.names
     _check_shape(table)
     values = [i for i, name in enumerate(names) if not name.is_time or context.named(name.text, name.label)]
     if table.whole:
@@ -94,7 +88,7 @@ def plan(table: Table, context: Context) -> tuple[RowTiming, list[Pick], list[No
             said = Inference("each time is a beat", "of the column's name")
             return timing, [Pick(Stream("", "beats"), (), inferences=(said,))], []
         raise _no_values(table, groups)
-    t = timing.start()(table.sample)
+    t = timing.of(table)
     read = [
         checked_by_pace(each, names[each.columns[0]], t, table.sample.numbers[each.columns[0]], context)
         for each in usable
@@ -104,10 +98,8 @@ def plan(table: Table, context: Context) -> tuple[RowTiming, list[Pick], list[No
         for each in read
     ]
     grouped = {*timing.columns, *(i for each in groups for i in each.columns)}
-    unread = [i for i in values if i not in grouped and names[i].describes_the_row]
-    if unread:
-        columns = _listed(table, unread)
-        timing = timing.because(Inference(f"{columns} hold(s) no quantity", "of the name"))
+    if unread := [i for i in values if i not in grouped and names[i].describes_the_row]:
+        timing = timing.because(f"{_listed(table, unread)} hold(s) no quantity", "of the name")
     return timing, picks, _notices(table, read, [each for each in groups if each not in usable], picks)
 
 
@@ -115,25 +107,22 @@ def _believed(each: ColumnGroup, table: Table, context: Context) -> ColumnGroup:
     if has_lists(each, table):  # its cells do not read as numbers
         return each
     first = each.columns[0]
-    return checked(each, table.layout.names[first], table.sample.numbers[first], context, table.file)
+    return checked(each, table.names[first], table.sample.numbers[first], context, table.file)
 
 
 def _pairs_beats_with_intervals(table: Table) -> bool:
     """Whether two unnamed columns are beat times and intervals, as HRV programs exchange them."""
-    if [name.key for name in table.layout.names] != ["column1", "column2"]:
+    if table.keys != ["column1", "column2"]:
         return False
     t, values = table.sample.block((0, 1))[table.sample.with_numbers()].T
     intervals_s = values * interval_scale("", values) / 1000
-    return paced_like_a_heart(t) and are_the_steps(t, intervals_s)
+    return _paced_like_a_heart(t) and are_the_waits(t, intervals_s)
 
 
 def _check_shape(table: Table) -> None:
-    names, file = table.layout.names, table.file
-    if (
-        not table.layout.has_header
-        and len(names) > MAX_VALUES_IN_A_ROW
-        and not_blank(table.sample).sum() == 1
-    ):
+    names, file = table.names, table.file
+    is_one_row = table.sample.not_blank().sum() == 1
+    if is_one_row and not table.layout.has_header and len(names) > MAX_VALUES_IN_A_ROW:
         raise Unrecognised(f"{file.name} has all its values on one line. Put each on a line of its own.")
     if table.layout.data_width > len(names):
         raise Unrecognised(
@@ -145,21 +134,21 @@ def _check_shape(table: Table) -> None:
 def _notices(
     table: Table, read: list[ColumnGroup], unread: list[ColumnGroup], picks: list[Pick]
 ) -> list[Notice]:
-    file, names = table.file, table.layout.names
+    file, names = table.file, table.names
     notices = of_unknown_columns([(each, [names[i] for i in each.columns]) for each in read], file)
     if textual := [i for each in unread for i in each.columns if _is_filled(table, i)]:
-        text = f"{file.name}: columns not read, as they hold no numbers: {_listed(table, textual)}."
+        text = f"columns not read, as they hold no numbers: {_listed(table, textual)}."
         way = f"Name one as in {file.answer(names[textual[0]].text, 'labels')}."
-        notices.append(Notice(f"{text} {way}", code="columns-unread"))
+        notices.append(file.notice(f"{text} {way}", "columns-unread"))
     if any(pick.stream.signal == SAMPLED_IBI for pick in picks):
         text = "the intervals are logged at a fixed rate and not once a beat, so they are not scored as beats"
         way = f"If every beat is there, give {file.answer('time', 'none')}."
-        notices.append(Notice(f"{file.name}: {text}. {way}", "warning", code="intervals-sampled"))
+        notices.append(file.notice(f"{text}. {way}", "intervals-sampled", "warning"))
     return notices
 
 
 def _listed(table: Table, columns: Sequence[int]) -> str:
-    return listed_names([table.layout.names[i] for i in columns])
+    return listed_names([table.names[i] for i in columns])
 
 
 def _is_filled(table: Table, column: int) -> bool:
@@ -173,7 +162,7 @@ def _has_values(each: ColumnGroup, table: Table) -> bool:
 
 
 def _no_values(table: Table, groups: list[ColumnGroup]) -> Unrecognised:
-    file, names, sample = table.file, table.layout.names, table.sample
+    file, names, sample = table.file, table.names, table.sample
     problem = f"{file.name} has times but no values in its columns {_listed(table, range(len(names)))}."
     for i in (i for each in groups for i in each.columns):
         if len(odd := sample.text[i].filter(np.isnan(sample.numbers[i])).drop_nulls()):
@@ -181,31 +170,27 @@ def _no_values(table: Table, groups: list[ColumnGroup]) -> Unrecognised:
                 f"{problem} {odd[0][:40]!r} is not a number. Write plain numbers, or if these are labels "
                 f"give {file.answer(names[i].text, 'labels')}."
             )
-    unread = next(
-        (i for i, name in enumerate(names) if name.text and not name.is_time and table.is_numeric(i)), None
-    )
-    if unread is None:
-        return Unrecognised(f"{problem} Export it again with its values.")
-    return Unrecognised(
-        f"{problem} If one holds a signal, say so as in {file.answer(names[unread].text, 'SIGNAL')}."
-    )
+    for i, name in enumerate(names):
+        if name.text and not name.is_time and table.is_numeric(i):
+            way = f"If one holds a signal, say so as in {file.answer(name.text, 'SIGNAL')}."
+            return Unrecognised(f"{problem} {way}")
+    return Unrecognised(f"{problem} Export it again with its values.")
 
 
 def _single_column(
     table: Table, groups: list[ColumnGroup], context: Context
 ) -> tuple[RowTiming, list[Pick]] | None:
     """Read a lone column as beats, intervals or markers. It gives None for any other signal."""
-    name = table.layout.names[0]
+    name = table.names[0]
     named = groups[0].signal if groups and groups[0].known else ""
-    if named not in ("", "beats", "markers") or (
-        not named and "rate" in context.settings and not name.is_time
-    ):
+    is_sampled = not named and "rate" in context.settings and not name.is_time
+    if is_sampled or named not in ("", "beats", "markers"):
         return None
-    signal, said = (named, groups[0].inference) if named else meaning(table)
+    signal, said = (named, groups[0].inference) if named else _meaning(table)
     if signal == "ibi":
-        timing = summed(table, 0)
+        timing = _summed(table, 0)
         intervals = ColumnGroup("ibi", (0,), (), name.unit, True, said)
-        return timing, [pick_of(intervals, timing.start()(table.sample), table.sample)]
+        return timing, [pick_of(intervals, timing.of(table), table.sample)]
     try:
         # A rate is that of another file's samples, and would turn beats at 60 bpm into sample numbers.
         settings = {key: value for key, value in context.settings.items() if key != "rate"}
@@ -214,16 +199,16 @@ def _single_column(
         if named or name.is_time or not table.is_numeric(0):
             raise
         times = None  # to ask for a unit of time would be to suggest that they are times
-    if times is None or not (named or paced_like_a_heart(times.start()(table.sample))):
-        raise unknown(table)
+    if times is None or not (named or _paced_like_a_heart(times.of(table))):
+        raise _unknown(table)
     return times, [Pick(Stream("", signal), (0,) if signal == "markers" else (), inferences=(said,))]
 
 
 def _untimed(table: Table, groups: list[ColumnGroup], context: Context) -> RowTiming:
-    file, names = table.file, table.layout.names
+    file, names = table.file, table.names
     if intervals := next((each for each in groups if each.signal == "ibi"), None):
-        return summed(table, intervals.columns[0])
-    first, *others = [*table.sample.numbers[0][np.isfinite(table.sample.numbers[0])][:3], 0.0]
+        return _summed(table, intervals.columns[0])
+    first, *others = [*table.finite(0)[:3], 0.0]
     if epoch_unit(first) and not epoch_unit(others[0]):
         raise Unrecognised(
             f"{file.name} has a start time, {first:.0f}, in its first row of values, and no times below it. "
@@ -231,11 +216,11 @@ def _untimed(table: Table, groups: list[ColumnGroup], context: Context) -> RowTi
             "'Sample rate: 4 Hz'."
         )
     if rate := context.settings.get("rate"):
-        return counted(float(rate), 0.0, None)
+        return counted(float(rate))
     problem = f"has no column of times that can be read, among {_listed(table, range(len(names)))}"
     way = f"Name it with {file.answer('time', 'COLUMN')}"
     if timed := [i for i, name in enumerate(names) if name.is_time and "time" not in context.settings]:
-        cell = "".join(table.sample.text[timed[0]].drop_nulls().head(1))
+        cell = table.first_cell(timed[0])
         problem = f"has no readable times in {names[timed[0]].text!r}, which starts with {cell[:40]!r}"
         way = "Write them as seconds or like 2025-01-31 13:45:10"
     holds_a_signal = any(each.known and table.is_numeric(each.columns[0]) for each in groups)
@@ -244,10 +229,9 @@ def _untimed(table: Table, groups: list[ColumnGroup], context: Context) -> RowTi
     )
 
 
-def meaning(table: Table) -> tuple[str, Inference]:
-    """`ibi` or `beats`, and why."""
-    name, values = table.layout.names[0], table.sample.numbers[0]
-    values = values[np.isfinite(values)]
+def _meaning(table: Table) -> tuple[str, Inference]:
+    """Tell whether a lone column with no telling name is `ibi` or `beats`, and why."""
+    name, values = table.names[0], table.finite(0)
     by_file = {signal_of(parse_name(word))[0] for word in re.findall(r"[^\W\d_]+", table.file.path.stem)}
     subject = f"{name.text!r} is"
     rises = np.count_nonzero(np.diff(values, prepend=-np.inf) > 0) > RISING_SHARE * len(values)
@@ -257,14 +241,13 @@ def meaning(table: Table) -> tuple[str, Inference]:
         if "ibi" in by_file:
             return "ibi", Inference(f"{subject} ibi", "of the file's name")
         if not by_file - {"", "hr", "beats"} and _varies_like_a_heart(values):
-            return "ibi", Inference(
-                f"{subject} ibi", "its values lie and vary as a heart's intervals do", True
-            )
-    raise unknown(table)
+            reason = "its values lie and vary as a heart's intervals do"
+            return "ibi", Inference(f"{subject} ibi", reason, True)
+    raise _unknown(table)
 
 
-def unknown(table: Table) -> Unrecognised:
-    file, name = table.file, table.layout.names[0].text
+def _unknown(table: Table) -> Unrecognised:
+    file, name = table.file, table.names[0].text
     return Unrecognised(
         f"{file.name} is one column of values, and does not show what they are. Say so: "
         f"{file.answer(name, 'ibi')} for beat intervals, {file.answer(name, 'beats')} or =markers for "
@@ -272,11 +255,11 @@ def unknown(table: Table) -> Unrecognised:
     )
 
 
-def paced_like_a_heart(t: Floats) -> bool:
-    steps = np.diff(np.unique(t[np.isfinite(t)]))
-    if len(steps) < 2:
-        return False
-    return _mostly_possible(steps) and bool(np.ptp(steps) > MIN_VARIATION * np.median(steps))
+def _paced_like_a_heart(t: Floats) -> bool:
+    waits = np.diff(np.unique(t[np.isfinite(t)]))
+    return (
+        len(waits) > 1 and _mostly_possible(waits) and bool(np.ptp(waits) > MIN_VARIATION * np.median(waits))
+    )
 
 
 def _mostly_possible(intervals_s: Floats) -> bool:
@@ -313,25 +296,18 @@ def _with_the_next(values: Floats) -> float:
     return float(centred[1:] @ centred[:-1] / max(centred @ centred, 1e-30))
 
 
-def summed(table: Table, column: int) -> RowTiming:
+def _summed(table: Table, column: int) -> RowTiming:
     """Each interval ends at the sum of those so far."""
-    scale = interval_scale(table.layout.names[column].unit, table.sample.numbers[column])
+    scale = interval_scale(table.names[column].unit, table.sample.numbers[column])
 
-    def start() -> Timer:
+    def timer(blocks: Iterable[Rows]) -> Timed:
         total_ms = 0.0
-
-        def timer(rows: Rows) -> Floats:
-            nonlocal total_ms
+        for rows in blocks:
             values = rows.numbers.get(column, np.zeros(rows.count))  # a column with no numbers is not read
             intervals = np.where(is_interval(values * scale), values * scale, 0)
-            t: Floats = (total_ms + np.cumsum(intervals)) / 1000
+            yield rows, (total_ms + np.cumsum(intervals)) / 1000
             total_ms += intervals.sum()
-            return t
 
-        return timer
-
-    return RowTiming(
-        "elapsed",
-        start,
-        inferences=(Inference("beats are timed by adding up the intervals", "no time is read"),),
+    return RowTiming("elapsed", timer).because(
+        "beats are timed by adding up the intervals", "no time is read"
     )

@@ -22,7 +22,7 @@ FILE_FORMATS = (
     (r"\.fit", "devices.fit.read"),
     (r"\.json", "devices.logged.read_garmin"),
     (r"\.json", "devices.logged.read_fitbit"),
-    (r"\.xml", "devices.apple_health.read"),
+    (r"\.xml", "devices.logged.read_apple_health"),
     (r"\.json", "states.read_annotations"),
     (r"", "emotibit.files.read_raw"),
 )
@@ -35,7 +35,7 @@ TABLE_FORMATS = (
     (r"timestamp[^\t]*cal\b", "devices.shimmer.read"),
     (r"\b(rrdata|sample|elapsedtime|x)\t", "devices.apps.read_movesense"),
     (r"^annotations-", "devices.apps.read_movesense_annotations"),
-    (r"\tlead\tleadi\t$", "devices.apple_health.read_ecg"),
+    (r"\tlead\tleadi\t$", "devices.logged.read_apple_ecg"),
     (r"^(?!.*\t(local)?time(stamp)?\t)", "devices.empatica.read"),
     (r"\ttimestampunix\t.*\tmissingvaluereason\t", "devices.empatica.read_minutes"),
     (r"openbci|e[xe]gchannel", "devices.openbci.read"),
@@ -59,11 +59,13 @@ NOT_RECORDINGS = re.compile(
 START_BYTES = 2**11
 
 _TRACK = (
+    "Export the activity as the original FIT file, or take its heart rate out with: "
     "python -c \"import sys, xml.etree.ElementTree as E; print('time,hr'); "
     "[print(p.findtext('{{*}}{time}'), p.findtext('.//{{*}}{rate}', ''), sep=',') "
     "for p in E.parse(sys.argv[1]).iterfind('.//{{*}}{point}')]\" FILE > hr.csv"
 )
-_FIT_OR = "Export the activity as the original FIT file, or take its heart rate out with: "
+_FROM_TCX = _TRACK.format(point="Trackpoint", time="Time", rate="Value")
+_FROM_GPX = _TRACK.format(point="trkpt", time="time", rate="hr")
 _BY_MNE = (
     "Convert it to EDF with MNE-Python and edfio: "
     "python -c \"import sys, mne; mne.io.read_raw(sys.argv[1]).export('recording.edf')\" FILE"
@@ -71,18 +73,8 @@ _BY_MNE = (
 
 # What it is, its suffixes, how it starts whatever it is called, and the way out.
 _KNOWN = (
-    (
-        "a TCX activity",
-        ".tcx",
-        rb"(?s)\W*<.*<TrainingCenterDatabase",
-        _FIT_OR + _TRACK.format(point="Trackpoint", time="Time", rate="Value"),
-    ),
-    (
-        "a GPX track",
-        ".gpx",
-        rb"(?s)\W*<.*\bgpx\b",
-        _FIT_OR + _TRACK.format(point="trkpt", time="time", rate="hr"),
-    ),
+    ("a TCX activity", ".tcx", rb"(?s)\W*<.*<TrainingCenterDatabase", _FROM_TCX),
+    ("a GPX track", ".gpx", rb"(?s)\W*<.*\bgpx\b", _FROM_GPX),
     ("a MATLAB file under another name", "", rb"MATLAB \d\.\d MAT-file", "End its name in .mat."),
     ("part of a BrainVision recording", ".vhdr .vmrk .eeg", rb"\W*Brain ?Vision", f"{_BY_MNE}.vhdr"),
     ("an EEGLAB, FIF or GDF recording", ".set .fdt .fif .gdf", rb"GDF \d", _BY_MNE),
@@ -139,7 +131,7 @@ def read(file: File, context: Context) -> list[Reading]:
 def _outline(table: Table) -> str:
     """A table's file name, the cells above its header, and its columns' keys, each followed by a tab."""
     above = (cell for row in table.layout.preamble for cell in row)
-    names = table.layout.names
+    names = table.names
     parts = (table.file.path.name, *above, *(name.text for name in names), *(name.key for name in names))
     return "".join(f"{part}\t" for part in parts).lower()
 

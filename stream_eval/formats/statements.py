@@ -28,10 +28,8 @@ def read_thesaurus(path: Path) -> Thesaurus:
 
 def read_unions(path: Path, thesaurus: Thesaurus) -> list[frozenset[str]]:
     groups = read_json(path, _Unions).groups
-    return [
-        group_set(ids, thesaurus, str(path))
-        for ids in (groups.values() if isinstance(groups, dict) else groups)
-    ]
+    unions = groups.values() if isinstance(groups, dict) else groups
+    return [group_set(ids, thesaurus, str(path)) for ids in unions]
 
 
 def group_set(ids: Iterable[str], thesaurus: Thesaurus, origin: str) -> frozenset[str]:
@@ -55,10 +53,8 @@ def read_records(paths: Sequence[Path], thesaurus: Thesaurus) -> tuple[dict[Key,
             problems.append(f"Left out: {error}")
             continue
         if record.thesaurus != thesaurus.thesaurus:
-            problems.append(
-                f"Left out: {file}: its conclusionThesaurus is '{record.thesaurus}', "
-                f"not '{thesaurus.thesaurus}'."
-            )
+            wrong = f"its conclusionThesaurus is '{record.thesaurus}', not '{thesaurus.thesaurus}'"
+            problems.append(f"Left out: {file}: {wrong}.")
         elif duplicate := side.add(record):
             problems.append(f"{file}: {duplicate}")
     return side.records, [Notice(text, "warning", code="record-left-out") for text in problems]

@@ -14,12 +14,12 @@ import msgspec
 import polars as pl
 
 from stream_eval.errors import InputError
-from stream_eval.events import Notice, Stream, chunk
-from stream_eval.formats.base import ANNOTATIONS, EPOCH_S, Context, Reading, whole_reading
+from stream_eval.events import Stream, chunk
+from stream_eval.formats.base import ANNOTATIONS, Context, Reading, is_unix, whole_reading
 from stream_eval.formats.documents import read_json
 from stream_eval.formats.files import File, Unrecognised
-from stream_eval.formats.limits import MAX_DOCUMENT_BYTES, MAX_SPAN_DAYS
-from stream_eval.formats.table.columns import signal_of
+from stream_eval.formats.limits import MAX_SPAN_S, too_long
+from stream_eval.formats.table.columns import meant
 from stream_eval.formats.table.dates import DAY_S
 from stream_eval.formats.table.layout import is_value
 from stream_eval.formats.table.row_times import RowTiming
@@ -46,28 +46,25 @@ class _Annotations(msgspec.Struct, frozen=True):
 
 
 def read_annotations(file: File, context: Context) -> list[Reading] | None:
-    data = file.read(MAX_DOCUMENT_BYTES + 1)
     if "annotation" not in file.path.stem.lower():
         try:
-            document = read_json(data, object, file.name)
+            document = read_json(file, object)
         except InputError as error:
             raise Unrecognised(str(error)) from error
         if not (isinstance(document, dict) and "states" in document):
             return None
-    states = read_json(data, _Annotations, file.name).states
-    absolute = bool(states) and EPOCH_S[0] < states[0].start_time < EPOCH_S[1]
-    reading = _reading(states, absolute, file, context)
-    return [
-        replace(reading, device=ANNOTATIONS, role="reference", origin="fixed" if absolute else "recording")
-    ]
+    states = read_json(file, _Annotations).states
+    absolute = bool(states) and is_unix(states[0].start_time)
+    reading = replace(_reading(states, absolute, file, context), device=ANNOTATIONS, role="reference")
+    return [reading if absolute else replace(reading, origin="recording")]
 
 
 def read_table(table: Table, context: Context) -> list[Reading] | None:
-    names = table.layout.names
-    signals = [context.named(name.text, name.label) or signal_of(name)[0] for name in names]
+    names = table.names
+    signals = [meant(name, context) for name in names]
     # A column that the user has named as something else says nothing of steps.
     free = [i for i, name in enumerate(names) if context.named(name.text, name.label) in ("", "labels")]
-    texts = [i for i in free if not any(map(is_value, table.sample.text[i].drop_nulls().head(1)))]
+    texts = [i for i in free if not is_value(table.first_cell(i))]
     if "labels" not in signals and any(
         (signal and signal not in TEXT_SIGNALS) or name.key == "value"
         for signal, name in zip(signals, names, strict=True)
@@ -121,13 +118,13 @@ def _from_spans(
     first, last = (column_timing(table, i, context, ["labels"]) for i in (start, end))
     if first is None or last is None:
         return None, []
-    starts, ends = first.start()(table.sample), last.start()(table.sample)
-    if table.layout.names[end].key in ("duration", "length"):
+    starts, ends = first.of(table), last.of(table)
+    if table.names[end].key in ("duration", "length"):
         ends = starts + ends
     elif first.kind == "day":  # each column passes midnight in a row of its own
         ends = starts + (ends - starts + DAY_S / 2) % DAY_S - DAY_S / 2
     rows = zip(table.sample.text[label], starts.tolist(), ends.tolist(), strict=True)
-    header = table.layout.names[label].text  # files that were joined repeat it
+    header = table.names[label].text  # files that were joined repeat it
     return first, [AnnotatedSpan(*row) for row in rows if row[0] and row[0] != header]
 
 
@@ -140,7 +137,7 @@ def _from_log(table: Table, timing: RowTiming, label: int, edge: int | None) -> 
     elif edge is None:  # a plain list of steps, in which a row such as `end` closes the last
         edges = labels.str.extract(f"(?i)^({_END})$").fill_null("start")
     rows = pl.DataFrame(
-        {"t": timing.start()(table.sample), "starts": edges.str.contains(f"(?i)^({_START})$"), "name": labels}
+        {"t": timing.of(table), "starts": edges.str.contains(f"(?i)^({_START})$"), "name": labels}
     ).filter(edges.str.contains(f"(?i)^({_START}|{_END})$"), labels.is_not_null())
     rows = rows.filter(pl.col("t").is_not_nan()).unique(maintain_order=True).sort("t", "starts")
     starts = pl.when("starts").then("t")
@@ -186,13 +183,9 @@ def _reading(states: Sequence[AnnotatedSpan], absolute: bool, file: File, contex
         rows += [(state.start_time, label), (state.end_time, "")]
     if rows[-1][0] == math.inf:
         rows.pop()
-    if rows[-1][0] - rows[0][0] > MAX_SPAN_DAYS * DAY_S:
-        raise InputError(
-            f"{file.name} spans over {MAX_SPAN_DAYS} days, which is the limit. Give times in seconds."
-        )
+    if rows[-1][0] - rows[0][0] > MAX_SPAN_S:
+        raise too_long(file.name, "Give times in seconds.")
     labels = chunk(Stream("", "labels", clock="unix" if absolute else "own"), *zip(*rows, strict=True))
-    notices = tuple(
-        Notice(f"{file.name}: {each.label!r} sums up the other rows, so it is no step.", code="inferred")
-        for each in sorted(totals, key=str)[:1]
-    )
+    sums = [f"{each.label!r} sums up the other rows, so it is no step." for each in sorted(totals, key=str)]
+    notices = tuple(file.notice(text, "inferred") for text in sums[:1])
     return replace(whole_reading([labels], context), steps=True, notices=notices)

@@ -13,7 +13,7 @@ from stream_eval.formats.files import members
 DIGITS = np.random.default_rng(0).integers(48, 52, 300_000, np.uint8).tobytes()
 WITHOUT_ISAL = """import pathlib, sys
 sys.modules["isal"] = None
-from stream_eval.formats.members import members
+from stream_eval.formats.files import members
 from stream_eval.recording.archive import Member, write_zip
 folder = pathlib.Path(sys.argv[1])
 member = Member("both.csv", folder / "scratch")

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from stream_eval.errors import InputError
 from stream_eval.events import Chunk
 from stream_eval.formats.table import streams
-from stream_eval.formats.table.two_columns import read_columns
+from stream_eval.formats.table.streams import read_columns
 from tests.formats.reading import T0, lines, read, saved
 
 TIMES = T0 + 1.25 * np.arange(40)

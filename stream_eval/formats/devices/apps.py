@@ -4,6 +4,8 @@ Sensor Logger, phyphox and Movesense's apps write a CSV for each sensor. Movesen
 """
 
 import re
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 
@@ -11,7 +13,7 @@ import numpy as np
 
 from stream_eval.events import Floats
 from stream_eval.formats import plain
-from stream_eval.formats.base import EPOCH_S, Context, Inference, Reading, squash
+from stream_eval.formats.base import EPOCH_S, Context, Reading, squash
 from stream_eval.formats.table.dates import QUARTER_HOUR_S, local_to_unix
 from stream_eval.formats.table.rows import Table, open_table, renamed
 from stream_eval.formats.table.streams import table_reading
@@ -38,6 +40,11 @@ _ANNOTATIONS = ["timestamp", "type", "content"]
 _MOTION = {"acc": ("acc", "m/s^2"), "imu": ("acc", "m/s^2"), "gyro": ("gyro", "deg/s"), "magn": ("mag", "uT")}
 
 
+def _renamed_keys(table: Table, names: Mapping[str, str]) -> Table:
+    """Give new names to the columns that have these keys."""
+    return renamed(table, {i: names.get(name.key, name.text) for i, name in enumerate(table.names)})
+
+
 def read_sensor_logger(table: Table, context: Context) -> list[Reading] | None:
     """The app writes one file for each sensor, and only the file's name tells which."""
     if table.column("time") is None:
@@ -45,20 +52,15 @@ def read_sensor_logger(table: Table, context: Context) -> list[Reading] | None:
     stem = squash(table.file.path.stem)
     sensor = max((name for name in _SENSORS if name in stem), key=len, default="")
     signal, unit = _SENSORS.get(sensor, (stem, ""))
-    names = {
-        i: f"{signal} {name.key}" + (f" [{unit}]" if unit else "")
-        if name.key in ("x", "y", "z")
-        else name.text
-        for i, name in enumerate(table.layout.names)
-        if name.key != "secondselapsed"
-    }
-    (reading,) = plain.read(renamed(table, names), context.assuming({"text": "notes"}))
+    axes = {axis: f"{signal} {axis}" + (f" [{unit}]" if unit else "") for axis in "xyz"}
+    table = _renamed_keys(table, axes | {"secondselapsed": ""})
+    (reading,) = plain.read(table, context.assuming({"text": "notes"}))
     return [replace(reading, device=PHONE, layout=f"{sensor} {reading.layout}")]
 
 
 def read_phyphox(table: Table, context: Context) -> list[Reading] | None:
     """Times count from the start and skip pauses. `meta/time.csv` has the clock at each start."""
-    names = table.layout.names
+    names = table.names
     if not any(name.key == "time" and name.unit == "s" for name in names):
         return None
     context = context.assuming({name.text: "ignore" for name in names if name.key.startswith("absolute")})
@@ -66,33 +68,27 @@ def read_phyphox(table: Table, context: Context) -> list[Reading] | None:
     companions: tuple[str, ...] = ()
     if meta := table.file.beside("meta/time.csv"):
         companions = (meta.name, str(meta.path.with_name("device.csv")))
-        own, unix = _phyphox_starts(open_table(meta, context))
-        if len(own) and not timing.absolute:
-            timing = timing.resumed(own, unix)
+        clocks = open_table(meta, context)
+        event, own, unix = map(clocks.column, ("event", "experimenttime", "systemtime"))
+        if not (event is None or own is None or unix is None or timing.absolute):
+            times = clocks.sample.block((own, unix))
+            starts = (clocks.sample.text[event] == "START").fill_null(False).to_numpy()
+            if len(times := times[starts & np.isfinite(times).all(axis=1)]):
+                timing = timing.resumed(*times.T)
     reading = table_reading(table, timing, picks, context)
-    layout = " ".join(sorted(name.key for name in names))
+    layout = " ".join(sorted(table.keys))
     return [replace(reading, device=PHONE, layout=layout, companions=companions, notices=tuple(notices))]
-
-
-def _phyphox_starts(meta: Table) -> tuple[Floats, Floats]:
-    event, own, unix = map(meta.column, ("event", "experimenttime", "systemtime"))
-    if event is None or own is None or unix is None:
-        return np.empty(0), np.empty(0)
-    times = meta.sample.block((own, unix))[(meta.sample.text[event] == "START").fill_null(False).to_numpy()]
-    times = times[np.isfinite(times).all(axis=1)]
-    return times[:, 0], times[:, 1]
 
 
 def read_muse(table: Table, context: Context) -> list[Reading] | None:
     """The pulse and motion files of `muselsl record`. Its EEG file is a table like any other."""
-    names = table.layout.names
-    axes = {i: name.key for i, name in enumerate(names) if name.key in ("x", "y", "z")}
     sensor = re.match(r"(acc|gyro)_recording", table.file.path.name.lower())
-    if {name.key for name in names if name.key.startswith("ppg")} == {"ppg1", "ppg2", "ppg3"}:
+    if {key for key in table.keys if key.startswith("ppg")} == {"ppg1", "ppg2", "ppg3"}:
         context = context.assuming(_PULSE)
-    elif sensor and len(axes) == 3:
-        motion = {i: f"{sensor[1]} {axis} [{_MOTION_UNITS[sensor[1]]}]" for i, axis in axes.items()}
-        table = renamed(table, {i: name.text for i, name in enumerate(names)} | motion)
+    elif sensor and sum(map(table.keys.count, "xyz")) == 3:
+        table = _renamed_keys(
+            table, {axis: f"{sensor[1]} {axis} [{_MOTION_UNITS[sensor[1]]}]" for axis in "xyz"}
+        )
     else:
         return None
     return [replace(reading, device=MUSE) for reading in plain.read(table, context)]
@@ -107,20 +103,19 @@ def read_vu_ams(table: Table, context: Context) -> list[Reading] | None:
 
 
 def read_movesense(table: Table, context: Context) -> list[Reading] | None:
-    names = _names(table)
-    if not names:
+    if not (names := _movesense_names(table)):
         return None
     time = table.column("timestamp")
     # Unless they are Unix times, the stamps are the sensor's own milliseconds since it woke.
     if time is not None and not _has_unix_times(table.sample.numbers[time]):
         context = context.assuming(time_unit="ms")
-    table = renamed(table, {i: names.get(name.key, name.text) for i, name in enumerate(table.layout.names)})
+    table = _renamed_keys(table, names)
     timing, picks, notices = plain.plan(table, context)
     began, offset_s = _began(table), None
-    first = float(np.nanmin(timing.start()(table.sample), initial=np.inf)) if timing.columns else 0.0
-    if not timing.columns and (starts := _starts(table, context)):
-        said = Inference("the intervals are summed from the start and from each pause", "the app noted them")
-        timing = timing.resumed(*starts).because(said)
+    first = float(np.nanmin(timing.of(table), initial=np.inf)) if timing.columns else 0.0
+    if not timing.columns and (starts := _movesense_starts(table, context)):
+        conclusion = "the intervals are summed from the start and from each pause"
+        timing = timing.resumed(*starts).because(conclusion, "the app noted them")
     elif began and timing.absolute:
         apart_s = local_to_unix(began, UTC) - first
         if not began.tzinfo and abs(apart_s) < MAX_OFFSET_S + START_SLACK_S:
@@ -134,20 +129,19 @@ def read_movesense(table: Table, context: Context) -> list[Reading] | None:
 
 
 def read_movesense_annotations(table: Table, context: Context) -> list[Reading] | None:
-    is_named = table.file.path.name.startswith("Annotations-")
-    if not is_named or [name.key for name in table.layout.names] != _ANNOTATIONS:
+    if not table.file.path.name.startswith("Annotations-") or table.keys != _ANNOTATIONS:
         return None
     context = context.assuming({"type": "markers", "content": "notes"})
     return [replace(reading, device=MOVESENSE) for reading in plain.read(table, context)]
 
 
-def _starts(table: Table, context: Context) -> tuple[Floats, Floats] | None:
+def _movesense_starts(table: Table, context: Context) -> tuple[Floats, Floats] | None:
     """The time recorded so far and Unix time, at the start and after each pause. None if not noted."""
     name = f"Annotations-{table.file.path.name.partition('-')[2]}"
     if not (file := table.file.beside(name) or table.file.beside(f"../{name}")):
         return None
     notes = open_table(file, context)
-    if [each.key for each in notes.layout.names] != _ANNOTATIONS:
+    if notes.keys != _ANNOTATIONS:
         return None
     t, kinds = notes.sample.numbers[0], notes.sample.text[1].fill_null("").to_numpy()
     starts = t[np.isin(kinds, ("RecordingStart", "RecordingResume"))]
@@ -157,9 +151,9 @@ def _starts(table: Table, context: Context) -> tuple[Floats, Floats] | None:
     return np.cumsum([0.0, *(pauses - starts[:-1])]), starts
 
 
-def _names(table: Table) -> dict[str, str]:
+def _movesense_names(table: Table) -> dict[str, str]:
     """What the columns hold. Only the file's name or its title tells which sensor the samples are of."""
-    keys = {name.key for name in table.layout.names}
+    keys = set(table.keys)
     if keys >= {"average", "rrdata"}:
         return {"average": "hr", "rrdata": "rr [ms]"}
     title = " ".join([table.file.path.stem, *(cell for row in table.layout.preamble[:1] for cell in row)])
@@ -182,10 +176,8 @@ def _has_unix_times(stamps: Floats) -> bool:
 
 
 def _began(table: Table) -> datetime | None:
-    if not (found := _START.search(table.file.path.stem)):
-        return None
-    try:
-        began = datetime.strptime("".join(found.groups()[:6]), "%Y%m%d%H%M%S")
-    except ValueError:
-        return None
-    return began.replace(tzinfo=UTC if found[7] else None)
+    if found := _START.search(table.file.path.stem):
+        with suppress(ValueError):
+            began = datetime.strptime("".join(found.groups()[:6]), "%Y%m%d%H%M%S")
+            return began.replace(tzinfo=UTC if found[7] else None)
+    return None

@@ -11,12 +11,11 @@ from stream_eval.errors import InputError
 from stream_eval.events import Notice
 from stream_eval.formats.base import Context, Reading
 from stream_eval.formats.devices import described
-from stream_eval.formats.devices.described import NamedChannel, explained
+from stream_eval.formats.devices.described import NamedChannel
 from stream_eval.formats.documents import read_json
 from stream_eval.formats.files import File
-from stream_eval.formats.limits import MAX_DOCUMENT_BYTES
 from stream_eval.formats.table.columns import parse_name, signal_of
-from stream_eval.formats.table.rows import Table
+from stream_eval.formats.table.rows import Table, resampled
 from stream_eval.formats.table.streams import table_reading
 from stream_eval.signals import Kind, signal_named
 
@@ -41,7 +40,7 @@ def read(table: Table, context: Context) -> list[Reading] | None:
         raise InputError(f"{file.name} needs its rate and columns. Put {file.path.stem}.json beside it.")
     said: dict[str, Any] = {}
     for each in sidecars:
-        said |= read_json(each.read(MAX_DOCUMENT_BYTES + 1), dict[str, Any], each.name)
+        said |= read_json(each, dict[str, Any])
     sidecar = read_json(msgspec.json.encode(said), _Sidecar, sidecars[-1].name)
     if len(sidecar.columns) != table.layout.data_width:
         raise InputError(
@@ -49,17 +48,15 @@ def read(table: Table, context: Context) -> list[Reading] | None:
             f"{len(sidecar.columns)}. Correct its Columns."
         )
     rate_hz = described.checked_rate(sidecars[-1], sidecar.sampling_frequency)
-    table = described.rows_from(table, table.layout.skip_lines, sidecar.columns)
+    table = resampled(table, table.layout.skip_lines, sidecar.columns)
     # phys2bids lists the units of all columns together.
     units = said["Units"] if isinstance(said.get("Units"), list) else []
     listed = {label: {"Units": unit} for label, unit in zip(sidecar.columns, units, strict=False)}
-    channels = [
-        _channel(i, label, said.get(label) or listed.get(label)) for i, label in enumerate(sidecar.columns)
-    ]
-    channels = [each for each in channels if not parse_name(each.label).is_time]
+    sampled = [(i, label) for i, label in enumerate(sidecar.columns) if not parse_name(label).is_time]
+    channels = [_channel(i, label, said.get(label) or listed.get(label)) for i, label in sampled]
     picks = [described.pick(*each) for each in described.streams_of(channels, context, rate_hz)]
     timing = described.at_rate(rate_hz, sidecar.start_time, "elapsed")
-    reading = explained(table_reading(table, timing, picks, context), file)
+    reading = described.explained(table_reading(table, timing, picks, context), file)
     notices = list(reading.notices)
     if any(each.signal == "ppg_ir" and each.channels == ("cardiac",) for each in reading.streams):
         text = f"{file.name}: 'cardiac' is read as a pulse wave, as BIDS defines it."
@@ -88,6 +85,5 @@ def _channel(index: int, label: str, description: Any) -> NamedChannel:
         signal = "ppg_ir"
     elif signal_named(signal).kind in (Kind.TEXT, Kind.EVENT):  # it would be repeated in every row
         signal = ""
-    return NamedChannel(
-        index, label, signal, "" if unit.lower() in ("n/a", "arbitrary", "a.u.", "au") else unit
-    )
+    is_unknown = unit.lower() in ("n/a", "arbitrary", "a.u.", "au")
+    return NamedChannel(index, label, signal, "" if is_unknown else unit)

@@ -9,10 +9,9 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from stream_eval.errors import InputError, import_extra
-from stream_eval.events import Chunk, Event, Floats, Notice, Stream, chunk
+from stream_eval.events import Chunk, Event, Floats, Stream, chunk
 from stream_eval.formats.base import Context, Reading, in_pieces, in_step
 from stream_eval.formats.devices import described
 from stream_eval.formats.devices.described import NamedChannel, check_size, explained, sampled
@@ -21,7 +20,7 @@ from stream_eval.formats.limits import MAX_LOADED_BYTES
 from stream_eval.formats.table import dates
 from stream_eval.formats.table.layout import is_value
 from stream_eval.formats.table.row_times import RowTiming
-from stream_eval.formats.table.rows import Table
+from stream_eval.formats.table.rows import Table, resampled
 from stream_eval.formats.table.streams import table_reading
 from stream_eval.signals import TEXT_SIGNALS
 from stream_eval.units import SECONDS, converter, known_unit
@@ -46,16 +45,14 @@ NEW_SEGMENT = "apnd"  # the type of the marker that each press of Start leaves
 def channel(index: int, label: str, unit: str) -> NamedChannel:
     label = label.strip() or f"channel {index + 1}"
     unit = known_unit(unit) or unit.strip()
-    fitting = (
-        signal
-        for signal, start, wanted in _CHANNELS
-        if re.match(start, label.lower()) and converter(unit, wanted)
-    )
-    return NamedChannel(index, label, "" if _DERIVED.search(label) else next(fitting, ""), unit)
+    for signal, start, wanted in () if _DERIVED.search(label) else _CHANNELS:
+        if re.match(start, label.lower()) and converter(unit, wanted):
+            return NamedChannel(index, label, signal, unit)
+    return NamedChannel(index, label, "", unit)
 
 
 def read(table: Table, context: Context) -> list[Reading] | None:
-    above = (*table.layout.preamble[:10], [name.text for name in table.layout.names[:2]])
+    above = (*table.layout.preamble[:10], [name.text for name in table.names[:2]])
     period = next((found for row in above if (found := _PERIOD.match(",".join(row)))), None)
     if period is None:
         return None
@@ -79,15 +76,14 @@ def _below_header(table: Table, lines: list[str]) -> tuple[Table, list[NamedChan
         pairs = list(filter(None, pairs))
     if not pairs or len(pairs) != 2 * len(columns):
         raise InputError(f"{table.file.name} lacks part of Biopac's header. Export it again, with all of it.")
-    table = described.rows_from(table, _first_sample(table, lines, heads_at + 1, columns[0] > 0), heads)
+    table = resampled(table, _first_sample(table, lines, heads_at + 1, columns[0] > 0), heads)
     return table, list(map(channel, columns, pairs[::2], pairs[1::2]))
 
 
 def _first_sample(table: Table, lines: list[str], start: int, has_times: bool) -> int:
     """Find the first sample's line. The counts of samples may come before it, and have no time."""
-    rows = (
-        (n, described.cells(table, lines[n])) for n in range(start, len(lines)) if lines[n].strip(_PADDING)
-    )
+    filled = [n for n in range(start, len(lines)) if lines[n].strip(_PADDING)]
+    rows = ((n, described.cells(table, lines[n])) for n in filled)
     if has_times:
         return next((n for n, cells in rows if is_value(cells[0])), start)
     n, cells = next(rows, (start, [""]))
@@ -101,35 +97,29 @@ def _seconds(head: str) -> float:
 
 def _are_heads(table: Table, line: str) -> bool:
     heads = [cell.lower() for cell in described.cells(table, line) if cell]
-    if heads and _seconds(heads[0]):
-        heads.pop(0)
+    heads = heads[1:] if heads and _seconds(heads[0]) else heads
     return bool(heads) and all(re.fullmatch(r"ch\d+", head) for head in heads)
 
 
 def _timing(table: Table, lines: list[str], rate_hz: float, context: Context) -> RowTiming:
     """The column of times is rounded to six digits, so only its first value is used."""
-    times = table.sample.numbers[0][np.isfinite(table.sample.numbers[0])]
-    start = float(times[:1].sum()) * _seconds(table.layout.names[0].text)
+    start = float(table.finite(0)[:1].sum()) * _seconds(table.names[0].text)
     began = next((line for line in lines[:10] if "recording on:" in line.lower()), "")
-    stamps = dates.take_apart(pl.Series([began.partition(":")[2].strip(_PADDING)]))
-    wall = dates.wall_seconds(stamps, "ymd")
-    if stamps.orders != ("ymd",) or np.isnan(wall[0]):
+    unix = dates.moment(began.partition(":")[2].strip(_PADDING), "", context.zone)
+    if np.isnan(unix):
         return described.at_rate(rate_hz, start, "elapsed")
-    start += float(dates.Localiser(context.zone)(wall)[0])
-    return described.at_rate(rate_hz, start, "local")
+    return described.at_rate(rate_hz, start + unix, "local")
 
 
 def read_acq(file: File, context: Context) -> list[Reading]:
+    """In this binary format each channel has a rate of its own."""
     with _opened(file) as (reader, _):
         graph = reader.datafile
         _check(file, graph)
         segments = [each for each in graph.event_markers if each.type_code == NEW_SEGMENT]
         dated = sorted((each.time_index, each.date_created_utc) for each in segments if each.date_created_utc)
-        notes = sorted(
-            (each.time_index, each.text)
-            for each in graph.event_markers
-            if each.text and each.type_code != NEW_SEGMENT and each.channel_number is None
-        )
+        general = [each for each in graph.event_markers if each.text and each.channel_number is None]
+        notes = sorted((each.time_index, each.text) for each in general if each.type_code != NEW_SEGMENT)
     # The file's own time stands still between segments.
     onsets = np.array([onset for onset, _ in dated])
     shifts = np.maximum.accumulate([began.timestamp() - onset for onset, began in dated] or [0.0])
@@ -165,7 +155,7 @@ def read_acq(file: File, context: Context) -> list[Reading]:
     notices = []
     if len(segments) > max(1, len(dated)):
         text = f"its {len(segments)} segments are not all dated, so the pauses between them are missing"
-        notices.append(Notice(f"{file.name}: {text}. Save each alone.", "warning", code="undated-segments"))
+        notices.append(file.notice(f"{text}. Save each alone.", "undated-segments", "warning"))
     layout = " ".join([blank.clock, *(stream.signal for stream, _ in found)])
     reading = Reading(events, streams, DEVICE, layout=layout, notices=tuple(notices))
     return [explained(reading, file)]
@@ -196,14 +186,11 @@ def _blocks(file: File, indexes: list[int]) -> Iterator[dict[int, tuple[int, Flo
             return
         for buffers in reader.stream(indexes, BLOCK_BYTES):
             file.done = source.tell()
-            yield {
-                i: (buffers[i].channel_slice.start, _scaled(buffers[i].buffer, channels[i])) for i in indexes
-            }
+            yield {i: (buffers[i].channel_slice.start, _scaled(buffers[i], channels[i])) for i in indexes}
 
 
-def _scaled(raw: Any, channel: Any) -> Floats:
-    values: Floats = raw.astype(np.float64) * channel.raw_scale_factor + channel.raw_offset
-    return values
+def _scaled(read: Any, channel: Any) -> Any:
+    return read.buffer.astype(np.float64) * channel.raw_scale_factor + channel.raw_offset
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from stream_eval.formats.devices import openbci
 from stream_eval.formats.devices.apps import MUSE
 from stream_eval.formats.emotibit.tags import TAGS
 from stream_eval.formats.table.quantities import marker_channel
-from stream_eval.formats.table.rows import Rows, Table, renamed, resampled
+from stream_eval.formats.table.rows import Rows, Table, below, renamed
 from stream_eval.formats.table.streams import Pick, table_reading
 from stream_eval.formats.table.timing import column_timing
 
@@ -27,7 +27,7 @@ class Preset:
     width: int
     rate_hz: float
     streams: dict[Stream, tuple[int, ...]]
-    """The columns of each."""
+    """Each stream comes with its columns."""
 
 
 def _emotibit(width: int, rate_hz: float, *codes: str) -> Preset:
@@ -35,6 +35,10 @@ def _emotibit(width: int, rate_hz: float, *codes: str) -> Preset:
 
 
 _AXES = ("x", "y", "z")
+_MUSE_MOTION: dict[Stream, tuple[int, ...]] = {
+    Stream("", "acc", "", _AXES, "g"): (1, 2, 3),
+    Stream("", "gyro", "", _AXES, "deg/s"): (4, 5, 6),
+}
 _SKIN = ("EA", "T1", "TH")  # the temperatures are repeated to fill the rows of the faster EDA
 _PRESETS = (
     _emotibit(12, 25, *(sensor + axis for sensor in "AGM" for axis in "XYZ")),
@@ -43,30 +47,24 @@ _PRESETS = (
     _emotibit(6, 15, *_SKIN),
     _emotibit(8, 15, *_SKIN),
     Preset(MUSE, 6, 64, {Stream("", "ppg_ir"): (2,)}),
-    Preset(
-        MUSE,
-        9,
-        52,
-        {Stream("", "acc", "", _AXES, "g"): (1, 2, 3), Stream("", "gyro", "", _AXES, "deg/s"): (4, 5, 6)},
-    ),
+    Preset(MUSE, 9, 52, _MUSE_MOTION),
 )
 
 
 def read(table: Table, context: Context) -> list[Reading] | None:
-    width = len(table.layout.names)
+    width = len(table.names)
     if table.layout.has_header or width < 6:
         return None
     if table.sample.block(range(width))[0].tolist() == list(range(width)):  # pandas numbers the columns
-        table = resampled(table, replace(table.layout, skip_lines=table.layout.skip_lines + 1))
+        table = below(table, 0)
     if (time := _time_column(table)) is None:
         return None
     rate_hz = openbci.measured_hz(table.sample.numbers[time])
     shape = f"it has no header and {width} columns at {rate_hz:.0f} Hz"
     table = renamed(table, {i: "timestamp" if i == time else f"column {i + 1}" for i in range(width)})
     if (count := _OPENBCI_CHANNELS.get(width)) and not 0 < rate_hz < SLOWEST_EXG_HZ:
-        (reading,) = openbci.board(
-            table, context, range(1, count + 1), range(count + 1, count + 4), time + 1, 0.0
-        )
+        exg, acc = range(1, count + 1), range(count + 1, count + 4)
+        reading = openbci.board(table, context, exg, acc, time + 1, 0.0)
     elif preset := _preset(table, rate_hz):
         reading = _of_preset(table, context, preset, time)
     else:
@@ -79,7 +77,7 @@ def read(table: Table, context: Context) -> list[Reading] | None:
 
 def _time_column(table: Table) -> int | None:
     """Every board starts with a packet counter, and has Unix time before its markers."""
-    numbers, width = table.sample.numbers, len(table.layout.names)
+    numbers, width = table.sample.numbers, len(table.names)
     counter = np.nan_to_num(numbers[0], posinf=0, neginf=0)
     if not np.all((counter % 1 == 0) & (counter >= 0) & (counter < 2**16)):
         return None
@@ -93,7 +91,7 @@ def _time_column(table: Table) -> int | None:
 def _preset(table: Table, rate_hz: float) -> Preset | None:
     counts = np.mean(table.sample.numbers[2] > MIN_PPG_COUNTS) > 0.5
     for preset in _PRESETS:
-        fits = preset.width == len(table.layout.names) and abs(rate_hz / preset.rate_hz - 1) < RATE_TOLERANCE
+        fits = preset.width == len(table.names) and abs(rate_hz / preset.rate_hz - 1) < RATE_TOLERANCE
         if fits and not (counts and _is_skin(preset)):  # a pulse that lost packets is as slow as the skin
             return preset
     return None

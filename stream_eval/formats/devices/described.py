@@ -7,17 +7,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from stream_eval.errors import InputError
-from stream_eval.events import Chunk, Floats, Notice, Stream
+from stream_eval.events import Chunk, Floats, Stream
 from stream_eval.formats.base import IGNORE, KEEP, Context, Inference, Reading, listed, squash
 from stream_eval.formats.files import File
-from stream_eval.formats.limits import MAX_CHANNELS, MAX_SPAN_DAYS
+from stream_eval.formats.limits import MAX_CHANNELS, MAX_SPAN_DAYS, MAX_SPAN_S
 from stream_eval.formats.table.columns import own_name, parse_name
-from stream_eval.formats.table.dates import DAY_S
 from stream_eval.formats.table.quantities import markers, readings
 from stream_eval.formats.table.row_times import RowTiming, TimeKind, steady
-from stream_eval.formats.table.rows import Table, resampled
+from stream_eval.formats.table.rows import Table
 from stream_eval.formats.table.streams import Pick
-from stream_eval.signals import MOTION_SIGNALS, SIGNALS
+from stream_eval.signals import MOTION_SIGNALS, SIGNALS, TEXT_SIGNALS
 
 RATES_HZ = (1e-3, 1e6)  # outside these a header is damaged
 _WIDTHS = dict.fromkeys(MOTION_SIGNALS, 3) | {"eeg": MAX_CHANNELS}  # every other signal has one channel
@@ -28,7 +27,7 @@ class NamedChannel:
     index: int
     label: str
     signal: str = ""
-    """What the format takes it for, if anything."""
+    """The format takes the channel for this signal, if for any."""
     unit: str = ""
 
 
@@ -60,14 +59,14 @@ def streams_of(
 
 
 def at_rate(rate_hz: float, start: float, kind: TimeKind) -> RowTiming:
-    said = Inference(f"the rows are at {rate_hz:g} Hz", "the file says so")
-    return RowTiming(kind, steady(rate_hz, start)).because(said)
+    timing = RowTiming(kind, steady(rate_hz, start))
+    return timing.because(f"the rows are at {rate_hz:g} Hz", "the file says so")
 
 
 def pick(stream: Stream, columns: tuple[int, ...], scale: Callable[[Floats], Floats] = lambda v: v) -> Pick:
     if stream.signal == "markers":
         return Pick(replace(stream, unit="", rate_hz=0.0), columns, markers)
-    if Pick(stream, columns).is_text:
+    if stream.signal in TEXT_SIGNALS:
         return Pick(stream, columns)
     return Pick(stream, columns, lambda t, v, rows: (t, readings(stream.signal, scale(v))))
 
@@ -77,16 +76,7 @@ def first_lines(table: Table) -> list[str]:
 
 
 def cells(table: Table, line: str) -> list[str]:
-    found = next(csv.reader([line], delimiter=table.layout.separator), [])
-    return [cell.strip() for cell in found]
-
-
-def rows_from(table: Table, first_line: int, labels: Sequence[str]) -> Table:
-    """Open the table again with these columns, and with its samples from this line on, counted from 0."""
-    if len(labels) > MAX_CHANNELS:
-        raise InputError(f"{table.file.name} has over {MAX_CHANNELS:,} channels, the limit. Export fewer.")
-    names = tuple(map(parse_name, labels))
-    return resampled(table, replace(table.layout, names=names, skip_lines=first_line, data_width=len(names)))
+    return [cell.strip() for cell in next(csv.reader([line], delimiter=table.layout.separator), [])]
 
 
 def checked_rate(file: File, rate_hz: float) -> float:
@@ -96,29 +86,24 @@ def checked_rate(file: File, rate_hz: float) -> float:
 
 
 def check_size(file: File, channels: int, seconds: float) -> None:
-    if channels > MAX_CHANNELS or not seconds <= MAX_SPAN_DAYS * DAY_S:
-        raise InputError(
-            f"{file.name} is past the limit of {MAX_CHANNELS:,} channels or {MAX_SPAN_DAYS} days. Split it."
-        )
+    if channels > MAX_CHANNELS or not seconds <= MAX_SPAN_S:
+        limit = f"{MAX_CHANNELS:,} channels or {MAX_SPAN_DAYS} days"
+        raise InputError(f"{file.name} is past the limit of {limit}. Split it.")
 
 
 def explained(reading: Reading, file: File) -> Reading:
     """Say which channels each signal is, and which are not understood, since one may be the one wanted."""
-    labelled = [each for each in reading.streams if each.channels]
-    inferences = tuple(
-        Inference(
-            f"{each.signal} is {listed([repr(label) for label in each.channels])}",
-            "the file or --read says so",
-        )
-        for each in labelled
-        if each.signal in SIGNALS
-    )
-    notices = reading.notices
-    if labels := [each.channels[0] for each in labelled if each.signal not in SIGNALS]:
-        text = f"{file.name}: channels kept under their own names: {', '.join(map(repr, labels))}."
-        way = f"Name one as in {file.answer(labels[0], 'SIGNAL')}."
-        notices += (Notice(f"{text} {way}", code="columns-unknown"),)
-    return replace(reading, notices=notices, inferences=(*reading.inferences, *inferences))
+    said, unknown, notices = list(reading.inferences), [], reading.notices
+    for each in (each for each in reading.streams if each.channels):
+        if each.signal in SIGNALS:
+            labels = listed([repr(label) for label in each.channels])
+            said.append(Inference(f"{each.signal} is {labels}", "the file or --read says so"))
+        else:
+            unknown.append(each.channels[0])
+    if unknown:
+        text = f"channels kept under their own names: {', '.join(map(repr, unknown))}. Name one as in"
+        notices += (file.notice(f"{text} {file.answer(unknown[0], 'SIGNAL')}.", "columns-unknown"),)
+    return replace(reading, notices=notices, inferences=tuple(said))
 
 
 def sampled(stream: Stream, start: float, first: int, values: Floats) -> Chunk:

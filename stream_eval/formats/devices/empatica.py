@@ -11,17 +11,17 @@ from itertools import islice
 import numpy as np
 
 from stream_eval.errors import InputError
-from stream_eval.events import Floats, Notice, Stream
+from stream_eval.events import Notice, Stream
 from stream_eval.formats import plain
-from stream_eval.formats.base import EPOCH_S, IGNORE, Context, Reading
+from stream_eval.formats.base import IGNORE, Context, Reading, is_unix
 from stream_eval.formats.devices import described
 from stream_eval.formats.files import File
 from stream_eval.formats.table.columns import signal_of
 from stream_eval.formats.table.dates import take_apart, wall_seconds
 from stream_eval.formats.table.quantities import readings
-from stream_eval.formats.table.row_times import RowTiming
-from stream_eval.formats.table.rows import Rows, Table, resampled
-from stream_eval.formats.table.streams import Pick, TimedValues, table_reading
+from stream_eval.formats.table.row_times import by_column
+from stream_eval.formats.table.rows import Table, below, resampled
+from stream_eval.formats.table.streams import Pick, table_reading
 from stream_eval.formats.table.timing import column_timing
 from stream_eval.signals import signal_named
 
@@ -33,12 +33,10 @@ _SIGNALS_AT = {1.0: ("hr",), 4.0: ("eda", "temperature"), 32.0: ("acc",), 64.0: 
 
 
 def read(table: Table, context: Context) -> list[Reading] | None:
-    if not 1 <= len(table.layout.names) <= 3 or any(name.is_time for name in table.layout.names):
+    filled = table.sample.text[0].is_not_null().arg_true()[:2].to_list()
+    if not filled or len(table.names) > 3 or any(name.is_time for name in table.names):
         return None
     words = re.findall(r"[a-z]+", table.file.path.stem.lower())
-    filled = table.sample.text[0].is_not_null().arg_true()[:2].to_list()
-    if not filled:
-        return None
     start = _start(table, filled[0])
     if np.isnan(start):
         if _lacks_only_its_start(table):
@@ -49,12 +47,12 @@ def read(table: Table, context: Context) -> list[Reading] | None:
         return None
     beside_start = [cells[filled[0]] for cells in islice(table.sample.text.values(), 1, None)]
     if beside_start and (beside_start[0] or "").upper() == "IBI":
-        reading = _intervals(_below(table, filled[0]), start, context)
+        reading = _intervals(below(table, filled[0]), start, context)
     elif "tags" in words and not any(beside_start):
         reading = _tags(table, context)
     elif len(filled) == 2 and (signal := _signal(table, filled[1], words, context)):
         rate_hz = float(table.sample.numbers[0][filled[1]])
-        reading = _sampled(_below(table, filled[1]), signal, start, rate_hz, context)
+        reading = _sampled(below(table, filled[1]), signal, start, rate_hz, context)
     else:
         return None
     wearer = "_".join(word for word in words if word not in (*_FILES, "ibi", "tags"))  # left_EDA.csv
@@ -77,7 +75,7 @@ def _without_samples(file: File) -> tuple[str, ...]:
 
 def _start(table: Table, row: int) -> float:
     """Unix time, or in some public datasets a date in UTC. NaN if the row has neither."""
-    if EPOCH_S[0] < (number := float(table.sample.numbers[0][row])) < EPOCH_S[1]:
+    if is_unix(number := float(table.sample.numbers[0][row])):
         return number
     if not np.isnan(number) or not re.match(r"\d{4}-", table.sample.text[0][row]):
         return np.nan
@@ -87,7 +85,7 @@ def _start(table: Table, row: int) -> float:
 
 def _lacks_only_its_start(table: Table) -> bool:
     """Read as any other table, its rate would be a sample, and its gaps between beats would close."""
-    stem, names, first = table.file.path.stem.lower(), table.layout.names, table.sample.numbers[0]
+    stem, names, first = table.file.path.stem.lower(), table.names, table.sample.numbers[0]
     if stem == "ibi" and len(names) == 2 and names[1].key == "ibi" and not names[0].may_be_time:
         follows = np.isclose(np.diff(first), table.sample.numbers[1][1:], rtol=0, atol=1e-3)
         return 2 * int(follows.sum()) > len(follows)
@@ -96,15 +94,10 @@ def _lacks_only_its_start(table: Table) -> bool:
     return is_unnamed and len(names) == (3 if stem == "acc" else 1) and bool(np.isin(first[:2], rates).any())
 
 
-def _below(table: Table, row: int) -> Table:
-    return resampled(table, replace(table.layout, skip_lines=table.layout.skip_lines + row + 1))
-
-
 def _signal(table: Table, rate_row: int, words: list[str], context: Context) -> str:
     """Tell the signal by the file's name, or else by its rate. It is empty if the row holds no E4's rate."""
-    possible = _SIGNALS_AT.get(float(table.sample.numbers[0][rate_row]), ())
-    column = table.layout.names[0].text
-    if not possible:
+    column = table.names[0].text
+    if not (possible := _SIGNALS_AT.get(float(table.sample.numbers[0][rate_row]), ())):
         return ""
     if (told := context.named(column)) in _FILES.values():
         return told
@@ -119,9 +112,9 @@ def _signal(table: Table, rate_row: int, words: list[str], context: Context) -> 
 
 def _sampled(table: Table, signal: str, start: float, rate_hz: float, context: Context) -> Reading:
     stream = Stream(DEVICE, signal, unit=signal_named(signal).unit, rate_hz=rate_hz)
-    pick = Pick(stream, (0,), lambda t, v, rows: (t, readings(signal, v)))
+    pick = Pick(stream, (0,))
     if signal == "acc":
-        if len(table.layout.names) != 3:
+        if len(table.names) != 3:
             raise InputError(f"{table.file.name} lacks an axis of the E4's acceleration. Export it again.")
         stream = replace(stream, channels=("x", "y", "z"), unit="g")
         pick = Pick(stream, (0, 1, 2), lambda t, v, rows: (t, v / COUNTS_PER_G))
@@ -131,26 +124,17 @@ def _sampled(table: Table, signal: str, start: float, rate_hz: float, context: C
 
 def _intervals(table: Table, start: float, context: Context) -> Reading:
     """Only the intervals that the E4 trusts are listed, each at the beat that ends it."""
-
-    def in_ms(t: Floats, v: Floats, rows: Rows) -> TimedValues:
-        return t, readings("ibi", v * 1000)
-
-    timing = RowTiming("unix", lambda: lambda rows: start + rows.numbers[0], (0,))
-    return table_reading(table, timing, [Pick(Stream(DEVICE, "ibi", unit="ms"), (1,), in_ms)], context)
+    pick = Pick(Stream(DEVICE, "ibi", unit="ms"), (1,), lambda t, v, rows: (t, readings("ibi", v * 1000)))
+    timing = by_column("unix", 0, lambda seconds: start + seconds)
+    return table_reading(table, timing, [pick], context)
 
 
 def _tags(table: Table, context: Context) -> Reading:
     """The times at which the button was pressed."""
-
-    def pressed(t: Floats, v: Floats, rows: Rows) -> TimedValues:
-        return t, np.full((len(t), 1), "tag", dtype=object)
-
     # The file has no header, so a first line that was taken for one is a damaged tag.
-    table = described.rows_from(table, 0, ["column 1"])
-    in_utc = replace(context, zone=UTC)
-    timing = column_timing(table, 0, in_utc, ["markers"])
+    table = resampled(table, 0, ["column 1"])
+    timing = column_timing(table, 0, replace(context, zone=UTC), ["markers"])
     if timing is None:
         raise InputError(f"{table.file.name} is an Empatica E4's tags, but few are times. Export it again.")
-    return table_reading(
-        table, replace(timing, kind="unix"), [Pick(Stream(DEVICE, "markers"), (0,), pressed)], context
-    )
+    pick = Pick(Stream(DEVICE, "markers"), (0,), lambda t, v, rows: (t, np.full((len(t), 1), "tag", object)))
+    return table_reading(table, replace(timing, kind="unix"), [pick], context)

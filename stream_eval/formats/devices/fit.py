@@ -2,7 +2,9 @@
 
 from array import array
 from collections import defaultdict
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,7 +17,7 @@ from stream_eval.formats.files import File, Unrecognised, blamed
 from stream_eval.formats.limits import MAX_DOCUMENT_BYTES
 from stream_eval.streams.timing.rows import summed_beats
 
-EPOCH_S = 631_065_600  # 1989-12-31, from which FIT counts
+FIT_EPOCH_S = 631_065_600  # 1989-12-31, from which FIT counts
 FIRST_DATE = 0x10000000  # smaller stamps are seconds since the device was switched on
 _READINGS = {
     "record": ("hr", "heart_rate"),
@@ -41,9 +43,7 @@ def read(file: File, context: Context) -> list[Reading]:
             text = f"{file.name} is cut short or damaged ({error}). What could be decoded is used."
             notices.append(Notice(text, "warning", code="file-damaged"))
     log.stamp_intervals(log.latest + 1)
-    series = {
-        signal: (_unix(np.array(log.times[signal])), np.array(v)) for signal, v in log.values.items() if v
-    }
+    series = {signal: (_unix(log.times[signal]), np.array(v)) for signal, v in log.values.items() if v}
     if "ibi" in series:
         stamps, intervals_ms = series["ibi"]
         series["ibi"] = (summed_beats(intervals_ms / 1000, stamps), intervals_ms)
@@ -57,19 +57,15 @@ def read(file: File, context: Context) -> list[Reading]:
     return [replace(each, model=log.product, notices=(*each.notices, *notices)) for each in found]
 
 
-@dataclass(slots=True)
 class _Log:
-    maker: str = "fit"
-    product: str = ""
-    latest: int = 0
-    has_stored_beats: bool = False
-    times: defaultdict[str, "array[float]"] = field(default_factory=lambda: defaultdict(lambda: array("d")))
-    values: defaultdict[str, "array[float]"] = field(default_factory=lambda: defaultdict(lambda: array("d")))
+    def __init__(self) -> None:
+        self.maker, self.product = "fit", ""
+        self.latest, self.has_stored_beats = 0, False
+        self.times: defaultdict[str, array[float]] = defaultdict(lambda: array("d"))
+        self.values: defaultdict[str, array[float]] = defaultdict(lambda: array("d"))
 
     def add(self, message: Any) -> None:
-        def value(name: str) -> Any:
-            return message.get_value(name, fallback=None)
-
+        value = partial(message.get_value, fallback=None)
         self.has_stored_beats |= message.name == "hr"
         if message.name == "file_id" and isinstance(value("manufacturer"), str):
             self.maker, self.product = value("manufacturer"), str(value("product") or "")
@@ -96,5 +92,5 @@ class _Log:
             self.times["ibi"].extend([stamp] * waiting)
 
 
-def _unix(stamps: Floats) -> Floats:
-    return np.where(stamps >= FIRST_DATE, stamps + EPOCH_S, stamps)
+def _unix(stamps: Sequence[float]) -> Floats:
+    return np.array([each + FIT_EPOCH_S if each >= FIRST_DATE else each for each in stamps])

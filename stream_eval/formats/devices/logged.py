@@ -1,12 +1,12 @@
-"""Watches' logs, which list readings with their times, and the JSON in which Fitbit and Garmin give them."""
+"""Watches' logs, which list readings with their times, as Fitbit, Garmin Connect and Apple export them."""
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
@@ -15,12 +15,21 @@ from numpy.typing import ArrayLike
 
 from stream_eval.errors import InputError
 from stream_eval.events import Chunk, Floats, Stream
-from stream_eval.formats.base import EPOCH_S, Context, During, Reading, Skips, Span, whole_reading
+from stream_eval.formats import plain
+from stream_eval.formats.base import Clock, Context, Reading, Skips, Span, is_unix, whole_reading
 from stream_eval.formats.documents import read_json
-from stream_eval.formats.files import HEAD_BYTES, File, Unrecognised
-from stream_eval.formats.limits import MAX_DOCUMENT_BYTES, MAX_SPAN_DAYS
+from stream_eval.formats.files import BLOCK_BYTES, HEAD_BYTES, File, Unrecognised
+from stream_eval.formats.limits import (
+    MAX_DOCUMENT_BYTES,
+    MAX_LINE_BYTES,
+    MAX_SPAN_DAYS,
+    MAX_SPAN_S,
+    require_at_most,
+    too_long,
+)
 from stream_eval.formats.table import dates
 from stream_eval.formats.table.dates import DAY_S
+from stream_eval.formats.table.rows import Table, resampled
 from stream_eval.signals import SIGNALS, Kind
 from stream_eval.streams.timing.rows import sorted_rows
 
@@ -31,6 +40,10 @@ _INTRADAY = "activities-heart-intraday"
 GARMIN = "garmin"
 HEART_PACE_MS = 120_000  # a night's stress, body battery and HRV look the same, but come every 3 or 5 min
 _KEYS = re.compile(r'"(heartRateValues|sleepHeartRate|dailySleepDTO|directHeartRate|startGMT)"')
+APPLE_HEALTH, APPLE_WATCH = "apple_health", "apple_watch"
+MAX_SOURCES = 100
+_TYPES = {"HeartRate": "hr", "OxygenSaturation": "spo2"}
+_RECORD = re.compile(rb'<Record\s[^<]*?"HKQuantityTypeIdentifier(?:HeartRate|OxygenSaturation)"[^<]*')
 
 
 def logged_reading(
@@ -54,15 +67,13 @@ def logged_reading(
         if not (keep & is_reading).any():
             continue
         middle = np.quantile(t[keep], 0.5, method="lower")
-        wild = keep & (np.abs(t - middle) > MAX_SPAN_DAYS * DAY_S)
+        wild = keep & (np.abs(t - middle) > MAX_SPAN_S)
         if wild.sum() > max(1, WILD_SHARE * keep.sum()):
-            raise InputError(f"{file.name} spans over {MAX_SPAN_DAYS} days, which is the limit. Split it.")
+            raise too_long(file.name, "Split it.")
         if wild.any():
             skips.add("reading(s) with a wild time", int(wild.sum()), signal)
-        absolute = EPOCH_S[0] < middle < EPOCH_S[1]
-        stream = Stream(
-            device, signal, unit=SIGNALS[signal].unit, clock="unix" if absolute else "own", all_day=all_day
-        )
+        clock: Clock = "unix" if is_unix(middle) else "own"
+        stream = Stream(device, signal, unit=SIGNALS[signal].unit, clock=clock, all_day=all_day)
         keep &= ~wild & (is_reading | (signal != "ibi"))  # a mark of no reading ends the value before it
         chunks.append(Chunk(stream, *sorted_rows(t[keep], v[keep, None])))
     if not chunks:
@@ -70,11 +81,6 @@ def logged_reading(
     # All of a watch's files are parts of one log, whichever signals each has.
     whole = whole_reading(chunks, context)
     return [replace(whole, device=device, layout=chunks[0].stream.clock, notices=tuple(skips.notices()))]
-
-
-def all_day(device: str, during: During) -> Reading:
-    """Stands in for a log until the dataset knows which part of it is wanted."""
-    return Reading(lambda: iter(()), device=device, during=during)
 
 
 def json_head(file: File) -> str:
@@ -101,10 +107,6 @@ class _Exported(msgspec.Struct, rename="camel", gc=False):
     value: _Rate
 
 
-class _Day(msgspec.Struct, rename="camel"):
-    date_time: str
-
-
 class _Point(msgspec.Struct, gc=False):
     time: str
     value: float | None
@@ -116,7 +118,7 @@ class _Series(msgspec.Struct):
 
 class _Response(msgspec.Struct, rename={"days": "activities-heart", "series": _INTRADAY}):
     series: _Series
-    days: list[_Day] = []
+    days: list[dict[str, Any]] = []
 
 
 def read_fitbit(file: File, context: Context) -> list[Reading] | None:
@@ -132,7 +134,7 @@ def read_fitbit(file: File, context: Context) -> list[Reading] | None:
         series = _of_response(file, context) if intraday else _of_export(file)
         return logged_reading(file, FITBIT, {"hr": series}, context, span, all_day=True)
 
-    return [replace(all_day(FITBIT, during), local_time=intraday)]
+    return [Reading(device=FITBIT, during=during, local_time=intraday)]
 
 
 def _is_of_another_day(file: File, span: Span) -> bool:
@@ -153,7 +155,7 @@ def _of_export(file: File) -> tuple[Floats, Floats]:
 def _of_response(file: File, context: Context) -> tuple[Floats, Floats]:
     """The Web API's times are the account's time of day."""
     response = document(file, _Response)
-    date = context.settings.get("date") or "".join(each.date_time for each in response.days[:1])
+    date = context.settings.get("date") or "".join(str(each.get("dateTime")) for each in response.days[:1])
     if not re.fullmatch(r"\d{4}-\d\d-\d\d", date):
         raise InputError(f"{file.name} does not say its day. Give {file.answer('date', 'YYYY-MM-DD')}.")
     points = response.series.dataset
@@ -212,7 +214,7 @@ def read_garmin(file: File, context: Context) -> list[Reading] | None:
     during = partial(logged_reading, file, GARMIN, {signal: (t_ms / 1000, values)}, context, all_day=True)
     if not (values > 0).any():
         raise Unrecognised(f"{file.name} is from Garmin Connect, but has no heart rates. Use the FIT file.")
-    return during(None) if key[1] == "directHeartRate" else [all_day(GARMIN, during)]
+    return during(None) if key[1] == "directHeartRate" else [Reading(device=GARMIN, during=during)]
 
 
 def _pairs(document: _Document) -> list[_Pair | _Sample]:
@@ -237,3 +239,80 @@ def _signal_of_list(file: File, t_ms: Floats, context: Context) -> str:
             f"heart rates, give {file.answer('value', 'hr')}."
         )
     return "hr"
+
+
+def read_apple_health(file: File, context: Context) -> list[Reading] | None:
+    """Apple Health's `export.xml`: years of records of every kind, of which heart rate and SpO2 are taken.
+
+    The records are searched for and the XML is not parsed. So no entity is ever expanded, and the exports of
+    those iOS versions that write an invalid document type or repeat an attribute can be read.
+    """
+    if not re.search(rb"<(!DOCTYPE )?HealthData\b", head := file.read(HEAD_BYTES)):
+        return None
+    offset_s = None
+    if zone := re.search(rb'<ExportDate value="[^"]{0,30} ([+-])(0\d|1[0-4])([0-5]\d)"', head):
+        offset_s = int(zone[1] + b"1") * (int(zone[2]) * 3600 + int(zone[3]) * 60)
+    return [
+        Reading(device=APPLE_HEALTH, during=partial(_apple_readings, file, context), utc_offset_s=offset_s)
+    ]
+
+
+def read_apple_ecg(table: Table, context: Context) -> list[Reading]:
+    """A file that was copied out of `electrocardiograms`. Its last two facts look like a header."""
+    table = resampled(table, table.layout.skip_lines, [f"ecg [{table.names[1].unit}]"])
+    return [replace(reading, device=APPLE_WATCH) for reading in plain.read(table, context)]
+
+
+def _apple_readings(file: File, context: Context, span: Span | None) -> list[Reading]:
+    """A reading for each watch, strap or app that wrote any."""
+    skips, kept, older = Skips(file.name), _apple_records([]), 0
+    for block in _xml_blocks(file):
+        records = _apple_records(_RECORD.findall(block))
+        if unread := records.height - (records := records.drop_nulls()).height:
+            skips.add("record(s) with no readable time or value", unread, "heart rate and SpO2")
+        kept = pl.concat([kept, records.filter(pl.col("t").is_between(*span)) if span else records])
+        count = kept.height
+        kept = kept.filter(pl.col("t") > pl.col("t").max() - MAX_SPAN_S)
+        older += count - kept.height
+    notices = skips.notices()
+    if older:
+        text = f"only the last {MAX_SPAN_DAYS} days are read. For others, add the other device's files"
+        notices.append(file.notice(f"{text}.", "log-narrowed"))
+    require_at_most(MAX_SOURCES, kept["source"].n_unique(), "sources", file.name, "Export it again.")
+    readings = []
+    for (source,), records in kept.sort("source").group_by("source", maintain_order=True):
+        signals = records.group_by("signal", maintain_order=True)
+        series = {signal: (rows["t"], rows["value"]) for (signal,), rows in signals}
+        readings += logged_reading(file, str(source), series, context, all_day=True)
+    return [replace(each, notices=(*each.notices, *notices)) for each in readings]
+
+
+def _xml_blocks(file: File) -> Iterator[bytes]:
+    """Cut between tags, since a tool may have put the whole document on one line."""
+    rest = b""
+    with file.open() as stream:
+        while data := stream.read(BLOCK_BYTES):
+            block, opening, rest = (rest + data).rpartition(b"<")
+            rest = opening + rest
+            require_at_most(MAX_LINE_BYTES, len(rest), "bytes in a tag", file.name, "Export it again.")
+            yield block
+    if not rest.startswith(b"</HealthData"):
+        raise InputError(f"{file.name} is cut short. Copy or export it again.")
+
+
+def _apple_records(tags: list[bytes]) -> pl.DataFrame:
+    def attribute(name: str) -> pl.Expr:
+        return pl.col("tag").str.extract(rf'\s{name}="([^"]*)"')
+
+    signal = attribute("type").str.strip_prefix("HKQuantityTypeIdentifier").replace(_TYPES)
+    value = attribute("value").str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+    start = attribute("startDate").str.to_datetime("%Y-%m-%d %H:%M:%S %z", strict=False, time_zone="UTC")
+    # Apple's devices are named after their owner, so they are called by their kind.
+    name = attribute("sourceName").fill_null(APPLE_HEALTH)
+    is_watch = name.str.contains(r"Apple\sWatch") | pl.col("tag").str.contains("model:Watch", literal=True)
+    kind = name.str.extract("(iPhone|AirPods)").fill_null(name)
+    source = pl.when(is_watch).then(pl.lit(APPLE_WATCH)).otherwise(kind)
+    value = pl.when(signal == "spo2", value <= 1).then(100 * value).otherwise(value)  # a fraction, as %
+    records = pl.DataFrame({"tag": [tag.decode(errors="replace") for tag in tags]}, {"tag": pl.String})
+    records = records.select(t=start.dt.epoch("ms") / 1000, value=value, signal=signal, source=source)
+    return records.filter(pl.col("signal").is_in(list(_TYPES.values())))

@@ -12,7 +12,7 @@ from stream_eval.formats.base import EPOCH_S, Context, Inference, Reading, Skips
 from stream_eval.formats.ecg_channel import find_ecg
 from stream_eval.formats.table.quantities import marker_channel
 from stream_eval.formats.table.row_times import counted
-from stream_eval.formats.table.rows import Rows, Table, read_rows, resampled
+from stream_eval.formats.table.rows import Rows, Table, below, read_rows
 from stream_eval.formats.table.streams import Pick, TimedValues, table_reading
 from stream_eval.formats.table.timing import find_timing
 from stream_eval.streams.timing.leaps import usual_pace_s
@@ -24,22 +24,20 @@ BOARDS = {4: ("ganglion", 200.0), 8: ("cyton", 250.0), 16: ("cyton", 125.0)}  # 
 
 def read(table: Table, context: Context) -> list[Reading] | None:
     preamble = "\n".join(" ".join(row) for row in table.layout.preamble)
-    keys = [name.key for name in table.layout.names]
+    keys = table.keys
 
     def numbered(pattern: str) -> list[int]:
-        found = {
-            int(m[1]): i for i, key in enumerate(keys) if (m := re.fullmatch(pattern + r"(\d{1,3})", key))
-        }
+        found = {int(m[1]): i for i, key in enumerate(keys) if (m := re.fullmatch(pattern, key))}
         return [found[number] for number in sorted(found)]
 
-    exg, acc = numbered("e[xe]gchannel"), numbered("accelchannel")
+    exg, acc = numbered(r"e[xe]gchannel(\d{1,3})"), numbered(r"accelchannel(\d{1,3})")
     declared = re.search(r"Number of channels = ([1-9]\d?)", preamble)
     if not exg and "OpenBCI" in preamble and (count := int(declared[1]) if declared else _channels(table)):
         exg = list(range(1, count + 1))
         acc = [i for i in range(exg[-1] + 1, exg[-1] + 4) if i < len(keys)]
         if exg[-1] >= len(keys):
             raise InputError(
-                f"{table.file.name} has fewer columns than its {len(exg)} channels. Export it again."
+                f"{table.file.name} has fewer columns than its {count} channels. Export it again."
             )
     if not exg:
         return None
@@ -47,7 +45,7 @@ def read(table: Table, context: Context) -> list[Reading] | None:
     if day := re.search(r"OpenBCI-RAW-(20\d\d-\d\d-\d\d)_(?!23-5)", table.file.name):
         context = context.assuming(date=day[1])
     rate = re.search(r"Sample Rate = ([1-9]\d{0,4}(\.\d+)?)", preamble)
-    return board(table, context, exg, acc, table.column("markerchannel"), float(rate[1]) if rate else 0.0)
+    return [board(table, context, exg, acc, table.column("markerchannel"), float(rate[1]) if rate else 0.0)]
 
 
 def _channels(table: Table) -> int:
@@ -60,27 +58,26 @@ def _channels(table: Table) -> int:
 
 def board(
     table: Table, context: Context, exg: Sequence[int], acc: Sequence[int], marker: int | None, rate_hz: float
-) -> list[Reading]:
+) -> Reading:
     """Read a table of an OpenBCI board's rows, whichever program wrote it."""
     file = table.file
     first = int(np.isfinite(table.sample.numbers[exg[0]]).argmax())
     if not table.sample.block(exg)[first].any():  # the GUI starts with a row of zeros
-        table = resampled(table, replace(table.layout, skip_lines=table.layout.skip_lines + first + 1))
-    layout = table.layout
+        table = below(table, first)
     timing = find_timing(table, context, ["eeg"])
     device, usual_hz = BOARDS.get(len(exg), ("openbci", 0.0))
     rate_hz = float(context.settings.get("rate", 0)) or rate_hz
     if timing is None and not rate_hz:
         raise InputError(f"{file.name} has no timestamps. Give its rate with {file.answer('rate', 'HZ')}.")
-    timing = timing or counted(rate_hz, 0.0, None)
+    timing = timing or counted(rate_hz)
     if not rate_hz:  # the board's usual rate, unless the stamps show that it was set to another
-        seen_hz = measured_hz(timing.start()(table.sample))
+        seen_hz = measured_hz(timing.of(table))
         rate_hz = usual_hz if not seen_hz or 0.75 < usual_hz / seen_hz < 1.33 else 0.0
 
     def stream(signal: str, channels: tuple[str, ...], unit: str) -> Stream:
         return Stream(device, signal, channels=channels, unit=unit, rate_hz=rate_hz, stamps="arrival")
 
-    blocks = (rows.block(exg) for rows in read_rows(file, layout, exg, (), Skips(file.name)))
+    blocks = (rows.block(exg) for rows in read_rows(table, exg, (), Skips(file.name)))
     ecg, notices = find_ecg(blocks, len(exg), rate_hz or 250.0, context, file.name)
     picks = [Pick(stream("eeg", tuple(f"EXG {i}" for i in range(len(exg))), "uV"), tuple(exg))]
     if ecg is not None:
@@ -98,9 +95,7 @@ def board(
     reading = table_reading(table, timing, picks, context)
     # Markers are rare, so nobody is asked to wait for them.
     streams = tuple(each for each in reading.streams if each.signal != "markers")
-    return [
-        replace(reading, streams=streams, device=device, layout="board", notices=(*notices, *reading.notices))
-    ]
+    return replace(reading, streams=streams, device=device, layout="board", notices=tuple(notices))
 
 
 def measured_hz(t: Floats) -> float:

@@ -1,7 +1,7 @@
 """OpenSignals text files, of BITalino and biosignalsplux: a line of JSON, then the converter's counts."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from datetime import datetime
 
@@ -10,16 +10,16 @@ import numpy as np
 
 from stream_eval.errors import InputError
 from stream_eval.events import Floats, Stream
-from stream_eval.formats.base import Context, Inference, Reading
+from stream_eval.formats.base import Context, Reading
 from stream_eval.formats.devices import described
-from stream_eval.formats.devices.described import NamedChannel, explained
+from stream_eval.formats.devices.described import NamedChannel
 from stream_eval.formats.documents import read_json
 from stream_eval.formats.table.dates import local_to_unix
-from stream_eval.formats.table.row_times import RowTiming, Timer
-from stream_eval.formats.table.rows import Rows, Table
+from stream_eval.formats.table.row_times import RowTiming, Timed
+from stream_eval.formats.table.rows import Rows, Table, resampled
 from stream_eval.formats.table.streams import Pick, table_reading
 
-COUNTING_SHARE = 0.9  # of steps of one, for the first column to be a count of samples
+COUNTING_SHARE = 0.9  # of rises by one, for the first column to be a count of samples
 MAX_NUMBER = 2**53  # beyond it a float no longer counts in ones
 _SENSORS = {
     "ecg": "ECG", "eda": "EDA", "eeg": "EEG", "ppg_green": "BVP|PPG|PULSE", "temperature": "TE?MP|NTC",
@@ -42,16 +42,12 @@ class _Board(msgspec.Struct, rename={"rate_hz": "sampling rate", "converted": "c
     converted: int = 0
 
     @property
-    def is_complete(self) -> bool:
-        return 0 < len(self.sensor) <= min(len(self.column), len(self.resolution))
-
-    @property
     def is_bitalino(self) -> bool:
         return self.device.lower().startswith("bitalino")
 
 
 def read(table: Table, context: Context) -> list[Reading] | None:
-    above = (*table.layout.preamble[:5], [name.text for name in table.layout.names[:1]])
+    above = (*table.layout.preamble[:5], [name.text for name in table.names[:1]])
     if not any("opensignals text file" in " ".join(row).lower() for row in above):
         return None
     lines, name = described.first_lines(table), table.file.name
@@ -63,17 +59,17 @@ def read(table: Table, context: Context) -> list[Reading] | None:
         header = header.replace('""', '"')
     boards = read_json(header[header.index("{") :].encode(), dict[str, _Board], f"{name}, in its header")
     addresses = sorted(boards, key=lambda address: boards[address].position)
-    if not boards or not all(board.is_complete for board in boards.values()):
+    fits = (0 < len(each.sensor) <= min(len(each.column), len(each.resolution)) for each in boards.values())
+    if not boards or not all(fits):
         raise InputError(f"{name}: its header's sensors and columns do not match. Save it again.")
     labels = [label for address in addresses for label in boards[address].column]
-    table = described.rows_from(table, end + 1, labels)
+    table = resampled(table, end + 1, labels)
     timing = _timing(table, boards[addresses[0]], context)  # the samples in a row were taken together
     readings, first = [], 0
     for address in addresses:
         reading = _read_board(table, boards[address], first, timing, context)
-        model = address.replace(":", "")[-4:]
         device = "bitalino" if boards[address].is_bitalino else "plux"
-        readings.append(replace(reading, device=device, model=model))
+        readings.append(replace(reading, device=device, model=address.replace(":", "")[-4:]))
         first += len(boards[address].column)
     return readings
 
@@ -101,7 +97,7 @@ def _read_board(table: Table, board: _Board, first: int, timing: RowTiming, cont
         return described.pick(stream, among, lambda counts: transfer(counts / full_scale))
 
     picks = [pick(*each) for each in described.streams_of(channels, context, rate_hz)]
-    return explained(table_reading(table, timing, picks, context), table.file)
+    return described.explained(table_reading(table, timing, picks, context), table.file)
 
 
 def _transfer(signal: str, board: _Board, sensor: str) -> Callable[[Floats], Floats]:
@@ -139,24 +135,21 @@ def _timing(table: Table, board: _Board, context: Context) -> RowTiming:
         raise InputError(f"{table.file.name}: its header's date or time is invalid. Correct it.") from error
     period = 16 if board.is_bitalino else 32_768  # the number wraps at a multiple of this
     numbers = table.sample.numbers[0]
-    steps = np.diff(numbers[np.abs(numbers) < MAX_NUMBER]) % period
-    if np.count_nonzero(steps == 1) <= COUNTING_SHARE * np.count_nonzero(steps):
+    rises = np.diff(numbers[np.abs(numbers) < MAX_NUMBER]) % period
+    if np.count_nonzero(rises == 1) <= COUNTING_SHARE * np.count_nonzero(rises):
         return described.at_rate(board.rate_hz, start, "local")
 
-    def started() -> Timer:
+    def timer(blocks: Iterable[Rows]) -> Timed:
         last, index = np.empty(0), 0.0
-
-        def clock(rows: Rows) -> Floats:
-            nonlocal last, index
+        for rows in blocks:
             known = np.abs(rows.numbers[0]) < MAX_NUMBER
             t, numbers = np.full(rows.count, np.nan), rows.numbers[0][known]
             if len(numbers):
-                steps = np.diff(numbers, prepend=last if len(last) else numbers[0]) % period
-                indexes = index + np.cumsum(steps)
+                indexes = index + np.cumsum(
+                    np.diff(numbers, prepend=last if len(last) else numbers[0]) % period
+                )
                 t[known], last, index = start + indexes / board.rate_hz, numbers[-1:], indexes[-1]
-            return t
+            yield rows, t
 
-        return clock
-
-    said = Inference(f"the rows are at {board.rate_hz:g} Hz, by their sequence number", "the file says so")
-    return RowTiming("local", started, (0,)).because(said)
+    conclusion = f"the rows are at {board.rate_hz:g} Hz, by their sequence number"
+    return RowTiming("local", timer, (0,)).because(conclusion, "the file says so")

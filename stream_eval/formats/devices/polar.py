@@ -5,7 +5,6 @@ from dataclasses import replace
 from datetime import datetime
 
 import numpy as np
-import polars as pl
 
 from stream_eval.errors import InputError
 from stream_eval.events import Floats, Stream, chunk
@@ -24,7 +23,7 @@ RR_INTERVAL = "238"  # what an .hrm file gives as its interval when it lists bea
 
 
 def read_sensor_logger(table: Table, context: Context) -> list[Reading] | None:
-    names = table.layout.names
+    names = table.names
     time = next((name for name in names if re.fullmatch(r"phone(datarx)?timestamp", name.key)), None)
     if time is None:
         return None
@@ -34,16 +33,15 @@ def read_sensor_logger(table: Table, context: Context) -> list[Reading] | None:
     signals |= dict.fromkeys(("sensor timestamp", "timestamp"), "ignore")
     signals["marker start/stop"] = "markers"
     if any(name.text.endswith("[G]") for name in names):  # gauss, not gravity
-        table = renamed(
-            table, {i: re.sub(r"^(.) \[G]", r"mag \1 [gauss]", n.text) for i, n in enumerate(names)}
-        )
+        texts = (re.sub(r"^(.) \[G]", r"mag \1 [gauss]", name.text) for name in names)
+        table = renamed(table, dict(enumerate(texts)))
     if blocker is not None:
         signals["hr"] = "ignore"  # the HR file has it
     context = context.assuming(signals, time=time.text)
     timing, picks, notices = plain.plan(table, context)
     for at, pick in enumerate(picks):
         if pick.stream.signal in FAST_WAVEFORMS:
-            picks[at] = replace(pick, stream=replace(pick.stream, stamps="arrival"))
+            picks[at] = pick.having(stamps="arrival")
         elif pick.stream.signal == "ibi" and blocker is not None:
             picks[at] = _unblocked(pick, blocker)
     reading = table_reading(table, timing, picks, context)
@@ -72,15 +70,12 @@ def read_flow(table: Table, context: Context) -> list[Reading] | None:
     if table.column("samplerate") is None or not {"date", "start time"} <= summary.keys():
         return None
     began = f"{summary['date']} {summary['start time']}"
-    stamps = dates.take_apart(pl.Series([began]))
-    order = "ymd" if stamps.orders == ("ymd",) else context.settings.get("date_order", "dmy")
-    wall = float(dates.wall_seconds(stamps, order)[0])
-    if np.isnan(wall):
+    start = dates.moment(began, context.settings.get("date_order", "dmy"), context.zone)
+    if np.isnan(start):
         raise InputError(
             f"{table.file.name}: {began!r} is not a start time, day first. "
             f"Give {table.file.answer('date_order', 'mdy')}."
         )
-    start = float(dates.Localiser(context.zone)(np.array([wall]))[0])
     context = context.assuming({"sample rate": "ignore", "pace": "ignore", "temperatures": "ignore"})
     timing, picks, _ = plain.plan(table, context)
     timing = timing.mapped("local", lambda t: t + start)
@@ -101,7 +96,7 @@ def read_hrm(file: File, context: Context) -> list[Reading]:
     try:
         began = datetime.strptime(f"{fields['Date']} {fields['StartTime']}", "%Y%m%d %H:%M:%S.%f")
         values = np.array(re.findall(r"(?m)^\d{1,9}", rows.partition("[")[0]), dtype=np.float64)
-        step_s = int(fields["Interval"][:9])
+        pace_s = int(fields["Interval"][:9])
     except (KeyError, ValueError) as error:
         raise InputError(
             f"{file.name} lacks a valid Date, StartTime or Interval. Export it again."
@@ -111,7 +106,7 @@ def read_hrm(file: File, context: Context) -> list[Reading]:
     if fields["Interval"] == RR_INTERVAL:
         stream, t = Stream(DEVICE, "ibi", unit="ms"), np.cumsum(values * is_interval(values)) / 1000
     else:
-        stream, t = Stream(DEVICE, "hr", unit="bpm"), np.arange(len(values), dtype=np.float64) * step_s
+        stream, t = Stream(DEVICE, "hr", unit="bpm"), np.arange(len(values), dtype=np.float64) * pace_s
     samples = chunk(stream, t + dates.local_to_unix(began, context.zone), values)
     samples = samples[np.isfinite(readings(stream.signal, values))]
     return [replace(whole_reading([samples], context), device=DEVICE, local_time=True)]

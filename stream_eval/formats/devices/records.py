@@ -9,17 +9,17 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
 from stream_eval.errors import InputError, import_extra
-from stream_eval.events import Chunk, Event, Notice, Stream, chunk
-from stream_eval.formats.base import Context, Inference, Reading, require_within, whole_reading
+from stream_eval.events import Chunk, Event, Stream, chunk
+from stream_eval.formats.base import Clock, Context, Inference, Reading, require_within, whole_reading
 from stream_eval.formats.devices.described import check_size, explained, sampled
 from stream_eval.formats.files import File, Unrecognised, blamed, unpacked
 from stream_eval.formats.limits import MAX_LOADED_BYTES
-from stream_eval.formats.table.columns import group, parse_name, signal_of
+from stream_eval.formats.table.columns import ColumnName, group, parse_name, signal_of
 from stream_eval.formats.table.dates import local_to_unix
 from stream_eval.signals import TEXT_SIGNALS
 from stream_eval.units import known_unit
@@ -47,19 +47,13 @@ def read_edf(file: File, context: Context) -> list[Reading]:
             raise InputError(
                 f"{file.name} has gaps between its records (EDF+D). Export it as continuous EDF."
             )
-        clock: Literal["unix", "own"]
+        clock: Clock
         try:
             start, clock = local_to_unix(datetime.combine(edf.startdate, edf.starttime), context.zone), "unix"
         except ValueError:  # the date was removed
             start, clock = 0.0, "own"
-        labels, units, rates_hz = (
-            [getattr(each, key) for each in edf.signals]
-            for key in ("label", "physical_dimension", "sampling_frequency")
-        )
-        found = [
-            (replace(stream, clock=clock), columns)
-            for stream, columns in streams_at_rates(labels, units, rates_hz, context, file)
-        ]
+        channels = [(each.label, each.physical_dimension, each.sampling_frequency) for each in edf.signals]
+        found = _streams(channels, clock, context, file)
         notes = sorted((start + each.onset, each.text) for each in edf.annotations)
     marks = [chunk(Stream("", "markers", clock=clock), *zip(*notes, strict=True))] if notes else []
 
@@ -74,13 +68,10 @@ def read_edf(file: File, context: Context) -> list[Reading]:
                     yield sampled(stream, start, round(second * stream.rate_hz), block)
 
     streams = (*(stream for stream, _ in found), *(each.stream for each in marks))
-    notices = tuple(
-        Notice(f"{file.name}: {each.message}", "warning", code="file-damaged") for each in complaints[:3]
-    )
+    notices = tuple(file.notice(str(each.message), "file-damaged", "warning") for each in complaints[:3])
     layout = " ".join([clock, *(stream.signal for stream, _ in found)])
-    return [
-        explained(Reading(events, streams, layout=layout, local_time=clock == "unix", notices=notices), file)
-    ]
+    reading = Reading(events, streams, layout=layout, local_time=clock == "unix", notices=notices)
+    return [explained(reading, file)]
 
 
 @contextmanager
@@ -92,7 +83,7 @@ def _opened_edf(file: File) -> Iterator[Any]:
 
 @dataclass(frozen=True, slots=True)
 class RecordSegment:
-    """A record that is not in segments is one."""
+    """A stretch of a WFDB record. A record that is not in segments has only one."""
 
     file: File
     header: Any
@@ -120,14 +111,14 @@ def read_wfdb(file: File, context: Context) -> list[Reading] | None:
     first = segments[0]
     labels, units = [name for name, _ in first.labels], first.header.units
     rates_hz = [frame_hz * (count or 1) for count in first.header.samps_per_frame]
-    leads = unnamed_leads(labels, units)
-    found = streams_at_rates(labels, units, rates_hz, context.assuming(dict.fromkeys(leads, "ecg")), file)
+    leads = _unnamed_leads(labels, units)
     said = [Inference(f"{leads[0]!r} is an ECG", "it is in mV and named as a lead is")] if leads else []
     start = 0.0
     if dated := bool(header.base_datetime):
         start = local_to_unix(header.base_datetime, context.zone)
-        found = [(replace(stream, clock="unix"), columns) for stream, columns in found]
         said.append(Inference(f"it starts at {header.base_datetime}", "its header says so"))
+    channels, named = list(zip(labels, units, rates_hz, strict=True)), dict.fromkeys(leads, "ecg")
+    found = _streams(channels, "unix" if dated else "own", context.assuming(named), file)
     wanted = [(stream, [first.labels[i] for i in columns]) for stream, columns in found]
 
     def events() -> Iterator[Event]:
@@ -137,22 +128,12 @@ def read_wfdb(file: File, context: Context) -> list[Reading] | None:
                     file.done = file.size * (segment.first_frame + frame) // (header.sig_len or 1)
                     yield samples
 
-    signals = Reading(
-        events,
-        tuple(stream for stream, _ in found),
-        file.path.stem,
-        role="device",
-        local_time=dated,
-        companions=(
-            file.name,
-            *(each.name for segment in segments for each in (segment.file, *segment.data)),
-        ),
-        inferences=tuple(said),
-    )
-    signals = explained(signals, file)
+    parts = (file.name, *(each.name for segment in segments for each in (segment.file, *segment.data)))
+    signals = Reading(events, tuple(stream for stream, _ in found), file.path.stem, role="device")
+    readings = [explained(replace(signals, local_time=dated, companions=parts, inferences=tuple(said)), file)]
     if marks := file.beside(f"{file.path.stem}.atr"):
-        return [signals, _annotated_beats(marks, frame_hz, start, context)]
-    return [signals]
+        readings.append(_annotated_beats(marks, frame_hz, start, context))
+    return readings
 
 
 def _header(file: File) -> Any:
@@ -216,42 +197,40 @@ def _annotated_beats(marks: File, frame_hz: float, start: float, context: Contex
     return replace(whole_reading([beats], context), device="atr", role="reference", companions=(marks.name,))
 
 
-def _streams_at_a_rate(
-    labels: Sequence[str], units: Sequence[str], rate_hz: float, context: Context, file: File
+def _streams(
+    channels: Sequence[tuple[str, str, float]], clock: Clock, context: Context, file: File
 ) -> list[tuple[Stream, list[int]]]:
-    """The wanted streams, each with its channels."""
-    names = []
-    for label, unit in zip(labels, units, strict=True):
-        name = parse_name(label)
-        typed = _TYPED.fullmatch(name.label)
-        if typed and not signal_of(name)[0] and not _DERIVED.search(typed["detail"]):
-            sampled_type = signal_of(parse_name(typed[1]))[0] not in ("", "hr", *TEXT_SIGNALS)
-            name = replace(name, label=typed[1]) if sampled_type else name
-        names.append(replace(name, unit=known_unit(unit or "") or unit or name.unit))
-    found = []
-    for each in group(names, range(len(names)), context, file):
-        signal = f"{each.signal}_channel" if each.signal in (*TEXT_SIGNALS, "beats", "ibi") else each.signal
-        channels = tuple(labels[i] for i in each.columns)
-        found.append((Stream("", signal, "", channels, each.unit, rate_hz, clock="own"), list(each.columns)))
-    return [each for each in found if context.wants(each[0].signal)]
+    """Sort channels, each a label, a unit and a rate, into the wanted streams.
 
-
-def streams_at_rates(
-    labels: Sequence[str], units: Sequence[str], rates_hz: Sequence[float], context: Context, file: File
-) -> list[tuple[Stream, list[int]]]:
-    """Group channels that each have their own rate. The fastest of a signal keeps its name."""
+    Where a signal comes at several rates, the fastest keeps its name.
+    """
+    names = [_name(label, unit) for label, unit, _ in channels]
     found: dict[str, tuple[Stream, list[int]]] = {}
-    for rate_hz in sorted(set(rates_hz), reverse=True):
-        among = [i for i, each in enumerate(rates_hz) if each == rate_hz]
-        for stream, columns in _streams_at_a_rate(
-            [labels[i] for i in among], [units[i] for i in among], rate_hz, context, file
-        ):
-            signal = f"{stream.signal}_{rate_hz:g}hz" if stream.signal in found else stream.signal
-            found[signal] = (replace(stream, signal=signal), [among[i] for i in columns])
+    for rate_hz in sorted({each[2] for each in channels}, reverse=True):
+        for each in group(names, [i for i, one in enumerate(channels) if one[2] == rate_hz], context, file):
+            signal = (
+                f"{each.signal}_channel" if each.signal in (*TEXT_SIGNALS, "beats", "ibi") else each.signal
+            )
+            if context.wants(signal):
+                signal = f"{signal}_{rate_hz:g}hz" if signal in found else signal
+                labels = tuple(channels[i][0] for i in each.columns)
+                found[signal] = (
+                    Stream("", signal, "", labels, each.unit, rate_hz, clock=clock),
+                    [*each.columns],
+                )
     return list(found.values())
 
 
-def unnamed_leads(labels: Sequence[str], units: Sequence[str]) -> list[str]:
+def _name(label: str, unit: str) -> ColumnName:
+    name = parse_name(label)
+    typed = _TYPED.fullmatch(name.label)
+    if typed and not signal_of(name)[0] and not _DERIVED.search(typed["detail"]):
+        sampled_type = signal_of(parse_name(typed[1]))[0] not in ("", "hr", *TEXT_SIGNALS)
+        name = replace(name, label=typed[1]) if sampled_type else name
+    return replace(name, unit=known_unit(unit or "") or unit or name.unit)
+
+
+def _unnamed_leads(labels: Sequence[str], units: Sequence[str]) -> list[str]:
     """The channels that are an ECG though their names do not say so, with those that do say so."""
     names = [parse_name(label) for label, unit in zip(labels, units, strict=True) if unit == "mV"]
     leads = [name.text for name in names if _LEAD.fullmatch(name.key) and not signal_of(name)[0]]

@@ -12,10 +12,10 @@ from stream_eval.errors import InputError
 from stream_eval.events import Floats, Stream
 from stream_eval.formats.base import Context, Reading
 from stream_eval.formats.devices import described
-from stream_eval.formats.devices.described import NamedChannel, explained
+from stream_eval.formats.devices.described import NamedChannel
 from stream_eval.formats.table.columns import MAX_NAME_CHARS
 from stream_eval.formats.table.layout import is_value
-from stream_eval.formats.table.rows import Rows, Table
+from stream_eval.formats.table.rows import Rows, Table, resampled
 from stream_eval.formats.table.streams import Pick, TimedValues, table_reading
 from stream_eval.formats.table.timing import column_timing
 from stream_eval.signals import signal_named
@@ -47,24 +47,21 @@ _NOT_SAMPLES = re.compile(r"(?i)timestamp|status|range")
 
 
 def read(table: Table, context: Context) -> list[Reading] | None:
-    above = chain((name.text for name in table.layout.names), *table.layout.preamble)
+    above = chain((name.text for name in table.names), *table.layout.preamble)
     if not any(_TIME.match(cell) or cell.lower() == "timestamp [cal]" for cell in above):
         return None
     if not (header := _header(table)):
         return None
     labels, units, first_line = header
-    table = described.rows_from(table, first_line, labels)
+    table = resampled(table, first_line, labels)
     # One file may hold several sensor units, each with its own times and with its name before its columns.
-    prefixes = [
-        re.split(r"(?i)(?:system_)?timestamp", each)[0].lower() for each in labels if _TIME.match(each)
-    ]
-    columns: dict[str, list[int]] = {prefix: [] for prefix in prefixes}
+    times = filter(_TIME.match, labels)
+    prefixes = [re.split(r"(?i)(?:system_)?timestamp", each)[0].lower() for each in times]
+    columns: dict[str, dict[int, tuple[str, str]]] = {prefix: {} for prefix in prefixes}
     for i, label in enumerate(labels):
-        columns[max(filter(label.lower().startswith, prefixes), key=len, default=prefixes[0])].append(i)
-    return [
-        _of_unit(table, prefix, {i: (labels[i], units[i]) for i in among}, context)
-        for prefix, among in columns.items()
-    ]
+        prefix = max(filter(label.lower().startswith, prefixes), key=len, default=prefixes[0])
+        columns[prefix][i] = label, units[i]
+    return [_of_unit(table, prefix, own, context) for prefix, own in columns.items()]
 
 
 def _of_unit(table: Table, prefix: str, columns: dict[int, tuple[str, str]], context: Context) -> Reading:
@@ -83,13 +80,12 @@ def _of_unit(table: Table, prefix: str, columns: dict[int, tuple[str, str]], con
                 signal = ""
             unit = unit or ("kOhms" if _CHANNELS[rank][1] == _RESISTANCE else "")
             unit = known_unit(unit, like=signal_named(signal).unit) or unit.replace("no_units", "")
-            channel = NamedChannel(i, name, signal, unit)
-            ranked.append(((rank, "uncal" in name.lower()), channel))
+            ranked.append(((rank, "uncal" in name.lower()), NamedChannel(i, name, signal, unit)))
     # An answer may give a column's name with or without the name of the sensor unit.
     context = context.assuming({c.label: context.named(columns[c.index][0]) for _, c in ranked})
     channels = [channel for _, channel in sorted(ranked, key=lambda each: each[0])]
     picks = [_pick(*each) for each in described.streams_of(channels, context)]
-    reading = explained(table_reading(table, timing, picks, context), table.file)
+    reading = described.explained(table_reading(table, timing, picks, context), table.file)
     return replace(reading, device=DEVICE, model=prefix.removeprefix(DEVICE).strip("_"))
 
 
@@ -114,7 +110,7 @@ def _header(table: Table) -> tuple[list[str], list[str], int] | None:
 def _pick(stream: Stream, columns: tuple[int, ...]) -> Pick:
     pick = described.pick(stream, columns)
     if stream.signal == "ibi":  # in the row at which the beat was detected, and -1 in all others
-        return replace(pick, stream=replace(stream, stamps="arrival"))
+        return pick.having(stamps="arrival")
     if stream.signal == "markers":  # -1 is none, and an event's code is repeated for as long as it lasts
 
         def convert(t: Floats, v: NDArray[Any], rows: Rows) -> TimedValues:

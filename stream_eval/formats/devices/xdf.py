@@ -5,9 +5,11 @@ clock offsets were measured on LSL's clock, so they correct only the first kind.
 by the header, which gives the start of the recording to the second.
 """
 
-import logging
+import logging.handlers
 import re
+import sys
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -21,17 +23,18 @@ from stream_eval.events import Chunk, Floats, Notice, Stream
 from stream_eval.formats.base import (
     CHUNK_ROWS,
     EMOTIBIT,
-    EPOCH_S,
     IGNORE,
+    Clock,
     Context,
     Inference,
     Reading,
+    is_unix,
     require_within,
     whole_reading,
 )
 from stream_eval.formats.ecg_channel import find_ecg
 from stream_eval.formats.files import File, blamed, unpacked
-from stream_eval.formats.limits import MAX_CHANNELS, MAX_LOADED_BYTES
+from stream_eval.formats.limits import MAX_CHANNELS, MAX_LOADED_BYTES, require_at_most
 from stream_eval.formats.messages.lsl_roles import (
     OPENBCI_SOURCE_ID,
     Info,
@@ -50,18 +53,7 @@ NEAR_PROBES_S = 60.0  # stamps that are further than this from all the measureme
 SAME_HOST_S = 1e-3  # smaller offsets are the noise of measuring a computer's clock against itself
 
 
-class _Complaints(logging.Handler):
-    """pyxdf reads on past damage, and only logs it."""
-
-    def __init__(self) -> None:
-        super().__init__(logging.ERROR)
-        self.texts: list[str] = []
-
-    def emit(self, record: logging.LogRecord) -> None:
-        self.texts.append(record.getMessage())
-
-
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class _Recorded:
     """The samples of one outlet."""
 
@@ -75,7 +67,8 @@ class _Recorded:
 
 def read(file: File, context: Context) -> list[Reading]:
     require_within(file, MAX_LOADED_BYTES, "XDF")
-    complaints, logger = _Complaints(), logging.getLogger("pyxdf")
+    # pyxdf reads on past damage, and only logs it.
+    complaints, logger = logging.handlers.BufferingHandler(sys.maxsize), logging.getLogger("pyxdf")
     notices: list[Notice] = []
     logger.addHandler(complaints)
     try:
@@ -91,12 +84,11 @@ def read(file: File, context: Context) -> list[Reading]:
         logger.removeHandler(complaints)
     if not devices:
         raise InputError(f"{file.name} holds no samples. Record it again.")
-    if complaints.texts:
-        text = f"{file.name} is damaged and was read in part: {complaints.texts[0]}"
+    if errors := [each.getMessage() for each in complaints.buffer if each.levelno >= logging.ERROR]:
+        text = f"{file.name} is damaged and was read in part: {errors[0]}"
         notices.append(Notice(text, "warning", code="file-damaged"))
-    first, *others = (
-        replace(whole_reading(_unique(chunks), context), device=name) for name, chunks in devices.items()
-    )
+    readings = {name: whole_reading(list(_unique(chunks)), context) for name, chunks in devices.items()}
+    first, *others = (replace(reading, device=name) for name, reading in readings.items())
     local = bool(said and began and not began.tzinfo)
     return [replace(first, notices=tuple(notices), inferences=said, local_time=local), *others]
 
@@ -104,8 +96,8 @@ def read(file: File, context: Context) -> list[Reading]:
 def _load(path: Path, file_name: str, notices: list[Notice]) -> tuple[list[_Recorded], datetime | None]:
     """The outlets that have samples, with LSL's stamps on the recorder's clock, and the header's date."""
     pyxdf = import_extra("pyxdf", "xdf")
-    if any(each["channel_count"] > MAX_CHANNELS for each in pyxdf.resolve_streams(path)):
-        raise InputError(f"{file_name} has a stream of over {MAX_CHANNELS:,} channels, the limit.")
+    widest = max((each["channel_count"] for each in pyxdf.resolve_streams(path)), default=0)
+    require_at_most(MAX_CHANNELS, widest, "channels in a stream", file_name, "Record fewer.")
     # Dejittering would smear the samples around a dropout across it.
     streams, header = pyxdf.load_xdf(path, synchronize_clocks=False, dejitter_timestamps=False)
     outlets, remote = {}, []
@@ -119,11 +111,10 @@ def _load(path: Path, file_name: str, notices: list[Notice]) -> tuple[list[_Reco
         probes, offsets = np.array(each["clock_times"]), np.array(each["clock_values"])
         middle = np.nanmedian(t)
         probed = not len(probes) or probes.min() - NEAR_PROBES_S < middle < probes.max() + NEAR_PROBES_S
-        on_lsl_clock = bool(probed and not EPOCH_S[0] < middle < EPOCH_S[1])
+        on_lsl_clock = bool(probed and not is_unix(middle))
         v = np.array(each.pop("time_series"), dtype=object if info.text else np.float64)
-        outlets[number] = _Recorded(
-            info, t, v, on_lsl_clock, probes[0] + offsets[0] if len(probes) else np.inf
-        )
+        first_probe = probes[0] + offsets[0] if len(probes) else np.inf
+        outlets[number] = _Recorded(info, t, v, on_lsl_clock, first_probe)
         if on_lsl_clock and np.any(np.abs(offsets) > SAME_HOST_S):
             remote.append(number)
     if remote:  # pyxdf fits the offsets, through resets of the sender's clock, but only while it loads
@@ -159,7 +150,7 @@ def _rejoined(outlets: list[_Recorded]) -> list[_Recorded]:
             earlier.t, earlier.v = np.concatenate((earlier.t, each.t)), np.concatenate((earlier.v, each.v))
         else:
             joined.append(each)
-    return [each for each in outlets if any(each is one for one in joined)]
+    return [each for each in outlets if each in joined]
 
 
 def _devices(outlets: list[_Recorded]) -> dict[str, list[_Recorded]]:
@@ -215,9 +206,8 @@ def _chunks(
 ) -> list[Chunk]:
     """Streams mean here what they mean live."""
     info, t, v = outlet.info, outlet.t, outlet.v
-    told = context.named(info.name) or (
-        "eeg" if info.source_id == OPENBCI_SOURCE_ID and info.type == "EEG" else ""
-    )
+    is_openbci = info.source_id == OPENBCI_SOURCE_ID and info.type == "EEG"
+    told = context.named(info.name) or ("eeg" if is_openbci else "")
     mapping = {told: f"0-{info.channel_count - 1}"} if told else {}
     where = f"{file_name}, stream {info.name!r}"
     try:
@@ -231,10 +221,8 @@ def _chunks(
                 found = roles(info, device, {"eeg": f"0-{info.channel_count - 1}", "ecg": str(ecg)})
     except ValueError as error:
         raise InputError(f"{where}: {error}. Give --read another signal for it.") from error
-    unix = EPOCH_S[0] < np.nanmedian(t) < EPOCH_S[1]
-    return [
-        _chunk(replace(role.stream, clock="unix" if unix else "own"), t, v[:, role.columns]) for role in found
-    ]
+    clock: Clock = "unix" if is_unix(np.nanmedian(t)) else "own"
+    return [_chunk(replace(role.stream, clock=clock), t, v[:, role.columns]) for role in found]
 
 
 def _chunk(stream: Stream, t: Any, v: Any) -> Chunk:
@@ -248,15 +236,14 @@ def _chunk(stream: Stream, t: Any, v: Any) -> Chunk:
     return Chunk(stream, t, v) if stream.stamps == "arrival" else Chunk(stream, *in_order(stream, t, v))
 
 
-def _unique(chunks: list[Chunk]) -> list[Chunk]:
+def _unique(chunks: list[Chunk]) -> Iterator[Chunk]:
+    """Number the streams that would have one name. Text must keep its signal to be known as text."""
     seen: Counter[str] = Counter()
-    renamed = []
     for each in chunks:
-        seen[each.stream.name] += 1
-        count = seen[each.stream.name]
-        key = "part" if each.stream.signal in TEXT_SIGNALS else "signal"
-        suffixed: dict[str, Any] = (
-            {key: f"{getattr(each.stream, key)}_{count}".lstrip("_")} if count > 1 else {}
-        )
-        renamed.append(replace(each, stream=replace(each.stream, **suffixed)))
-    return renamed
+        stream = each.stream
+        seen[stream.name] += 1
+        if (count := seen[stream.name]) > 1 and stream.signal in TEXT_SIGNALS:
+            stream = replace(stream, part=f"{stream.part}_{count}".lstrip("_"))
+        elif count > 1:
+            stream = replace(stream, signal=f"{stream.signal}_{count}")
+        yield replace(each, stream=stream)

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from datetime import tzinfo
 from itertools import pairwise
-from typing import Literal
 
 import numpy as np
 
@@ -15,7 +14,6 @@ from stream_eval.formats.emotibit.lines import (
     Lines,
     Stretch,
     Uptime,
-    looks_raw,
     split,
     tag_id,
     tag_table,
@@ -26,8 +24,6 @@ from stream_eval.formats.emotibit.tags import ALWAYS_READ, TAGS, Tag
 from stream_eval.formats.emotibit.timing import KEPT_S, Timing
 from stream_eval.formats.emotibit.track import Track, TrackSamples
 
-__all__ = ["Decoder", "looks_raw"]
-
 MAX_LINE_BYTES = 65_536  # more than a datagram holds
 MAX_HELD_S = 300.0  # of a file's samples. Syncs that are further off are looked for, to keep memory flat
 SHOWN_SAMPLES = 250  # While a live stream waits, this many of each tag can be shown: 10 s of a PPG.
@@ -35,24 +31,16 @@ SHOWN_SAMPLES = 250  # While a live stream waits, this many of each tag can be s
 _TEXTUAL = SYNC_TAGS | {tag_id(code): code for code in ("UN", "LM", "TX", "DO", "DC")}
 _TEXTUAL_TABLE = tag_table(_TEXTUAL.values())
 _TROUBLES = {"DO": "buffer-overflow", "DC": "sensor-limit"}
-_TOTALS: dict[str, tuple[Literal["info", "warning"], str]] = {
-    "damaged-lines": ("warning", "Damaged lines skipped: {count:,}, the first at line {line:,}."),
-    "packets-misplaced": (
-        "warning",
-        "Packets lost because they came too late or had a wrong time: {count:,}.",
-    ),
-    "packets-repeated": ("info", "Packets skipped because they were repeated: {count:,}."),
-    "overlap": (
-        "warning",
-        "Samples skipped because their stretch of time had already been read: {count:,}.",
-    ),
-    "buffer-overflow": (
-        "warning",
-        "Reports that the device's buffers overflowed and lost samples: {count:,}.",
-    ),
-    "sensor-limit": ("info", "Reports that a sensor reached the limit of its range: {count:,}."),
+_TOTALS = {
+    "damaged-lines": "Damaged lines skipped: {count:,}, the first at line {line:,}.",
+    "packets-misplaced": "Packets lost because they came too late or had a wrong time: {count:,}.",
+    "packets-repeated": "Packets skipped because they were repeated: {count:,}.",
+    "overlap": "Samples skipped because their stretch of time had already been read: {count:,}.",
+    "buffer-overflow": "Reports that the device's buffers overflowed and lost samples: {count:,}.",
+    "sensor-limit": "Reports that a sensor reached the limit of its range: {count:,}.",
 }
-"""By the notice's code. Whatever loses samples is a warning, since it can change a score."""
+"""These texts are listed by the notice's code."""
+_HARMLESS = ("packets-repeated", "sensor-limit")  # whatever loses samples is a warning: it can change a score
 
 
 class Decoder:
@@ -117,14 +105,14 @@ class Decoder:
         if self._tail.strip():
             self._tail = b""
             text = "The last line has no ending, so it may be cut short and was skipped."
-            self._notice(text, "warning", "last-line-cut")
+            self._notice(text, "last-line-cut")
         counts, self._counts = self._counts, Counter()
         for _, track in self._tracks.values():
             counts.update({"packets-repeated": track.repeated, "packets-misplaced": track.misplaced})
             track.repeated = track.misplaced = 0
-        for code, (level, text) in _TOTALS.items():
+        for code, text in _TOTALS.items():
             if counts[code]:
-                self._notice(text.format(count=counts[code], line=self._first_damaged), level, code)
+                self._notice(text.format(count=counts[code], line=self._first_damaged), code)
         return self._collect()
 
     def _read(self, block: bytes, final: bool = False) -> None:
@@ -145,9 +133,7 @@ class Decoder:
             first = in_file(min(damaged))
             self._first_damaged = min(self._first_damaged or first, first)
             if not self._counts["damaged-lines"]:
-                self._notice(
-                    "Some lines are damaged. They are skipped and counted.", "warning", "damaged-lines"
-                )
+                self._notice("Some lines are damaged. They are skipped and counted.", "damaged-lines")
             self._counts["damaged-lines"] += len(damaged)
         waiting = range(self._uptime.decided, len(lines.ms))
         numbers = [in_file(int(lines.line[row])) for row in waiting]
@@ -174,9 +160,7 @@ class Decoder:
         given = ((tag.code, track) for tag, track in self._tracks.values() if tag.code in self._last_t)
         self._interrupted = {code: track.period_ms for code, track in given}
         if stretch.after == "reboot":
-            self._notice(
-                f"The device restarted after {self._now_s:,.0f} s switched on.", "warning", "restart"
-            )
+            self._notice(f"The device restarted after {self._now_s:,.0f} s switched on.", "restart")
             self._exchanges.restart()
             self._timing.resume(now_s, restarted_after_s=self._now_s)
         else:
@@ -263,8 +247,8 @@ class Decoder:
             self._streams[tag.code] = replace(tag.stream(self._device), rate_hz=rate_hz, clock=clock)
         return self._streams[tag.code]
 
-    def _notice(self, text: str, level: Literal["info", "warning"], code: str) -> None:
-        self._events.append(Notice(text, level, self._device, code))
+    def _notice(self, text: str, code: str) -> None:
+        self._events.append(Notice(text, "info" if code in _HARMLESS else "warning", self._device, code))
 
     def _collect(self) -> list[Event]:
         events, self._events = self._events, []

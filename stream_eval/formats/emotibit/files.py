@@ -7,13 +7,12 @@ from dataclasses import replace
 import numpy as np
 
 from stream_eval.errors import InputError
-from stream_eval.events import Chunk, Event, Notice, Packets
+from stream_eval.events import Chunk, Event, Notice, Packets, Stream
 from stream_eval.formats.base import EMOTIBIT, Context, Reading
 from stream_eval.formats.emotibit.decoder import Decoder
 from stream_eval.formats.emotibit.lines import looks_raw
 from stream_eval.formats.emotibit.tags import ALWAYS_READ, PARSED_LAYOUT, RAW_LAYOUT, TAGS, TEXT_TAGS
 from stream_eval.formats.files import File
-from stream_eval.formats.table.columns import parse_name
 from stream_eval.formats.table.quantities import readings
 from stream_eval.formats.table.rows import Table, resampled
 from stream_eval.formats.table.streams import Pick, table_reading
@@ -25,35 +24,25 @@ _TIMES = ("localtimestamp", "lsllocaltimestamp", "emotibittimestamp")  # best fi
 _TEXT_AT = {"UN": 1, "LM": 7}  # the payload field that holds the text
 
 
-class _Blocks:
-    """A file's lines as the device sent them. A second reader is opened only to look far ahead."""
-
-    def __init__(self, file: File, separator: bytes) -> None:
-        self._file, self._separator = file, separator
-        self._given = 0
-        self._ahead = enumerate(replace(file).blocks(BLOCK_BYTES))  # of a copy, which has its own progress
-
-    def __iter__(self) -> Iterator[bytes]:
-        for block in self._file.blocks(BLOCK_BYTES):
-            self._given += 1
-            yield _as_sent(block, self._separator)
-
-    def later(self) -> Iterator[bytes]:
-        """Give the blocks that have been neither given nor looked at."""
-        return (_as_sent(block, self._separator) for place, block in self._ahead if place >= self._given)
-
-
 def read_raw(file: File, context: Context) -> list[Reading] | None:
     head = next(file.blocks(2**13), b"")
     saved = _SAVED_AGAIN.search(head)
     separator = saved[1] if saved else b""
     if not looks_raw(_as_sent(head, separator)):
         return None
+    context.passed_over.update(tag.signal for tag in TAGS.values())
 
     def batches() -> Iterator[list[Event]]:
-        blocks = _Blocks(file, separator)
-        decoder = Decoder(EMOTIBIT, context.zone, context.signals, blocks.later)
-        for block in blocks:
+        given = 0
+        ahead = enumerate(replace(file).blocks(BLOCK_BYTES))  # of a copy, which has its own progress
+
+        def later() -> Iterator[bytes]:
+            """A second reader is opened only to look far ahead, at blocks that neither has given yet."""
+            return (_as_sent(block, separator) for place, block in ahead if place >= given)
+
+        decoder = Decoder(EMOTIBIT, context.zone, context.signals, later)
+        for block in (_as_sent(each, separator) for each in file.blocks(BLOCK_BYTES)):
+            given += 1
             # The decoder reports a last line with no end, which may have been cut in mid-number.
             if context.packets and block.endswith(b"\n"):
                 yield [Packets(EMOTIBIT, block)]
@@ -61,16 +50,13 @@ def read_raw(file: File, context: Context) -> list[Reading] | None:
         yield decoder.flush()
 
     def events() -> Iterator[Event]:
-        announced = False
+        announced: dict[Stream, Chunk] = {}
         for batch in batches():
             if not announced:
-                first = {event.stream: event[:0] for event in batch if isinstance(event, Chunk)}
-                announced = bool(first)
-                yield from first.values()
-            for event in batch:
-                yield (
-                    replace(event, text=f"{file.name}: {event.text}") if isinstance(event, Notice) else event
-                )
+                announced = {each.stream: each[:0] for each in batch if isinstance(each, Chunk)}
+                yield from announced.values()
+            for each in batch:
+                yield replace(each, text=f"{file.name}: {each.text}") if isinstance(each, Notice) else each
 
     return [Reading(events, device=EMOTIBIT, layout=RAW_LAYOUT, local_time=True)]
 
@@ -84,14 +70,14 @@ def _as_sent(lines: bytes, separator: bytes) -> bytes:
 
 def read_parsed(table: Table, context: Context) -> list[Reading] | None:
     if re.search(r"(?i)_(timesyncs|timesyncmap)$", table.file.path.stem):
-        return [Reading(lambda: iter(()), device=EMOTIBIT, layout=PARSED_LAYOUT)]
-    tags, names = table.column("typetag"), table.layout.names
+        return [Reading(device=EMOTIBIT, layout=PARSED_LAYOUT)]
+    tags, names = table.column("typetag"), table.names
     if tags is None or table.column("emotibittimestamp") is None:
         return None
     code = "".join(table.sample.text[tags].drop_nulls().mode().sort().head(1)).upper()
     tag = TAGS.get(code) or TEXT_TAGS.get(code)
     if tag is None:  # status and control messages
-        return [Reading(lambda: iter(()), device=EMOTIBIT, layout=PARSED_LAYOUT)]
+        return [Reading(device=EMOTIBIT, layout=PARSED_LAYOUT)]
     column = next((i for i, name in enumerate(names) if name.text.upper() == code), None)
     if column is None:
         raise InputError(
@@ -102,15 +88,16 @@ def read_parsed(table: Table, context: Context) -> list[Reading] | None:
     stream = tag.stream(EMOTIBIT)
     if code in _TEXT_AT:
         column += _TEXT_AT[code]
-        wider = (*names, *[parse_name("")] * (column + 1 - len(names)))
-        table = resampled(table, replace(table.layout, names=wider))
+        wider = [name.text for name in names] + [""] * (column + 1 - len(names))
+        table = resampled(table, table.layout.skip_lines, wider)
         pick = Pick(stream, (column,))
     else:
         pick = Pick(stream, (column,), lambda t, v, rows: (t, readings(tag.signal, v)))
     timing = find_timing(table, context, [tag.signal])
-    if timing is None or not np.isfinite(timing.start()(table.sample)).any():
+    if timing is None or not np.isfinite(timing.of(table)).any():
         raise InputError(f"{table.file.name} has no times in the column {time!r}. Parse the raw file again.")
     reading = table_reading(table, timing, [pick], context)
     if context.signals is not None and tag.signal not in context.signals | ALWAYS_READ:
+        context.passed_over.add(tag.signal)
         reading = replace(reading, events=lambda: iter(()), streams=())
     return [replace(reading, device=EMOTIBIT, layout=f"{PARSED_LAYOUT} {reading.layout}")]

@@ -4,7 +4,7 @@ import codecs
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, TypeAlias
 
 import numpy as np
 import polars as pl
@@ -28,7 +28,7 @@ AHEAD_MS = 2_000  # neighbouring lines of real files are up to 0.6 s apart
 BREAK_MS = 15_000  # above any backdating of a skin response, below the time a reboot takes
 WITNESSES = 3  # the following lines, most of which must bear a jump out
 FIRST_WITNESS_MS = 60_000  # the first line has nothing before it to be checked against
-WINDOW = 32_768  # lines looked at in one step, so that a file full of jumps still takes linear time
+WINDOW = 32_768  # lines looked at at once, so that a file full of jumps still takes linear time
 
 Break = Literal["", "start", "dropout", "reboot"]
 
@@ -95,11 +95,28 @@ def spans(starts: Ints, lengths: Ints) -> Ints:
 
 def split(block: bytes, numeric: NDArray[np.bool_], textual: NDArray[np.bool_]) -> Lines:
     """Read whole lines. Those whose tag is in neither table are only checked for a header."""
+    # Commas and newlines end the fields, which shows where each line and its tag lie.
     data = np.frombuffer(block, dtype=np.uint8)
-    headers = _find_headers(data, numeric | textual)
-    numbers = _numbers(_read_fields(data, headers))
+    newline = data == _NEWLINE
+    ends = np.flatnonzero((data == _COMMA) | newline)
+    last = np.flatnonzero(newline.take(ends))
+    first = np.concatenate(([0], last[:-1] + 1))[: len(last)]
+    fields, end = last - first + 1, ends.take(last)
+    start = np.concatenate(([0], end[:-1] + 1))[: len(last)]
+    tag_start, tag_end = ends.take(first + 2, mode="clip") + 1, ends.take(first + 3, mode="clip")
+    headed = (fields >= HEADER_FIELDS) & (tag_end - tag_start == 2)
+    headless = np.flatnonzero(~headed & (end - start > fields))  # a line of commas alone is no damage
+    tag = _UPPER.take(data.take(tag_start, mode="clip")) << 8 | _UPPER.take(data.take(tag_end - 1))
 
-    payload_fields = headers.fields - HEADER_FIELDS
+    # The wanted lines are parsed in one call, each without its tag, version and reliability.
+    line = np.flatnonzero(headed & (numeric | textual).take(tag))
+    start, end, tag, payload_fields = (each.take(line) for each in (start, end, tag, fields - HEADER_FIELDS))
+    payload_start = ends.take(first.take(line) + HEADER_FIELDS - 1) + 1
+    edges = np.column_stack((start, tag_start.take(line), payload_start, end + 1)).ravel()
+    kept = np.tile((False, True), len(edges) // 2).repeat(np.diff(edges, prepend=0))
+    numbers = _numbers(bytes(data[: len(kept)][kept].data))
+
+    # A line is sound if its header is in range and its payload is as long as the header says.
     fields_end = (payload_fields + READ_FIELDS).cumsum()
     payload_at = fields_end - payload_fields
     ms, number, length = (numbers.take(payload_at - back) for back in (3, 2, 1))
@@ -108,72 +125,23 @@ def split(block: bytes, numeric: NDArray[np.bool_], textual: NDArray[np.bool_]) 
     blanks = np.flatnonzero(~np.isfinite(numbers))
     next_blank = np.append(blanks, len(numbers))[blanks.searchsorted(payload_at)]
     spare = np.minimum(next_blank, fields_end) - payload_at - length
-    sound &= textual.take(headers.tag) | ((spare >= 0) & (spare <= SPARE_FIELDS))
+    sound &= textual.take(tag) | ((spare >= 0) & (spare <= SPARE_FIELDS))
 
     rows = sound & (length >= 1)
     return Lines(
         block,
-        start=headers.start[rows],
-        end=headers.end[rows],
-        line=headers.line[rows],
-        tag=headers.tag[rows],
+        start=start[rows],
+        end=end[rows],
+        line=line[rows],
+        tag=tag[rows].astype(np.uint16),
         ms=ms[rows].astype(np.int64),
         number=number[rows].astype(np.int64),
         length=length[rows].astype(np.int64),
         payload_at=payload_at[rows],
         numbers=numbers,
-        damaged=np.concatenate((headers.headless, headers.line[~sound])),
-        total=headers.total,
-    )
-
-
-class _Headers(NamedTuple):
-    """The headers of the wanted lines. Places are those of bytes in the block."""
-
-    line: Ints
-    tag: NDArray[np.uint16]
-    fields: Ints
-    start: Ints
-    tag_start: Ints
-    payload_start: Ints
-    end: Ints
-    headless: Ints
-    """The lines that have no header, and more than commas."""
-    total: int
-
-
-def _find_headers(data: NDArray[np.uint8], wanted: NDArray[np.bool_]) -> _Headers:
-    newline = data == _NEWLINE
-    ends = np.flatnonzero((data == _COMMA) | newline)  # of every field
-    last = np.flatnonzero(newline.take(ends))
-    first = np.concatenate(([0], last[:-1] + 1))[: len(last)]
-    fields, end = last - first + 1, ends.take(last)
-    start = np.concatenate(([0], end[:-1] + 1))[: len(last)]
-    tag_start = ends.take(first + 2, mode="clip") + 1
-    tag_end = ends.take(first + 3, mode="clip")
-    headed = (fields >= HEADER_FIELDS) & (tag_end - tag_start == 2)
-    tag = _UPPER.take(data.take(tag_start, mode="clip")) << 8 | _UPPER.take(data.take(tag_end - 1))
-    line = np.flatnonzero(headed & wanted.take(tag))
-    return _Headers(
-        line=line,
-        tag=tag.take(line).astype(np.uint16),
-        fields=fields.take(line),
-        start=start.take(line),
-        tag_start=tag_start.take(line),
-        payload_start=ends.take(first.take(line) + HEADER_FIELDS - 1) + 1,
-        end=end.take(line),
-        headless=np.flatnonzero(~headed & (end - start > fields)),
+        damaged=np.concatenate((headless, line[~sound])),
         total=len(last),
     )
-
-
-def _read_fields(data: NDArray[np.uint8], headers: _Headers) -> bytes:
-    """The wanted lines, each without its tag, version and reliability."""
-    edges = np.column_stack(
-        (headers.start, headers.tag_start, headers.payload_start, headers.end + 1)
-    ).ravel()
-    kept = np.tile((False, True), len(edges) // 2).repeat(np.diff(edges, prepend=0))
-    return bytes(data[: len(kept)][kept].data)
 
 
 def _numbers(lines: bytes) -> Floats:
@@ -194,7 +162,7 @@ class Stretch:
 
     first_row: int
     ms: Ints
-    """Unwrapped."""
+    """These stamps are unwrapped."""
     now_ms: Ints
     """The latest time seen up to each row."""
     after: Break = ""
@@ -217,8 +185,8 @@ class Uptime:
             base = int(stamps[row]) if now is None else now
             ms = base + (stamps[row : row + WINDOW] - base + MS_WRAP // 2) % MS_WRAP - MS_WRAP // 2
             latest = np.maximum.accumulate(np.concatenate(([base], ms)))
-            step = ms - latest[:-1]
-            jumps = np.flatnonzero((step > AHEAD_MS) | (step < -BREAK_MS))
+            leap_ms = ms - latest[:-1]
+            jumps = np.flatnonzero((leap_ms > AHEAD_MS) | (leap_ms < -BREAK_MS))
             steady = 0 if now is None else int(jumps[0]) if len(jumps) else len(ms)
             if steady:
                 self._now_ms = int(latest[steady])
@@ -231,7 +199,8 @@ class Uptime:
             if not self._borne_out(int(ms[0]), ms[1 : 1 + WITNESSES]):
                 self.wild.append(row)
                 continue
-            after: Break = "start" if now is None else _cause(int(step[0]))
+            after: Break = "start" if now is None else "reboot" if leap_ms[0] < 0 else ""
+            after = after or ("dropout" if leap_ms[0] > BREAK_MS else "")
             alone = stamps[row : row + 1] if after == "reboot" else ms[:1]
             self._now_ms = int(alone[0])
             yield Stretch(row, alone, alone, after)
@@ -245,9 +214,3 @@ class Uptime:
         else:
             near = np.abs(witnesses - ms) < np.abs(witnesses - now)
         return 2 * int(np.count_nonzero(near & (witnesses >= ms - AHEAD_MS))) >= len(witnesses)
-
-
-def _cause(step_ms: int) -> Break:
-    if step_ms < 0:
-        return "reboot"
-    return "dropout" if step_ms > BREAK_MS else ""

@@ -6,11 +6,12 @@ In a time sync the device asks (RD), and the host gives its local time (TL) and 
 import math
 import re
 from collections.abc import Iterable, Iterator
-from copy import copy
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, tzinfo
 from typing import NamedTuple
 
+from stream_eval.formats.base import Repeats
 from stream_eval.formats.emotibit.lines import BREAK_MS, MS_WRAP, split, tag_id, tag_table
 from stream_eval.formats.emotibit.tags import TEXT_TAGS, Tag
 
@@ -38,14 +39,10 @@ def host_time(text: str, zone: tzinfo, near: float | None = None) -> float | Non
     year, month, day, hour, minute, second = map(int, match.groups()[:6])
     try:
         local = datetime(year, month, day, hour, minute, second, tzinfo=zone)
-        reading = local.timestamp()
-        if near is not None and abs((repeated := local.replace(fold=1).timestamp()) - near) < abs(
-            reading - near
-        ):
-            reading = repeated
+        readings = [local.replace(fold=fold).timestamp() for fold in ((0,) if near is None else (0, 1))]
     except (ValueError, OverflowError):
         return None
-    return reading + float(f"0.{match[7]}")
+    return min(readings, key=lambda each: abs(each - (near or 0))) + float(f"0.{match[7]}")
 
 
 class Sync(NamedTuple):
@@ -92,11 +89,6 @@ class Exchanges:
                 return self._acknowledge(int(request), at_s)
         return None
 
-    def copy(self) -> "Exchanges":
-        other = copy(self)
-        other._requests = dict(self._requests)
-        return other
-
     def restart(self) -> None:
         self._requests.clear()
         self._answer = None
@@ -121,13 +113,13 @@ def syncs_ahead(blocks: Iterable[bytes], exchanges: Exchanges, now_s: float) -> 
 
     A block with no acknowledgement in it is not parsed.
     """
-    exchanges, now_ms = exchanges.copy(), round(now_s * 1000)
+    exchanges, now_ms = deepcopy(exchanges), round(now_s * 1000)
 
     def follows(stamp: int) -> bool:
         nonlocal now_ms
-        step_ms = (stamp - now_ms + MS_WRAP // 2) % MS_WRAP - MS_WRAP // 2
-        now_ms += step_ms
-        return step_ms > -BREAK_MS
+        leap_ms = (stamp - now_ms + MS_WRAP // 2) % MS_WRAP - MS_WRAP // 2
+        now_ms += leap_ms
+        return leap_ms > -BREAK_MS
 
     for block in blocks:
         if (first := _FIRST_STAMP.search(block)) and not follows(int(first[1])):
@@ -140,9 +132,8 @@ def syncs_ahead(blocks: Iterable[bytes], exchanges: Exchanges, now_s: float) -> 
             if not follows(stamp):
                 yield syncs
                 return
-            if sync := exchanges.read(
-                SYNC_TAGS[tag], now_ms / 1000, int(lines.number[row]), lines.fields(row)
-            ):
+            number, fields = int(lines.number[row]), lines.fields(row)
+            if sync := exchanges.read(SYNC_TAGS[tag], now_ms / 1000, number, fields):
                 syncs.append(sync)
         yield syncs
 
@@ -167,14 +158,16 @@ class Text:
 class Texts:
     def __init__(self) -> None:
         self._whole: list[Text] = []
-        self._seen: dict[tuple[float, int], None] = {}
+        self._repeats = Repeats(KEPT_TEXTS)
         self._marker: tuple[Text, float] | None = None
 
     def read(self, code: str, at_s: float, number: int, fields: list[str]) -> None:
         match code, fields:
-            case "UN", [when, *words] if words and self._is_new(at_s, number):
+            case "UN", [when, *words] if words and not self._repeats.seen((at_s, number)):
                 self._whole.append(Text(TEXT_TAGS["UN"], ",".join(words), at_s, host_time(when, UTC)))
-            case "LM", ["LR", stamp, "LM", _, "LC", _, "LD", *words] if self._is_new(at_s, number):
+            case "LM", ["LR", stamp, "LM", _, "LC", _, "LD", *words] if not self._repeats.seen(
+                (at_s, number)
+            ):
                 self.end_marker()
                 self._marker = (Text(TEXT_TAGS["LM"], ",".join(words), at_s, None), _number(stamp))
             case "TX", ["TL", when, "LC", stamp, *_] if self._marker:
@@ -191,13 +184,6 @@ class Texts:
         count = next((i for i, text in enumerate(self._whole) if text.device_s > until_s), len(self._whole))
         due, self._whole = self._whole[:count], self._whole[count:]
         return due
-
-    def _is_new(self, at_s: float, number: int) -> bool:
-        new = (at_s, number) not in self._seen
-        self._seen[at_s, number] = None
-        if len(self._seen) > KEPT_TEXTS:
-            del self._seen[next(iter(self._seen))]
-        return new
 
 
 def _number(text: str) -> float:

@@ -28,6 +28,7 @@ REBOOT_S = 2.0  # less than any reboot takes, so that a later sync can only move
 KEPT_S = 300.0  # of the map, for samples that are backdated or held
 NOTABLE_DRIFT = 0.002  # ten times a bad crystal's
 DOUBTFUL_S = 0.2  # more than the tolerance within which beats are matched
+SAID_ONCE = ("counter-rate", "sync-sparse")
 AWAITED = Notice(
     "The EmotiBit is sending. Scoring begins once its time syncs have dated the samples, usually within "
     "30 s, and none is lost meanwhile.",
@@ -112,14 +113,11 @@ class Timing:
 
     def advance(self, now_s: float, asking: bool) -> None:
         """End a live stream's wait if it has run out. `asking` says that requests are going unanswered."""
-        if not self._live or self.until_s == math.inf:
-            return
-        if now_s <= self._since_s + WAIT_S:
+        if not self._live or self.until_s == math.inf or now_s <= self._since_s + WAIT_S:
             return
         if self.kind is not None:
-            self.release()
-            return
-        if self._fit.count:
+            deadline_s = self._since_s + WAIT_S
+        elif self._fit.count:
             deadline_s = self._fit.first_s + SYNC_WAIT_S
         else:
             deadline_s = self._since_s + (SYNC_WAIT_S if asking else UNASKED_WAIT_S)
@@ -130,8 +128,8 @@ class Timing:
         fit, count = self._fit, self._fit.count
         if not count and self._earlier:
             self._continuous = self._earlier.expects(sync)
-        if step_s := fit.take(sync):
-            self._report_step(step_s)
+        if jump_s := fit.take(sync):
+            self._report_jump(jump_s)
         if fit.count == count:
             return
         if self.until_s == math.inf:
@@ -158,9 +156,8 @@ class Timing:
                 "sync-missing",
             )
         elif self._restarted and not self._joined:
-            self._say(
-                "With no time sync after the restart, how long the device was off is unknown.", "sync-missing"
-            )
+            text = "With no time sync after the restart, how long the device was off is unknown."
+            self._say(text, "sync-missing")
         self._restarted = False
 
     def close(self, now_s: float) -> None:
@@ -172,9 +169,7 @@ class Timing:
             return
         if abs(drift := self._fit.latest.drift) > NOTABLE_DRIFT:
             pace = f"{abs(drift / (1 + drift)):.1%} {'slow' if drift > 0 else 'fast'}"
-            self._say_once(
-                f"The device's counter runs {pace}. Time syncs correct it.", "info", "counter-rate"
-            )
+            self._say(f"The device's counter runs {pace}. Time syncs correct it.", "counter-rate", "info")
         self._report_doubt(max(self._fit.doubt_s(now_s), self._fit.unexplained_s))
 
     def _sure(self) -> bool:
@@ -236,11 +231,11 @@ class Timing:
         elif off_s < -STEP_S and not self._continuous:
             # Time can pass unseen while the device is away, but only the host's clock can go back.
             self._shift_s -= off_s
-            self._report_step(off_s)
+            self._report_jump(off_s)
 
-    def _report_step(self, step_s: float) -> None:
+    def _report_jump(self, jump_s: float) -> None:
         self._say(
-            f"The computer's clock moved by {step_s:+.1f} s during the recording. Times carry on from before "
+            f"The computer's clock moved by {jump_s:+.1f} s during the recording. Times carry on from before "
             "the move. If daylight saving began or ended, name the time zone.",
             "host-clock-step",
         )
@@ -248,12 +243,9 @@ class Timing:
     def _report_doubt(self, doubt_s: float) -> None:
         if doubt_s > DOUBTFUL_S:
             text = f"Time syncs were few, slow or at odds, so some times may be off by {doubt_s:,.1f} s."
-            self._say_once(text, "warning", "sync-sparse")
+            self._say(text, "sync-sparse")
 
-    def _say(self, text: str, code: str) -> None:
-        self.notices.append(Notice(text, "warning", code=code))
-
-    def _say_once(self, text: str, level: Literal["info", "warning"], code: str) -> None:
-        if code not in self._said:
+    def _say(self, text: str, code: str, level: Literal["info", "warning"] = "warning") -> None:
+        if code not in self._said or code not in SAID_ONCE:
             self._said.add(code)
             self.notices.append(Notice(text, level, code=code))

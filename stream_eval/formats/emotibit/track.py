@@ -56,8 +56,8 @@ class Track:
 
     def push(self, ms: Ints, length: Ints, values: Floats) -> None:
         """Packets in order of arrival. Only those around a break in the sequence are handled singly."""
-        step = ms[1:] - ms[:-1]
-        breaks = np.flatnonzero((step <= 0) | self._gap(step, length[1:])) + 1
+        wait_ms = ms[1:] - ms[:-1]
+        breaks = np.flatnonzero((wait_ms <= 0) | self._gap(wait_ms, length[1:])) + 1
         ends = length.cumsum()
         for row, stop in pairwise((0, *breaks.tolist(), len(ms))):
             while row < stop:
@@ -104,11 +104,11 @@ class Track:
         """The best estimate so far of a regular tag's sample period."""
         return self._unbroken_ms / self._unbroken_samples if self._unbroken_samples else self._period_ms
 
-    def _gap(self, step_ms: Any, length: Any) -> Any:
+    def _gap(self, wait_ms: Any, length: Any) -> Any:
         if not self._regular:
             return False
         slack_ms = max(JITTER_MS, 0.75 * self._period_ms)
-        return step_ms > length * (self._period_ms * (1 + RATE_ERROR)) + slack_ms
+        return wait_ms > length * (self._period_ms * (1 + RATE_ERROR)) + slack_ms
 
     def _offer(self, ms: int, values: Floats) -> None:
         self._arrivals += 1

@@ -66,9 +66,7 @@ class Encoder:
         self._ms_per_s = 1000 * (1 + self._timekeeping.counter_error)
         self._zone, self._uptime_s = zone or UTC, uptime_s
         self._boot = math.nan
-        self._held: dict[
-            Tag, tuple[Floats, Floats, float]
-        ] = {}  # ms, values, the largest step inside a packet
+        self._held: dict[Tag, tuple[Floats, Floats, float]] = {}  # ms, values, the longest wait in a packet
         self._queued: defaultdict[int, list[_Packet]] = defaultdict(list)  # by batch
         self._last_ms: dict[str, int] = {}
         self._next_batch: int | None = None
@@ -88,8 +86,8 @@ class Encoder:
                 continue
             known = np.isfinite(column)
             held_ms, held, _ = self._held.get(tag, (ms[:0], ms[:0], 0.0))
-            step_ms = GAP_PERIODS * 1000 / (chunk.stream.rate_hz or tag.rate_hz) if tag.rate_hz else -math.inf
-            self._held[tag] = (np.append(held_ms, ms[known]), np.append(held, column[known]), step_ms)
+            wait_ms = GAP_PERIODS * 1000 / (chunk.stream.rate_hz or tag.rate_hz) if tag.rate_hz else -math.inf
+            self._held[tag] = (np.append(held_ms, ms[known]), np.append(held, column[known]), wait_ms)
 
     def drain(self, until: float) -> list[Batch]:
         """The batches due by `until`. Samples pushed too late for their batch go with the next."""
@@ -104,9 +102,8 @@ class Encoder:
 
     def _queue(self, ms: int, code: str, length: int, payload: str, batch: int) -> None:
         ms = self._last_ms[code] = max(ms, self._last_ms.get(code, ms - 1) + 1)  # or it would be a repeat
-        self._queued[batch if self._next_batch is None else max(batch, self._next_batch)].append(
-            (ms, code, length, payload)
-        )
+        batch = batch if self._next_batch is None else max(batch, self._next_batch)
+        self._queued[batch].append((ms, code, length, payload))
 
     def _queue_text(self, tag: Tag, at_ms: float, text: str) -> None:
         ms, batch, lsl_s = round(at_ms), math.ceil(at_ms / BATCH_MS), f"{at_ms / self._ms_per_s:.7f}"
@@ -117,16 +114,16 @@ class Encoder:
             self._queue(ms, "TX", 4, f"TL,{self._host_time(at_ms)},LC,{lsl_s},", batch)
 
     def _pack(self, last_batch: float) -> None:
-        for tag, (ms, values, step_ms) in self._held.items():
+        for tag, (ms, values, wait_ms) in self._held.items():
             batch = np.ceil(np.maximum.accumulate(ms) / BATCH_MS)
             if not (count := int(batch.searchsorted(last_batch, side="right"))):
                 continue
             texts = pl.Series(values[:count]).cast(pl.String).str.strip_suffix(".0").to_list()
-            cuts = np.flatnonzero((np.diff(batch[:count]) > 0) | (np.diff(ms[:count]) > step_ms)) + 1
+            cuts = np.flatnonzero((np.diff(batch[:count]) > 0) | (np.diff(ms[:count]) > wait_ms)) + 1
             for start, stop in pairwise((0, *cuts.tolist(), count)):
                 payload = ",".join(texts[start:stop])
                 self._queue(round(ms[stop - 1]), tag.code, stop - start, payload, int(batch[stop - 1]))
-            self._held[tag] = (ms[count:], values[count:], step_ms)
+            self._held[tag] = (ms[count:], values[count:], wait_ms)
 
     def _batches(self, last_batch: float) -> Iterator[Batch]:
         self._pack(last_batch)

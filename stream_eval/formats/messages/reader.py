@@ -2,15 +2,16 @@
 
 import codecs
 import math
-from collections import Counter, OrderedDict
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from datetime import tzinfo
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
 from stream_eval.events import Chunk, Event, Gap, Notice, Packets, Stream
+from stream_eval.formats.base import Repeats
 from stream_eval.formats.emotibit.decoder import Decoder
 from stream_eval.formats.emotibit.lines import looks_raw
 from stream_eval.formats.messages.shapes import MessageLayout, MessagePiece, Shapes
@@ -38,28 +39,25 @@ class Trouble:
 
     def __init__(self, device: str) -> None:
         self._device = device
-        self._counts: Counter[str] = Counter()
-        self._said: dict[str, int] = {}
-        self._codes: dict[str, str] = {}
+        self._counts: Counter[tuple[str, str]] = Counter()
+        self._said: dict[tuple[str, str], int] = {}
         self._notices: list[Event] = []
 
     def add(self, code: str, what: str, cause: str = "") -> None:
-        self._codes[what] = code
-        count = self._counts[what] = self._counts[what] + 1
-        if count >= 10 * self._said.get(what, 0):
-            self._said[what] = count
-            self._say(what, f"{count:,} so far. {cause[:MAX_CAUSE_CHARS]}".rstrip())
+        count = self._counts[code, what] = self._counts[code, what] + 1
+        if count >= 10 * self._said.get((code, what), 0):
+            self._say(code, what, f"{count:,} so far. {cause[:MAX_CAUSE_CHARS]}".rstrip())
 
     def notices(self, final: bool = False) -> list[Event]:
-        for what, count in self._counts.items():
-            if final and count > self._said[what]:
-                self._said[what] = count
-                self._say(what, f"{count:,} in all.")
+        for kind, count in self._counts.items():
+            if final and count > self._said[kind]:
+                self._say(*kind, f"{count:,} in all.")
         notices, self._notices = self._notices, []
         return notices
 
-    def _say(self, what: str, text: str) -> None:
-        self._notices.append(Notice(f"{what}: {text}", "warning", self._device, self._codes[what]))
+    def _say(self, code: str, what: str, text: str) -> None:
+        self._said[code, what] = self._counts[code, what]
+        self._notices.append(Notice(f"{what}: {text}", "warning", self._device, code))
 
 
 class _Incoming:
@@ -80,7 +78,7 @@ class MessageReader:
         self.decoder = Decoder(device, zone)
         self._shapes = Shapes(device, layout)
         self._plain = bool(layout.signal)
-        self._repeats = Repeats()
+        self._repeats = Repeats(REMEMBERED)
         self._incoming: dict[str, _Incoming] = {}
         self._raw_sender: str | None = None
 
@@ -104,11 +102,7 @@ class MessageReader:
         return events + self.trouble.notices()
 
     def flush(self) -> list[Event]:
-        gaps = [
-            Gap(incoming.stream, lost)
-            for incoming in self._incoming.values()
-            if (lost := incoming.losses.close())
-        ]
+        gaps = [Gap(each.stream, lost) for each in self._incoming.values() if (lost := each.losses.close())]
         return [*self.decoder.flush(), *gaps, *self.trouble.notices(final=True)]
 
     def _is_raw(self, sender: str, payload: bytes) -> bool:
@@ -160,34 +154,13 @@ class MessageReader:
 
 
 def _merge(incoming: _Incoming) -> list[Event]:
-    t: list[float] = []
-    values: list[Any] = []
-    for piece in incoming.pieces:
-        t += piece.t
-        values += piece.values
-    incoming.pieces.clear()
+    pieces, incoming.pieces = incoming.pieces, []
+    t = np.array([stamp for piece in pieces for stamp in piece.t])
     kind = object if incoming.stream.signal in TEXT_SIGNALS else np.float64
-    block = Chunk(
-        incoming.stream, np.array(t), np.array(values, dtype=kind).reshape(len(t), incoming.width or 1)
-    )
+    values = np.array([value for piece in pieces for value in piece.values], dtype=kind)
+    block = Chunk(incoming.stream, t, values.reshape(len(t), incoming.width or 1))
     events: list[Event] = [block[np.argsort(block.t, kind="stable")]]  # messages can overtake each other
     return [Gap(incoming.stream, lost), *events] if (lost := incoming.losses.take()) else events
-
-
-class Repeats:
-    """Knows a recent message by its content, which unlike a counter survives the sender's restart."""
-
-    def __init__(self) -> None:
-        self._recent: OrderedDict[int, None] = OrderedDict()
-
-    def seen(self, payload: bytes) -> bool:
-        key = hash(payload)
-        if key in self._recent:
-            return True
-        self._recent[key] = None
-        if len(self._recent) > REMEMBERED:
-            self._recent.popitem(last=False)
-        return False
 
 
 class LossCounter:
@@ -232,7 +205,6 @@ class LossCounter:
         return self.take()
 
     def _give_up(self, before: float) -> None:
-        if self._missing:
-            gone = {seq for seq in self._missing if seq < before}
-            self._missing -= gone
-            self._lost += len(gone)
+        gone = {seq for seq in self._missing if seq < before}
+        self._missing -= gone
+        self._lost += len(gone)

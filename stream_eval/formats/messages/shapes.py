@@ -69,7 +69,7 @@ class Outlet(msgspec.Struct, frozen=True):
 def describe(stream: Stream) -> Description:
     fields = {name: getattr(stream, name) for name in Description.__struct_fields__}
     cut: dict[str, Any] = {
-        name: value[:MAX_NAME_CHARS] for name, value in fields.items() if isinstance(value, str)
+        key: text[:MAX_NAME_CHARS] for key, text in fields.items() if isinstance(text, str)
     }
     cut["channels"] = tuple(name[:MAX_NAME_CHARS] for name in stream.channels)
     return Description(**fields | cut)
@@ -237,10 +237,10 @@ class Shapes:
     def _ending_at(self, end: float, count: int, stream: Stream) -> list[float]:
         """Times for an array with one stamp: back from it, but never into the array before."""
         room_s = max(0.0, end - self._last_t.get(stream.name, -math.inf))
-        step_s = min(1 / stream.rate_hz, room_s / max(1, count)) if stream.rate_hz else 0.0
+        pace_s = min(1 / stream.rate_hz, room_s / max(1, count)) if stream.rate_hz else 0.0
         if stream.rate_hz:
             self._last_t[stream.name] = end
-        return [end - step_s * back for back in range(count - 1, -1, -1)]
+        return [end - pace_s * back for back in range(count - 1, -1, -1)]
 
 
 class _Entry(msgspec.Struct):

@@ -3,7 +3,6 @@
 import io
 import re
 import zipfile
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -13,15 +12,14 @@ import polars.selectors as cs
 from stream_eval.errors import InputError, import_extra
 from stream_eval.formats.files import File, Unrecognised, blamed, expanded, unpacked
 from stream_eval.formats.inflate import Pieces
-from stream_eval.formats.limits import MAX_CHANNELS, MAX_SHEET_CELLS, MAX_WORKBOOK_BYTES
+from stream_eval.formats.limits import MAX_CHANNELS, MAX_SHEET_CELLS, MAX_WORKBOOK_BYTES, require_at_most
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 PARQUET = (".parquet", ".pq")
 BATCH_ROWS = 50_000
 _LAST_CELL = re.compile(rb'<dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"')
-_NO_DAY = (
-    r"^1899-12-3[01] "  # a cell that holds only a time of day falls on the day that a spreadsheet counts from
-)
+# A cell that holds only a time of day falls on the day that a spreadsheet counts from.
+_NO_DAY = r"^1899-12-3[01] "
 
 
 def as_text(file: File) -> list[File]:
@@ -36,17 +34,12 @@ def as_text(file: File) -> list[File]:
         raise Unrecognised(str(error)) from error
     if not sheets:
         raise Unrecognised(f"{file.name} is an empty workbook. Export it again.")
-    return [
-        replace(
-            file,
-            name=file.name if len(sheets) == 1 else f"{file.name}/{title.replace('.', '_')}",
-            size=len(text),
-            opener=partial(io.BytesIO, text),
-            on_disk=None,
-            alone=file.alone and len(sheets) == 1,
-        )
-        for title, text in sheets.items()
-    ]
+    files = []
+    for title, text in sheets.items():
+        name = file.name if len(sheets) == 1 else f"{file.name}/{title.replace('.', '_')}"
+        alone = file.alone and len(sheets) == 1
+        files.append(File(name, len(text), partial(io.BytesIO, text), file.beside, alone=alone))
+    return files
 
 
 def _csv(frame: pl.DataFrame, header: bool) -> bytes:
@@ -60,10 +53,7 @@ def _parquet(file: File) -> Pieces:
         table = pl.scan_parquet(path, glob=False, hive_partitioning=False)
         packets = cs.list(cs.numeric()).cast(pl.List(pl.String)).list.join(" ")
         table = table.with_columns(packets).select(~(cs.nested() | cs.binary()))
-        if len(table.collect_schema()) > MAX_CHANNELS:
-            raise InputError(
-                f"{file.name} has over {MAX_CHANNELS:,} columns, which is the limit. Keep fewer."
-            )
+        require_at_most(MAX_CHANNELS, len(table.collect_schema()), "columns", file.name, "Keep fewer.")
         seconds = (cs.duration().dt.total_microseconds() / 1e6).name.suffix(" [s]")
         table = table.with_columns(seconds, cs.categorical().cast(pl.String)).drop(cs.duration())
         # pandas keeps its index, which is often the time, under this name.

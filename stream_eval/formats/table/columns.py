@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from stream_eval.errors import InputError
-from stream_eval.formats.base import IGNORE, KEEP, Context, Inference, listed, squash
+from stream_eval.formats.base import IGNORE, KEEP, TOLD, Context, Inference, listed, squash
 from stream_eval.formats.files import File
 from stream_eval.signals import MOTION_SIGNALS, PPG_SIGNALS, SIGNALS, SITE, Kind, signal_named, signals_called
 from stream_eval.units import contradicts, known_unit
@@ -119,6 +119,11 @@ def signal_of(name: ColumnName) -> tuple[str, str]:
     return (called[0].name if called else ""), ""
 
 
+def meant(name: ColumnName, context: Context) -> str:
+    """The signal that the user gives for a column, or else the one that its name suggests."""
+    return context.named(name.text, name.label) or signal_of(name)[0]
+
+
 def is_single(signal: str) -> bool:
     """Whether a signal cannot have a second channel."""
     several = signal not in SIGNALS or signal in ("temperature", "notes", "battery")
@@ -179,13 +184,9 @@ def group(
         channels = tuple(signal_of(names[i])[1] or names[i].label for i in columns)
         part = signal_of(names[first])[1] if signal in MOTION_SIGNALS and len(columns) == 1 else ""
         said = _inference(signal, known, texts, bool(told[first]))
-        # A pulse's name tells whether it rises or falls as blood arrives.
-        named_channels = len(columns) > 1 or signal in PPG_SIGNALS
-        groups.append(
-            ColumnGroup(
-                signal, tuple(columns), channels if named_channels else (), units[first], known, said, part
-            )
-        )
+        if len(columns) == 1 and signal not in PPG_SIGNALS:
+            channels = ()  # but a pulse's name tells whether it rises or falls as blood arrives
+        groups.append(ColumnGroup(signal, tuple(columns), channels, units[first], known, said, part))
     return groups
 
 
@@ -193,7 +194,6 @@ def _inference(signal: str, known: bool, texts: list[str], told: bool) -> Infere
     subject = f"{listed(texts)} {'is' if len(texts) == 1 else 'are'}"
     if not known:
         return Inference(f"{subject} kept as {signal}", "it is none of the known signals")
-    scored = (
-        ", of which the first is scored" if len(texts) > 1 and signal not in (*MOTION_SIGNALS, "eeg") else ""
-    )
-    return Inference(f"{subject} {signal}{scored}", "--read or the format says so" if told else "of the name")
+    first_only = len(texts) > 1 and signal not in (*MOTION_SIGNALS, "eeg")
+    scored = ", of which the first is scored" if first_only else ""
+    return Inference(f"{subject} {signal}{scored}", TOLD if told else "of the name")

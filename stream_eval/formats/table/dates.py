@@ -2,7 +2,6 @@
 
 import calendar
 import re
-from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from zoneinfo import ZoneInfo, available_timezones
@@ -12,6 +11,7 @@ import polars as pl
 
 from stream_eval.errors import InputError
 from stream_eval.events import Floats
+from stream_eval.formats.base import Inference
 from stream_eval.formats.files import File
 
 HOUR_S, DAY_S = 3600, 86_400
@@ -50,16 +50,15 @@ ABBREVIATIONS = {
 
 def zone_of(name: str) -> ZoneInfo | None:
     """The zone with this name, such as `europe/berlin`, in any letter case."""
-    return next((ZoneInfo(each) for each in available_timezones() if each.lower() == name.lower()), None)
+    known = available_timezones() if "/" in name else ()
+    return next((ZoneInfo(each) for each in known if each.lower() == name.lower()), None)
 
 
 def zone_in_heading(heading: str) -> tzinfo | None:
     """Find the zone in a heading such as `time_utc`, `UTC time`, `Time (EST)` or `Time [Europe/Berlin]`."""
     found = re.search(r"[(\[]([a-z_/]+)[)\]]$|(utc|gmt)$|^(utc|gmt)", heading.lower())
     name = found[found.lastindex or 0] if found else ""
-    if name in ABBREVIATIONS:
-        return timezone(timedelta(seconds=ABBREVIATIONS[name]))
-    return zone_of(name) if "/" in name else None
+    return timezone(timedelta(seconds=ABBREVIATIONS[name])) if name in ABBREVIATIONS else zone_of(name)
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,25 +99,15 @@ def take_apart(cells: pl.Series, minutes_first: bool = False) -> Stamps:
     whole = pl.when(no_hours).then(whole / 60).otherwise(whole)
     fraction = ("0." + pl.col("f")).cast(pl.Float64, strict=False).fill_null(0)
     offset = (number("zh") * 3600 + number("zm").fill_null(0) * 60) * (1 - 2 * (pl.col("sign") == "-"))
-    a, b, c, seconds, offset_s = (
-        column.to_numpy()
-        for column in parts.select(
-            field("a"),
-            field("b"),
-            number("c"),
-            seconds=whole + fraction,
-            offset=offset.fill_null(
-                pl.col("zone").replace_strict(ABBREVIATIONS, default=None, return_dtype=pl.Float64)
-            ),
-        )
-    )
+    named = pl.col("zone").replace_strict(ABBREVIATIONS, default=None, return_dtype=pl.Float64)
+    numbers = parts.select(field("a"), field("b"), number("c"), t=whole + fraction, z=offset.fill_null(named))
+    a, b, c, seconds, offset_s = (column.to_numpy() for column in numbers)
     first = parts.drop_nulls("a").head(1).to_dicts()
     two_fields = all(parts[name].null_count() == parts.height for name in ("a", "s", "half"))
     orders = _orders(first[0]) if first else ()
     zone = "".join(parts.filter(pl.col("sign").is_null())["zone"].drop_nulls().head(1))
-    return Stamps(
-        (a, b, c), seconds, offset_s, orders, two_fields, parts["f"].null_count() < parts.height, zone
-    )
+    has_fraction = parts["f"].null_count() < parts.height
+    return Stamps((a, b, c), seconds, offset_s, orders, two_fields, has_fraction, zone)
 
 
 def _orders(parts: dict[str, str]) -> tuple[str, ...]:
@@ -158,12 +147,9 @@ def wall_and_offset(cells: pl.Series, order: str) -> tuple[Floats, Floats]:
 def date_order(stamps: Stamps, example: str, file: File) -> str:
     """The one order in which the dates exist and follow one another."""
     read = {order: wall_seconds(stamps, order) for order in stamps.orders}
-    most = max(np.isfinite(t).sum() for t in read.values())
-    days = {
-        order: np.unique(t[np.isfinite(t)] // DAY_S)
-        for order, t in read.items()
-        if np.isfinite(t).sum() == most
-    }
+    read = {order: t[np.isfinite(t)] for order, t in read.items()}
+    most = max(map(len, read.values()))
+    days = {order: np.unique(t // DAY_S) for order, t in read.items() if len(t) == most}
     running = {order: d for order, d in days.items() if np.all(np.diff(d) == 1)} or days
     if len({d.tobytes() for d in running.values()}) > 1:
         choices = " or ".join(file.answer("date_order", order) for order in running)
@@ -176,12 +162,12 @@ def date_order(stamps: Stamps, example: str, file: File) -> str:
 class Localiser:
     """Turns a zone's wall time into Unix time, block by block, through the hour that autumn repeats.
 
-    With no zone, or a fixed offset, only the order of the rows shows that hour. `on_repeat` is then told
-    the wall time to which the clock went back.
+    With no zone, or a fixed offset, only the order of the rows shows that hour. It is then noted
+    in `found`.
     """
 
-    def __init__(self, zone: tzinfo | None, on_repeat: Callable[[float], None] = lambda wall: None) -> None:
-        self._zone, self._on_repeat = zone or UTC, on_repeat
+    def __init__(self, zone: tzinfo | None, found: dict[Inference, None] | None = None) -> None:
+        self._zone, self._found = zone or UTC, {} if found is None else found
         self._latest = -np.inf
         self._recent: Floats = np.empty(0)
         self._repeated_s = 0.0
@@ -209,7 +195,8 @@ class Localiser:
         if not (rising and before <= change <= after and change % DAY_S <= LATEST_CHANGE_H * HOUR_S):
             return wall
         self._repeated_s = HOUR_S
-        self._on_repeat(change - HOUR_S)
+        twice = f"the hour from {datetime.fromtimestamp(change - HOUR_S, UTC):%H:%M} comes twice"
+        self._found[Inference("daylight saving ends, and the times run on", twice, True)] = None
         return np.where(np.arange(len(t)) >= back[0], t + HOUR_S, t)[len(t) - len(wall) :]
 
     def _in_zone(self, t: Floats) -> Floats:
@@ -227,6 +214,13 @@ class Localiser:
     def _offset_s(self, wall: float, fold: int) -> float:
         moment = datetime(1970, 1, 1) + timedelta(seconds=wall)
         return (moment.replace(tzinfo=self._zone, fold=fold).utcoffset() or timedelta()).total_seconds()
+
+
+def moment(text: str, order: str, zone: tzinfo | None) -> float:
+    """Read a local date and time as Unix time, or NaN. `order` applies unless the year is first."""
+    stamps = take_apart(pl.Series([text]))
+    order = "ymd" if stamps.orders == ("ymd",) else order
+    return float(Localiser(zone)(wall_seconds(stamps, order))[0]) if order else np.nan
 
 
 def local_to_unix(moment: datetime, zone: tzinfo | None) -> float:

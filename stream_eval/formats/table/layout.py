@@ -10,7 +10,7 @@ from itertools import islice, zip_longest
 from stream_eval.errors import InputError
 from stream_eval.formats.base import Context
 from stream_eval.formats.files import File, Unrecognised
-from stream_eval.formats.limits import MAX_CHANNELS
+from stream_eval.formats.limits import MAX_CHANNELS, require_at_most
 from stream_eval.formats.table.columns import ColumnName, parse_name, signal_of
 from stream_eval.units import known_unit
 
@@ -22,6 +22,7 @@ _OTHER_UNITS = (
     r"(?i)a\.?u\.?|counts?|raw|ticks|adc|mv\*|local_flux"
     r"|\w{1,4}/[\w()^]{1,6}|[ymd/.-]{8,10}[ t_].*"  # such as km/h, and a date's pattern
 )
+_QUOTED = re.compile("'(.*)'")
 COMMENT = r"(?:%|#(?!N/A|VALUE!|DIV/0|REF!|NUM!|NAME\?|#####))"  # but not a spreadsheet's error
 _VALUE = re.compile(
     r"(?i)[-+\u2212]?[.,]?\d[\d\s.,:/+tz_-]*(e[-+]?\d+|[ap]m|utc)?|\d\d?[ -][a-z]{3,9}[ -]\d.*"
@@ -72,8 +73,9 @@ def sniff(file: File, head: bytes, context: Context) -> Layout:
     data = [n for n, row in rows.items() if any(map(is_value, row)) and not re.match(COMMENT, lines[n])]
     widths = Counter(len(rows[n]) for n in reversed(data))
     width = widths.most_common(1)[0][0] if data else 0
-    if max(map(len, rows.values()), default=0) > MAX_CHANNELS:
-        raise InputError(f"{file.name} has over {MAX_CHANNELS:,} columns, which is the limit. Keep fewer.")
+    require_at_most(
+        MAX_CHANNELS, max(map(len, rows.values()), default=0), "columns", file.name, "Keep fewer."
+    )
     header = _header(rows, lines, data, width)
     if header is None:
         if not data:
@@ -96,14 +98,9 @@ def sniff(file: File, head: bytes, context: Context) -> Layout:
         cells = [rows[n] for n in data if n >= start]
         marked = separator != "," or any('"' in lines[n] for n in data)
         commas = decimal_commas(list(zip_longest(*cells, fillvalue="")) if marked else [], separator, file)
+    preamble = tuple(tuple(row) for n, row in rows.items() if n < above)
     return Layout(
-        separator,
-        tuple(map(parse_name, texts)),
-        header is not None,
-        tuple(tuple(row) for n, row in rows.items() if n < above),
-        start,
-        width,
-        commas,
+        separator, tuple(map(parse_name, texts)), header is not None, preamble, start, width, commas
     )
 
 
@@ -128,7 +125,7 @@ def _split(line: str, separator: str) -> list[str]:
         cells = next(csv.reader([line], delimiter=separator, skipinitialspace=separator != " "))
     else:
         cells = line.split(None if separator == " " else separator)
-    cells = [re.sub(r"^'(.*)'$", r"\1", cell.strip()) for cell in cells]
+    cells = [quoted[1] if (quoted := _QUOTED.fullmatch(cell)) else cell for cell in map(str.strip, cells)]
     while cells and not cells[-1]:
         cells.pop()
     return cells

@@ -10,8 +10,8 @@ import polars as pl
 from stream_eval.errors import InputError
 from stream_eval.events import Floats, Notice
 from stream_eval.formats.base import Context, Inference, Skips, squash
-from stream_eval.formats.limits import MAX_CHANNELS
-from stream_eval.formats.table.columns import ColumnName, group, own_name, parse_name, signal_of
+from stream_eval.formats.limits import MAX_CHANNELS, require_at_most
+from stream_eval.formats.table.columns import ColumnName, group, meant, own_name, parse_name, signal_of
 from stream_eval.formats.table.quantities import checked, checked_by_pace, of_unknown_columns, pick_of
 from stream_eval.formats.table.row_times import RowTiming
 from stream_eval.formats.table.rows import Rows, Table, read_rows
@@ -26,7 +26,7 @@ _QUANTITY = re.compile(
 _VALUE = re.compile(r"values?|reading|measurement|result|data|val|column\d+")
 MAX_CODES = 32  # a column of more different numbers is a measurement
 JUDGED_ROWS = 2000  # of each quantity
-RISING_SHARE = 0.95  # of a column's steps, for it to be the time
+RISING_SHARE = 0.95  # of a column's changes, for it to be the time
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,16 +41,14 @@ class LongForm:
 
 
 def long_form(table: Table, among: Sequence[int], context: Context) -> LongForm | None:
-    names = table.layout.names
-    unnamed = [
-        i for i in among if not (signal_of(names[i])[0] or context.named(names[i].text, names[i].label))
-    ]
+    names = table.names
+    unnamed = [i for i in among if not meant(names[i], context)]
     values = [i for i in unnamed if table.is_numeric(i) and _VALUE.fullmatch(names[i].key)]
     if not values:
         _check_one_quantity(table, unnamed)
         return None
     if len(values) > 1:  # with no header, the time is one of them
-        values = [i for i in values if not _never_falls(table.sample.numbers[i])]
+        values = [i for i in values if not _never_falls(table.finite(i))]
     unit = next((i for i in among if names[i].key in ("unit", "units")), None)
     for i in (each for each in unnamed if each != unit):
         cells = table.sample.text[i].drop_nulls()
@@ -58,8 +56,7 @@ def long_form(table: Table, among: Sequence[int], context: Context) -> LongForm 
             continue
         if table.is_numeric(i) and not _are_codes(cells):
             continue
-        found = [parse_name(cell) for cell in cells.unique()]
-        signals = {context.named(each.text, each.label) or signal_of(each)[0] for each in found}
+        signals = {meant(parse_name(cell), context) for cell in cells.unique()}
         if signals - TEXT_SIGNALS - {""} or _QUANTITY.fullmatch(names[i].key):
             return LongForm(i, values[0], unit, tuple(sorted(each or "other" for each in signals)))
     return None
@@ -71,7 +68,7 @@ def _are_codes(cells: pl.Series) -> bool:
 
 def _check_one_quantity(table: Table, among: Sequence[int]) -> None:
     """Refuse a table such as `time, sensor, x, y, z`, whose columns would each mix several signals."""
-    names, file = table.layout.names, table.file
+    names, file = table.names, table.file
     for i in among:
         if _QUANTITY.fullmatch(names[i].key) and not table.is_numeric(i):
             texts = table.sample.text[i].drop_nulls().unique(maintain_order=True).head(MAX_CODES)
@@ -85,8 +82,7 @@ def _check_one_quantity(table: Table, among: Sequence[int]) -> None:
 
 
 def _never_falls(values: Floats) -> bool:
-    steps = np.diff(values[np.isfinite(values)], prepend=-np.inf)
-    return bool(np.count_nonzero(steps >= 0) > RISING_SHARE * len(steps))
+    return bool(np.count_nonzero(np.diff(values, prepend=-np.inf) >= 0) > RISING_SHARE * len(values))
 
 
 def picks_of(
@@ -95,7 +91,7 @@ def picks_of(
     """A stream for each quantity."""
     rows = _first_rows(table, form, timing)
     names = [_name(text, each) for text, each in rows.items()]
-    reason = f"{table.layout.names[form.quantity].text!r} names the quantity of each row"
+    reason = f"{table.names[form.quantity].text!r} names the quantity of each row"
     picks, read = [], []
     for each in group(names, range(len(names)), context, table.file):
         for at, i in enumerate(each.columns):
@@ -113,9 +109,8 @@ def picks_of(
             pick = pick_of(one, t, Rows(0, len(t), {form.value: values}, {form.value: cells}))
             spellings = tuple(frame["quantity"].unique())
             said = Inference(f"the rows of {text!r} are {one.signal}", reason)
-            picks.append(
-                replace(pick, only=(form.quantity, spellings), inferences=(said, *pick.inferences[1:]))
-            )
+            inferences = (said, *pick.inferences[1:])
+            picks.append(replace(pick, only=(form.quantity, spellings), inferences=inferences))
     return picks, of_unknown_columns(read, table.file)
 
 
@@ -127,20 +122,17 @@ def _name(text: str, rows: pl.DataFrame) -> ColumnName:
 def _first_rows(table: Table, form: LongForm, timing: RowTiming) -> dict[str, pl.DataFrame]:
     """The whole file is searched, since a quantity may begin anywhere."""
     textual = {*timing.textual, form.quantity, form.value, *([] if form.unit is None else [form.unit])}
-    blocks = read_rows(table.file, table.layout, {*timing.numeric, form.value}, textual, Skips(""))
-    times, kept = timing.start(), pl.DataFrame()
-    for rows in blocks:
-        columns = {"quantity": rows.text[form.quantity], "t": times(rows), "cell": rows.text[form.value]}
+    file, kept = table.file, pl.DataFrame()
+    for rows, t in timing.timer(read_rows(table, {*timing.numeric, form.value}, textual, Skips(""))):
+        columns = {"quantity": rows.text[form.quantity], "t": t, "cell": rows.text[form.value]}
         frame = pl.DataFrame(columns | {"value": rows.numbers[form.value]}).with_columns(
             unit=pl.lit(None, pl.String) if form.unit is None else rows.text[form.unit]
         )
         kept = pl.concat([kept, frame.drop_nulls("quantity")])
         # A row in another unit is kept too, so that it cannot pass unseen.
         kept = kept.filter(pl.int_range(pl.len()).over("quantity", "unit") < JUDGED_ROWS)
-        if kept.n_unique(["quantity", "unit"]) > MAX_CHANNELS:
-            raise InputError(
-                f"{table.file.name} has over {MAX_CHANNELS:,} quantities, the limit. Keep fewer."
-            )
+        count = kept.n_unique(["quantity", "unit"])
+        require_at_most(MAX_CHANNELS, count, "quantities", file.name, "Keep fewer.")
     # One quantity may be spelt in several ways.
     keys = {text: squash(text) or text for text in kept["quantity"].unique()}
     kept = kept.with_columns(key=pl.col("quantity").replace(keys))
@@ -148,7 +140,5 @@ def _first_rows(table: Table, form: LongForm, timing: RowTiming) -> dict[str, pl
     for text, each in found.items():
         units = sorted({known_unit(unit) or unit for unit in each["unit"].drop_nulls().str.strip_chars(".")})
         if len(units) > 1:
-            raise InputError(
-                f"{table.file.name} gives {text!r} in {units[0]!r} and in {units[1]!r}. Convert one."
-            )
+            raise InputError(f"{file.name} gives {text!r} in {units[0]!r} and in {units[1]!r}. Convert one.")
     return found

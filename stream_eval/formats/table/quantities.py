@@ -22,7 +22,7 @@ from stream_eval.units import converter, known_unit
 
 MATCH_S = 0.015  # covers a rate rounded to whole bpm
 MATCH_SHARE = 0.9
-TICKING_SHARE = 0.95  # of steps that are equal, for rows to be written by a timer
+TICKING_SHARE = 0.95  # of waits that are equal, for rows to be written by a timer
 SAMPLED_IBI = "sampled_ibi"
 DENSE_SHARE = 0.5  # of rows with a label, for a blank to mean "unlabelled" and not "no change"
 SLOWEST_PULSE_HZ = 8.0  # with fewer rows a second, the columns of an ECG or a PPG are consecutive samples
@@ -54,17 +54,20 @@ def checked(
 
     if fits(row):
         return group
-    own = other_name(name)
     reason = f"its usual value, {f'{usual_of(values):g} {group.unit}'.strip()}, is no {row.title}"
     if not group.unit and (other := next(filter(fits, signals_called(name.key)), None)):
         said = Inference(f"{name.text!r} is {other.name}", reason, from_values=True)
         return replace(group, signal=other.name, inference=said)
-    said = Inference(f"{name.text!r} is kept as {own}", reason)
+    kept = _kept(group, name, reason, from_values=False)
     if row.has_marks or not row.comes_in:
-        return replace(group, signal=own, known=False, inference=said)
-    answer = file.answer(name.text, f"{row.name}[{row.comes_in[0]}]")
-    doubt = f"{name.text!r} names no unit, and {reason} in {row.unit}. Give its unit as in {answer}."
-    return replace(group, signal=own, known=False, inference=said, doubt=doubt)
+        return kept
+    way = f"Give its unit as in {file.answer(name.text, f'{row.name}[{row.comes_in[0]}]')}."
+    return replace(kept, doubt=f"{name.text!r} names no unit, and {reason} in {row.unit}. {way}")
+
+
+def _kept(group: ColumnGroup, name: ColumnName, reason: str, from_values: bool = True) -> ColumnGroup:
+    said = Inference(f"{name.text!r} is kept as {other_name(name)}", reason, from_values)
+    return replace(group, signal=other_name(name), known=False, inference=said)
 
 
 def checked_by_pace(
@@ -76,15 +79,10 @@ def checked_by_pace(
     filled = np.isfinite(t) & (values > 0)
     t, values = t[filled], values[filled]
     if group.signal == "hr" and _swings_like_a_wave(t, values):
-        reason = "it rises and falls like a wave"
-    elif group.signal == "beats" and len(t) > 2 and usual_of(values) > 1 and is_ticking(np.diff(t)):
-        reason = "it holds counts, written at a fixed rate"
-    else:
-        return group
-    own = other_name(name)
-    return replace(
-        group, signal=own, known=False, inference=Inference(f"{name.text!r} is kept as {own}", reason, True)
-    )
+        return _kept(group, name, "it rises and falls like a wave")
+    if group.signal == "beats" and len(t) > 2 and usual_of(values) > 1 and is_ticking(np.diff(t)):
+        return _kept(group, name, "it holds counts, written at a fixed rate")
+    return group
 
 
 def _swings_like_a_wave(t: Floats, values: Floats) -> bool:
@@ -96,16 +94,11 @@ def _swings_like_a_wave(t: Floats, values: Floats) -> bool:
 
 
 def of_unknown_columns(read: Sequence[tuple[ColumnGroup, Sequence[ColumnName]]], file: File) -> list[Notice]:
-    """What is said of those that are read as no signal. Each group comes with its columns' names."""
-    notices = [
-        Notice(f"{file.name}: {each.doubt}", "warning", code="column-doubted")
-        for each, _ in read
-        if each.doubt
-    ]
+    """Say which columns are read as no signal. Each group comes with its columns' names."""
+    notices = [file.notice(each.doubt, "column-doubted", "warning") for each, _ in read if each.doubt]
     if unknown := [name for each, names in read if not (each.known or each.doubt) for name in names]:
-        text = f"{file.name}: columns kept under their own names: {listed_names(unknown)}."
-        way = f"Name one as in {file.answer(unknown[0].text, 'SIGNAL')}."
-        notices.append(Notice(f"{text} {way}", code="columns-unknown"))
+        text = f"columns kept under their own names: {listed_names(unknown)}. Name one as in"
+        notices.append(file.notice(f"{text} {file.answer(unknown[0].text, 'SIGNAL')}.", "columns-unknown"))
     return notices
 
 
@@ -125,9 +118,8 @@ def scale_of(signal: str, unit: str, values: Floats) -> tuple[float, str]:
     converters = filter(None, (converter(each, row.unit) for each in (unit, row.unit, *row.comes_in)))
     factors = [round(float(convert(np.ones(1))[0]), 9) for convert in converters]
     usual = usual_of(values)
-    return next(
-        (each for each in factors if row.usual[0] <= usual * each <= row.usual[1]), factors[0]
-    ), row.unit
+    fitting = (each for each in factors if row.usual[0] <= usual * each <= row.usual[1])
+    return next(fitting, factors[0]), row.unit
 
 
 def interval_scale(unit: str, values: Floats) -> float:
@@ -146,10 +138,10 @@ def scaled(stream: Stream, v: Floats) -> tuple[Stream, Floats]:
     return replace(stream, unit=unit), readings(stream.signal, v * scale)
 
 
-def is_ticking(steps: Floats) -> bool:
+def is_ticking(waits_s: Floats) -> bool:
     """Whether the rows are written by a timer."""
-    usual = np.median(steps)
-    return bool(usual > 0 and np.mean(np.abs(steps - usual) < 1e-3) > TICKING_SHARE)
+    usual = np.median(waits_s)
+    return bool(usual > 0 and np.mean(np.abs(waits_s - usual) < 1e-3) > TICKING_SHARE)
 
 
 def pick_of(group: ColumnGroup, t: Floats, sample: Rows) -> Pick:
@@ -165,23 +157,23 @@ def pick_of(group: ColumnGroup, t: Floats, sample: Rows) -> Pick:
     if signal == "beats":
         return replace(pick, convert=lambda t, v, rows: (t, np.where(np.abs(v) > 0, 1.0, np.nan)))
     scale, unit = scale_of(signal, group.unit, sample.numbers[group.columns[0]])
-    pick = replace(pick, stream=replace(stream, unit=unit), convert=_converter(signal, scale, False))
+    pick = replace(pick.having(unit=unit), convert=_converter(signal, scale, False))
     if (row := signal_named(signal)).has_marks:
         told = scale_of(signal, group.unit, np.empty(0))[0]
-        read_as = next(
-            (each for each in row.comes_in if scale_of(signal, each, np.empty(0))[0] == scale), unit
-        )
+        fitting = (each for each in row.comes_in if scale_of(signal, each, np.empty(0))[0] == scale)
         if scale != told or (row.comes_in and not group.unit):
-            pick = pick.because(f"the unit of {signal} is {read_as}", "its values fit no other unit")
+            pick = pick.because(
+                f"the unit of {signal} is {next(fitting, unit)}", "its values fit no other unit"
+            )
     elif row.unit and row.comes_in and not unit:
         pick = pick.because(f"{signal} is in {row.unit}", "it names no unit, and its values fit")
     t, v = in_order(pick.stream, *pick.samples(t, sample))
-    if signal == "eda" and len(t) >= 3 and (step_s := float(np.median(np.diff(t)))) > 1 / MIN_WAVEFORM_HZ:
-        return replace(pick, stream=replace(pick.stream, rate_hz=1 / step_s))  # the evaluator goes by it
+    if signal == "eda" and len(t) >= 3 and (pace_s := float(np.median(np.diff(t)))) > 1 / MIN_WAVEFORM_HZ:
+        return pick.having(rate_hz=1 / pace_s)  # the evaluator goes by it
     if signal in ("hr", "ibi") and np.count_nonzero(v > 0) >= 3:
         return _by_beat(pick, t[v[:, 0] > 0], v[v[:, 0] > 0], scale)
     if signal in ("ecg", *PPG_SIGNALS) and _row_is_a_packet(t, v):
-        packets = replace(pick, stream=replace(pick.stream, channels=(), stamps="arrival"), convert=_unpacked)
+        packets = replace(pick.having(channels=(), stamps="arrival"), convert=_unpacked)
         return packets.because("each row is a packet of samples", "the rows are too far apart for channels")
     return pick
 
@@ -195,9 +187,9 @@ def _converter(signal: str, scale: float, forward: bool) -> Convert:
 
 
 def _row_is_a_packet(t: Floats, v: Floats) -> bool:
-    if len(t) < 3 or not (step_s := float(np.median(np.diff(t)))) > 1 / SLOWEST_PULSE_HZ:
+    if len(t) < 3 or not (pace_s := float(np.median(np.diff(t)))) > 1 / SLOWEST_PULSE_HZ:
         return False
-    return bool(v.shape[1] / step_s >= 2 * SLOWEST_PULSE_HZ)
+    return bool(v.shape[1] / pace_s >= 2 * SLOWEST_PULSE_HZ)
 
 
 def _unpacked(t: Floats, v: Floats, rows: Rows) -> TimedValues:
@@ -205,7 +197,7 @@ def _unpacked(t: Floats, v: Floats, rows: Rows) -> TimedValues:
     return np.repeat(t, filled.sum(axis=1)), v[filled][:, None]
 
 
-def are_the_steps(t: Floats, intervals_s: Floats) -> bool:
+def are_the_waits(t: Floats, intervals_s: Floats) -> bool:
     """Whether each interval is the time to the row before it, or else to the row after it."""
     return any(np.mean(each < MATCH_S) >= MATCH_SHARE for each in _errors_s(t, intervals_s))
 
@@ -220,24 +212,23 @@ def _by_beat(pick: Pick, t: Floats, v: Floats, scale: float) -> Pick:
     intervals = _intervals_s(signal, v)
     # A resting 60 bpm, reported every second, is no list of beats.
     ticking = is_ticking(np.diff(t))
-    if are_the_steps(t, intervals) and not (ticking and signal == "hr"):
+    if are_the_waits(t, intervals) and not (ticking and signal == "hr"):
         if signal == "hr":
-            pick = replace(pick, stream=replace(pick.stream, per_beat=True))
+            pick = pick.having(per_beat=True)
             pick = pick.because("each rate is also a beat", "it equals 60 over the time between its rows")
         at_end, at_start = (each.clip(max=MATCH_S).mean() for each in _errors_s(t, intervals))
         if at_start >= at_end / 2:
             return pick
         # An interval is known only at the beat that ends it.
         pick = replace(pick, convert=_converter(signal, scale, True))
-        return pick.because(
-            f"{signal} is stamped at the start of each interval", "it equals the step to the next row"
-        )
+        reason = "it equals the step to the next row"
+        return pick.because(f"{signal} is stamped at the start of each interval", reason)
     if signal == "hr":
         return pick
     # A log with a row every second repeats or skips intervals, so it is no list of beats.
     if ticking and len(t) > 20:
-        return replace(pick, stream=replace(pick.stream, signal=SAMPLED_IBI))
-    pick = replace(pick, stream=replace(pick.stream, stamps="arrival"))
+        return pick.having(signal=SAMPLED_IBI)
+    pick = pick.having(stamps="arrival")
     return pick.because("beats are timed from the intervals", "the steps between the stamps differ from them")
 
 
@@ -270,6 +261,7 @@ def _intervals_s(signal: str, v: Floats) -> Floats:
 
 
 def has_lists(group: ColumnGroup, table: Table) -> bool:
+    """Whether a cell holds all the values of one message, as Bluetooth loggers write them: `[812, 790]`."""
     cells = table.sample.text[group.columns[0]]
     return group.signal in _LISTS and bool(cells.str.contains(_LISTS[group.signal]).any())
 
@@ -277,9 +269,8 @@ def has_lists(group: ColumnGroup, table: Table) -> bool:
 def pick_of_lists(group: ColumnGroup, table: Table, row_t: Floats) -> Pick:
     column = group.columns[0]
     scale = interval_scale(group.unit, _lists(table.sample, column)[1])
-    at_start = group.signal == "ibi" and lists_begin_at_their_rows(
-        row_t, _summed(table.sample, column, scale)[3]
-    )
+    sample_lengths_s = _summed(table.sample, column, scale)[3]
+    at_start = group.signal == "ibi" and lists_begin_at_their_rows(row_t, sample_lengths_s)
 
     def samples(t: Floats, v: Floats, rows: Rows) -> TimedValues:
         counts, values = _lists(rows, column)

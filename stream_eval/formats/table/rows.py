@@ -1,7 +1,7 @@
 """Reads a table's rows, block by block, with polars."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,8 +12,8 @@ from stream_eval.errors import InputError
 from stream_eval.events import Floats
 from stream_eval.formats.base import Context, Skips, require_within
 from stream_eval.formats.files import File, Unrecognised
-from stream_eval.formats.limits import MAX_DOCUMENT_BYTES
-from stream_eval.formats.table.columns import parse_name
+from stream_eval.formats.limits import MAX_CHANNELS, MAX_DOCUMENT_BYTES, require_at_most
+from stream_eval.formats.table.columns import ColumnName, parse_name
 from stream_eval.formats.table.layout import COMMENT, Layout, sniff
 
 MAX_BLOCK_CELLS = 2**24  # only a wide table of nearly empty lines gets here
@@ -36,10 +36,13 @@ class Rows:
 
     def with_numbers(self) -> NDArray[np.bool_]:
         """Which rows hold a number, unlike blank lines and comments."""
-        filled = np.zeros(self.count, bool)
-        for values in self.numbers.values():
-            filled |= ~np.isnan(values)
-        return filled
+        return np.asarray(~np.isnan(self.block(self.numbers)).all(axis=1))
+
+    def not_blank(self) -> NDArray[np.bool_]:
+        """A row stands for a sample even if its values are missing or garbled, so that they shift nothing."""
+        if self.numbers.keys() - self.text.keys():  # a column comes as text too if any cell is no number
+            return np.ones(self.count, bool)
+        return np.asarray(np.any([cells.is_not_null().to_numpy() for cells in self.text.values()], axis=0))
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,12 +56,26 @@ class Table:
     whole: bool
     """The sample is all of it."""
 
+    @property
+    def names(self) -> tuple[ColumnName, ...]:
+        return self.layout.names
+
+    @property
+    def keys(self) -> list[str]:
+        return [name.key for name in self.names]
+
+    def first_cell(self, column: int) -> str:
+        return "".join(self.sample.text[column].drop_nulls().head(1))
+
+    def finite(self, column: int) -> Floats:
+        return self.sample.numbers[column][np.isfinite(self.sample.numbers[column])]
+
     def column(self, key: str) -> int | None:
-        return next((i for i, name in enumerate(self.layout.names) if name.key == key), None)
+        return next((i for i, name in enumerate(self.names) if name.key == key), None)
 
     def is_numeric(self, column: int) -> bool:
         found = np.count_nonzero(~np.isnan(self.sample.numbers[column]))
-        if found == self.sample.count:
+        if found and found == self.sample.count - self.sample.text[column].null_count():
             return True
         return bool(found and found >= NUMERIC_SHARE * int(present(self.sample.text[column]).sum()))
 
@@ -68,9 +85,18 @@ def open_table(file: File, context: Context) -> Table:
     return _sampled(file, sniff(file, head, context), head, whole)
 
 
-def resampled(table: Table, layout: Layout) -> Table:
-    """Open the table again, for a format that knows its layout better."""
+def resampled(table: Table, first_line: int, labels: Sequence[str] = ()) -> Table:
+    """Open the table again from this line on, counted from 0, and with these columns if any are given."""
+    require_at_most(MAX_CHANNELS, len(labels), "channels", table.file.name, "Export fewer.")
+    layout = replace(table.layout, skip_lines=first_line)
+    if labels:
+        layout = replace(layout, names=tuple(map(parse_name, labels)), data_width=len(labels))
     return _sampled(table.file, layout, *table.file.head())
+
+
+def below(table: Table, row: int) -> Table:
+    """Open the table again without its rows up to this one."""
+    return resampled(table, table.layout.skip_lines + row + 1)
 
 
 def sampled_whole(table: Table) -> Table:
@@ -81,22 +107,19 @@ def sampled_whole(table: Table) -> Table:
 
 def _sampled(file: File, layout: Layout, head: bytes, whole: bool) -> Table:
     body = b"".join(head.split(b"\n", layout.skip_lines)[layout.skip_lines :])
-    columns = range(len(layout.names))
-    frame = _parse(file, body, layout, dict.fromkeys(columns, pl.String))
-    frame = trimmed(frame, body.isascii())
+    types = dict.fromkeys(range(len(layout.names)), pl.String)
+    frame = trimmed(_parse(file, body, layout, types), body.isascii())
     text = dict(enumerate(frame))
     if all(cells.null_count() == len(cells) for cells in text.values()):
         raise Unrecognised(f"{file.name} has a header but no rows. Export it again.")
-    floats = {}
-    for i, plain in enumerate(frame.cast(pl.Float64, strict=False)):
-        all_read = plain.null_count() == text[i].null_count() and i not in layout.decimal_commas
-        floats[i] = (plain if all_read else numbers(text[i], i in layout.decimal_commas)).to_numpy()
+    floats = {i: numbers(cells, i in layout.decimal_commas).to_numpy() for i, cells in text.items()}
     return Table(file, layout, Rows(layout.skip_lines + 1, frame.height, floats, text), whole)
 
 
 def read_rows(
-    file: File, layout: Layout, numeric: Collection[int], textual: Collection[int], skips: Skips
+    table: Table, numeric: Collection[int], textual: Collection[int], skips: Skips
 ) -> Iterator[Rows]:
+    file, layout = table.file, table.layout
     line, to_skip = layout.skip_lines + 1, layout.skip_lines
     for block in file.blocks():
         if to_skip:
@@ -163,7 +186,7 @@ def _paired_quotes(block: bytes, separator: str) -> bytes:
 
 def renamed(table: Table, names: Mapping[int, str]) -> Table:
     """Give the columns these names. The others get none, and so are passed over."""
-    parsed = tuple(parse_name(names.get(i, "")) for i in range(len(table.layout.names)))
+    parsed = tuple(parse_name(names.get(i, "")) for i in range(len(table.names)))
     return replace(table, layout=replace(table.layout, names=parsed, data_width=len(parsed)))
 
 

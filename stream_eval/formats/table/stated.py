@@ -9,7 +9,6 @@ import polars as pl
 from stream_eval.errors import InputError
 from stream_eval.formats.base import SETTINGS, Context, Inference, squash
 from stream_eval.formats.documents import read_json
-from stream_eval.formats.limits import MAX_DOCUMENT_BYTES
 from stream_eval.formats.table import dates
 from stream_eval.formats.table.columns import parse_name
 from stream_eval.formats.table.row_times import RowTiming
@@ -38,7 +37,7 @@ class Stated:
                 self._facts[squash(key)] = Fact(value.strip(), "a line above the rows says so")
         self.constant: list[str] = []
         """The columns in which every row repeats the start or the rate, as in some public datasets."""
-        for i, name in enumerate(table.layout.names):
+        for i, name in enumerate(table.names):
             cells = table.sample.text[i].drop_nulls()
             if re.fullmatch(f"{RATE_NAME}|{_START}", name.key) and len(cells) > 2 and cells.n_unique() == 1:
                 self._facts[name.key] = Fact(cells[0], f"the column {name.text!r} says so")
@@ -46,7 +45,7 @@ class Stated:
         beside = table.file.beside(f"{table.file.path.stem}.json")
         if beside and beside.name != table.file.name:
             try:
-                document = read_json(beside.read(MAX_DOCUMENT_BYTES + 1), dict[str, object], beside.name)
+                document = read_json(beside, dict[str, object])
             except InputError:
                 return  # it is a file like any other then, and its fault is reported as such
             self._facts |= {squash(k): Fact(v, f"{beside.name} says so") for k, v in document.items()}
@@ -67,7 +66,7 @@ class Stated:
 
     def named(self, table: Table) -> tuple[Table, list[Inference]]:
         """Give the columns the names and units that are stated for them."""
-        names, said = list(table.layout.names), []
+        names, said = list(table.names), []
         fact = self._find("columns|channels|(column|channel)names|signal|labels")
         if fact and not table.layout.has_header and len(texts := _listed(fact.value)) == len(names):
             names = list(map(parse_name, texts))
@@ -91,15 +90,15 @@ class Stated:
         fact = self._find(_START)
         if timing.kind != "elapsed" or not fact:
             return timing
-        t = timing.start()(table.sample)
+        t = timing.of(table)
         start = self._start(str(fact.value), context)
         # Later times may be an uptime, unless each row has the start beside its own time.
         latest_s = dates.DAY_S if self.constant else STOPWATCH_S
         if start is None or not np.isfinite(t).any() or not 0 <= np.nanmin(t) < latest_s:
             return timing
         seconds, zoned = start
-        said = Inference(f"the times count from {fact.value}", fact.source)
-        return timing.mapped("unix" if zoned else "local", lambda t: t + seconds).because(said)
+        timing = timing.mapped("unix" if zoned else "local", lambda t: t + seconds)
+        return timing.because(f"the times count from {fact.value}", fact.source)
 
     def _start(self, text: str, context: Context) -> tuple[float, bool] | None:
         """Unix time, and whether its zone was stated. None unless it can be read in only one way."""
@@ -111,13 +110,12 @@ class Stated:
         for stamps in (dates.take_apart(pl.Series([each])) for each in spellings):
             told = context.settings.get("date_order") if len(stamps.orders) > 1 else None
             walls = np.unique(
-                [dates.wall_seconds(stamps, order) for order in ([told] if told else stamps.orders)]
+                [dates.wall_seconds(stamps, each) for each in ([told] if told else stamps.orders)]
             )
             if len(walls := walls[np.isfinite(walls)]) == 1:
                 zoned = bool(np.isfinite(stamps.offset_s[0]))
-                return float(
-                    (walls - stamps.offset_s if zoned else dates.Localiser(context.zone)(walls))[0]
-                ), zoned
+                unix = walls - stamps.offset_s if zoned else dates.Localiser(context.zone)(walls)
+                return float(unix[0]), zoned
         return None
 
 
@@ -130,7 +128,7 @@ def _unit_for(units: object, table: Table, column: int, name: str) -> object:
     """Find a column's unit in a table of units by name, in a list of them, or as that of a lone signal."""
     if isinstance(units, dict):
         return units.get(name)
-    names, listed = table.layout.names, _listed(units)
+    names, listed = table.names, _listed(units)
     valued = [i for i, each in enumerate(names) if not each.is_time]
     among = list(range(len(names))) if len(listed) == len(names) else valued
     return listed[among.index(column)] if len(listed) == len(among) and column in among else None

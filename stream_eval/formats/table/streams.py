@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -18,12 +19,14 @@ from stream_eval.formats.base import (
     Source,
     in_pieces,
     in_step,
+    squash,
 )
-from stream_eval.formats.limits import MAX_SORTED_VALUES, MAX_SPAN_DAYS
-from stream_eval.formats.table.dates import DAY_S
+from stream_eval.formats.files import disk_file
+from stream_eval.formats.limits import MAX_SORTED_VALUES, MAX_SPAN_S, too_long
+from stream_eval.formats.table.binary_tables import as_text
 from stream_eval.formats.table.row_times import RowTiming, counted
-from stream_eval.formats.table.rows import Rows, Table, present, read_rows
-from stream_eval.formats.table.timing import revealed_offset_s
+from stream_eval.formats.table.rows import Rows, Table, open_table, present, read_rows
+from stream_eval.formats.table.timing import column_timing, revealed_offset_s
 from stream_eval.signals import TEXT_SIGNALS, WAVEFORMS
 from stream_eval.streams.series import Samples
 from stream_eval.streams.timing.leaps import MIN_JUMP_S, rises, usual_pace_s
@@ -67,6 +70,10 @@ class Pick:
     def because(self, conclusion: str, reason: str) -> "Pick":
         return replace(self, inferences=(*self.inferences, Inference(conclusion, reason)))
 
+    def having(self, **fields: Any) -> "Pick":
+        """Change these fields of its stream."""
+        return replace(self, stream=replace(self.stream, **fields))
+
     @property
     def is_text(self) -> bool:
         return self.stream.signal in TEXT_SIGNALS
@@ -96,20 +103,18 @@ class Pick:
 
 
 def table_reading(table: Table, timing: RowTiming, picks: Sequence[Pick], context: Context) -> Reading:
-    file, layout = table.file, table.layout
-    whose = Whose(table, context)
+    file, whose = table.file, Whose(table, context)
     timing = _unrounded(table, timing, picks, context)
     clock = "unix" if timing.absolute else "own"
-    picks = [replace(p, stream=replace(p.stream, clock=clock)) for p in picks]  # type: ignore[arg-type]
-    picks = [_with_stamps(pick, table, timing, context) for pick in picks]
+    t = timing.of(table)
+    picks = [_with_stamps(pick.having(clock=clock), t, table, timing, context) for pick in picks]
     wanted = [pick for pick in picks if context.wants(pick.stream.signal)]
     if context.first_eeg_channel:
         wanted = [replace(p, columns=p.columns[:1]) if p.stream.signal == "eeg" else p for p in wanted]
-    t = timing.start()(table.sample)
-    if not np.isfinite(t).any():
+    if not len(t := t[np.isfinite(t)]):
         raise InputError(f"{file.name}: none of its first times is valid. Check the time column and --read.")
-    middle = float(np.quantile(t[np.isfinite(t)], 0.5, method="lower"))
-    order = "shuffled" if "sort" in context.settings else order_of(t[np.isfinite(t)])
+    middle = float(np.quantile(t, 0.5, method="lower"))
+    order = "shuffled" if "sort" in context.settings else order_of(t)
     numeric = {*timing.numeric, *(i for p in wanted for i in (p.also if p.is_text else p.columns + p.also))}
     numeric |= {0 for pick in wanted if pick.counter}
     textual = {*timing.textual, *whose.columns, *(i for p in wanted if p.is_text for i in p.columns)}
@@ -117,22 +122,19 @@ def table_reading(table: Table, timing: RowTiming, picks: Sequence[Pick], contex
     textual |= {pick.only[0] for pick in wanted if pick.only}
 
     def events() -> Iterator[Event]:
-        skips, times, rows_read, wild = Skips(file.name), timing.start(), 0, 0
+        skips, rows_read, wild = Skips(file.name), 0, 0
         sorters = [Sorter(pick.stream, order, file.name) for pick in wanted]
         if not wanted:
             return
-        for rows in read_rows(file, layout, numeric, textual, skips):
+        for rows, t in timing.timer(read_rows(table, numeric, textual, skips)):
             whose.check(rows)
-            t = times(rows)
-            near = np.abs(t - middle) <= MAX_SPAN_DAYS * DAY_S
+            near = np.abs(t - middle) <= MAX_SPAN_S
             rows_read += rows.count
             if not near.all():
-                wild += _account_for_times(t, near, rows, timing, skips)
+                wild += _count_untimed(t, near, rows, timing, skips)
                 if wild > max(MAX_WILD_ROWS, rows_read / 100):
-                    raise InputError(
-                        f"{file.name} spans over {MAX_SPAN_DAYS} days, which is the limit. Split it, or if "
-                        f"the unit is wrong give it as in {file.answer('time_unit', 'ms')}."
-                    )
+                    way = f"Split it, or if the unit is wrong give it as in {file.answer('time_unit', 'ms')}."
+                    raise too_long(file.name, way)
                 t = np.where(near, t, np.nan)
             for pick, sorter in zip(wanted, sorters, strict=True):
                 sorter.push(*pick.samples(t, rows))
@@ -140,13 +142,12 @@ def table_reading(table: Table, timing: RowTiming, picks: Sequence[Pick], contex
         yield from in_step(sorter.release(final=True) for sorter in sorters)
         yield from skips.notices()
         yield from (each.notice(file.name) for each in timing.found_later)
-        if steps := max((sorter.jumps_back_s for sorter in sorters), key=len):
-            yield Notice(
-                f"{file.name}: its clock goes back {len(steps)} time(s), first by {steps[0]:.1f} s, and the "
-                "rows are kept in the file's order. If they are only out of order, give "
-                f"{file.answer('sort', 'all')}.",
-                code="clock-set-back",
+        if jumps := max((sorter.jumps_back_s for sorter in sorters), key=len):
+            text = (
+                f"its clock goes back {len(jumps)} time(s), first by {jumps[0]:.1f} s, and the rows are kept"
             )
+            way = f"If they are only out of order, give {file.answer('sort', 'all')}."
+            yield file.notice(f"{text} in the file's order. {way}", "clock-set-back")
 
     # A sensor counts from when it was started. Labels alone count from the start of the recording.
     own = timing.origin == "recording" and not all(pick.is_text for pick in picks)
@@ -162,23 +163,18 @@ def table_reading(table: Table, timing: RowTiming, picks: Sequence[Pick], contex
     )
 
 
-def _with_stamps(pick: Pick, table: Table, timing: RowTiming, context: Context) -> Pick:
+def _with_stamps(pick: Pick, t: Floats, table: Table, timing: RowTiming, context: Context) -> Pick:
     """Says what the table shows of a waveform's stamps, and the rate that the user gave."""
     stream = pick.stream
     if stream.signal not in WAVEFORMS or stream.stamps == "arrival" or not timing.columns:
         return pick
-    t = in_order(stream, *pick.samples(timing.start()(table.sample), table.sample)).t
-    if not (timing.by_packet or are_arrivals(t)):
+    if not (timing.by_packet or are_arrivals(in_order(stream, *pick.samples(t, table.sample)).t)):
         return pick
-    stream = replace(stream, stamps="arrival", rate_hz=float(context.settings.get("rate", stream.rate_hz)))
-    return replace(pick, stream=stream).because(
-        f"{stream.signal} is retimed by count", "its stamps come in packets"
-    )
+    pick = pick.having(stamps="arrival", rate_hz=float(context.settings.get("rate", stream.rate_hz)))
+    return pick.because(f"{stream.signal} is retimed by count", "its stamps come in packets")
 
 
-def _account_for_times(
-    t: Floats, near: NDArray[np.bool_], rows: Rows, timing: RowTiming, skips: Skips
-) -> int:
+def _count_untimed(t: Floats, near: NDArray[np.bool_], rows: Rows, timing: RowTiming, skips: Skips) -> int:
     """Counts the rows that are lost for want of a time, and returns how many of them are wild."""
     filled = np.zeros(rows.count, bool)
     for i, values in rows.numbers.items():
@@ -188,9 +184,8 @@ def _account_for_times(
     wild = ~near & ~np.isnan(t)
     for cause, lost in (("no readable time", np.isnan(t) & filled), ("a wild time", wild)):
         if lost.any():
-            skips.add(
-                f"row(s) with {cause}", int(lost.sum()), f"first on line {rows.first_line + lost.argmax()}"
-            )
+            line = rows.first_line + lost.argmax()
+            skips.add(f"row(s) with {cause}", int(lost.sum()), f"first on line {line}")
     return int(wild.sum())
 
 
@@ -199,40 +194,40 @@ def _unrounded(table: Table, timing: RowTiming, picks: Sequence[Pick], context: 
 
     With no rate, it refuses stamps that a spreadsheet has rounded away.
     """
-    t = timing.start()(table.sample)
+    t = timing.of(table)
     if picks and picks[0].only:  # the rows of other quantities share its times
         t = picks[0].samples(t, table.sample)[0]
     t = t[np.isfinite(t)]
     distinct = np.unique(t)
-    step = float(np.diff(distinct).min()) if len(distinct) > 1 else np.inf
+    wait_s = float(np.diff(distinct).min()) if len(distinct) > 1 else np.inf
     streams = [pick.stream for pick in picks if not pick.is_text]
     fine = any(stream.signal in (*FAST_WAVEFORMS, "beats") or stream.per_beat for stream in streams)
     repeats = len(distinct) < (0.99 if fine else 0.4) * len(t) and len(t) > 2
     # Packets a second or more apart keep their fractions, which rounding would have taken.
     rounded = bool(np.all(np.abs(distinct - distinct.round()) < 1e-3))
-    lost = repeats and rounded and step >= (COARSE_S if fine else READINGS_COARSE_S)
+    lost = repeats and rounded and wait_s >= (COARSE_S if fine else READINGS_COARSE_S)
     rate_hz = float(context.settings.get("rate", 0))
     sampled = any(stream.signal in FAST_WAVEFORMS and stream.stamps == "sample" for stream in streams)
     overruled = rate_hz and sampled and len(t) > 2 and abs(usual_pace_s(np.sort(t)) * rate_hz - 1) > SAME_RATE
     if not (streams and timing.columns and (lost or overruled)):
         return timing
-    if rate_hz and lost and step > 60:  # not even the minute is left
-        return counted(rate_hz, 0.0, None)
+    if rate_hz and lost and wait_s > 60:  # not even the minute is left
+        return counted(rate_hz)
     if rate_hz:
         return counted(rate_hz, float(distinct[0]), timing)
-    column = timing.columns[-1]
-    answer = table.file.answer
-    way_out = (
-        answer("time", "none") if streams[0].signal == "ibi" else f"{answer('rate', 'HZ')}, if it is steady"
-    )
+    column, answer = timing.columns[-1], table.file.answer
+    is_ibi = streams[0].signal == "ibi"
+    way_out = answer("time", "none") if is_ibi else f"{answer('rate', 'HZ')}, if it is steady"
     raise InputError(
-        f"{table.file.name}: many rows share one time, such as {table.sample.text[column].drop_nulls()[0]!r} "
-        f"in {table.layout.names[column].text!r}. A spreadsheet rounds times away like this. Use the "
+        f"{table.file.name}: many rows share one time, such as {table.first_cell(column)!r} "
+        f"in {table.names[column].text!r}. A spreadsheet rounds times away like this. Use the "
         f"original file, another column with {answer('time', 'COLUMN')}, or {way_out}."
     )
 
 
 class Sorter:
+    """Holds a stream's latest blocks back, so that rows out of place can be sorted in bounded memory."""
+
     def __init__(self, stream: Stream, order: Order, file_name: str) -> None:
         self._stream, self._order, self._file_name = stream, order, file_name
         self._held: list[Samples] = []
@@ -254,11 +249,8 @@ class Sorter:
             return iter(())
         times = np.concatenate([each.t for each in self._held])
         # Stamps of arrival overlap all the time, and sorting has nothing to offer them.
-        if not rises(times) and (
-            self._stream.stamps != "arrival"
-            or np.diff(times).min() <= -MIN_JUMP_S
-            or self._order != "ascending"
-        ):
+        overlapping = self._stream.stamps == "arrival" and self._order == "ascending"
+        if not rises(times) and not (overlapping and np.diff(times).min() > -MIN_JUMP_S):
             t, v = in_order(self._stream, times, np.concatenate([each.v for each in self._held]), self._order)
             cuts = np.cumsum([len(each.t) for each in self._held[:-1]], dtype=int)
             self._held = list(map(Samples, np.split(t, cuts), np.split(v, cuts)))
@@ -271,15 +263,12 @@ class Sorter:
 
 
 class Whose:
-    """Watches the columns that name a person or a device, block by block."""
+    """Watches the columns that name a person or a device, so that two are never read as one."""
 
     def __init__(self, table: Table, context: Context) -> None:
         self._table = table
-        self.columns = [
-            i
-            for i, name in enumerate(table.layout.names)
-            if name.names_a_source and not context.named(name.text, name.label)
-        ]
+        named = [(i, name) for i, name in enumerate(table.names) if name.names_a_source]
+        self.columns = [i for i, name in named if not context.named(name.text, name.label)]
         self._found: dict[int, Source] = {}
         self.check(table.sample)
 
@@ -290,7 +279,7 @@ class Whose:
 
     def check(self, rows: Rows) -> None:
         for i in self.columns:
-            cells, name, file = rows.text[i], self._table.layout.names[i], self._table.file
+            cells, name, file = rows.text[i], self._table.names[i], self._table.file
             # A value that comes only once is a slip, or a row of totals.
             cells = cells.filter(present(cells) & cells.is_duplicated() & (cells != name.text))
             for value in map(label_text, cells.unique(maintain_order=True)):
@@ -301,3 +290,39 @@ class Whose:
                         f"{first.value[:40]!r} and {value[:40]!r}. Save a file for each. If they belong "
                         f"together, give {file.answer(name.text, 'ignore')}."
                     )
+
+
+def read_columns(
+    path: Path, time_column: str, value_column: str, context: Context | None = None
+) -> tuple[Floats, Floats, list[str]]:
+    """Seconds and values in time order, and warnings. Rows in which either is missing are left out."""
+    context = context or Context()
+    sheet, *others = as_text(disk_file(path, str(path)))
+    if others:
+        raise InputError(f"{path} has several sheets. Save the one with {value_column!r} as CSV.")
+    table = open_table(sheet, context)
+    time, value = _find(table, time_column), _find(table, value_column)
+    timing = column_timing(table, time, context, ["hr"])
+    if timing is None or not table.is_numeric(value):
+        column, kind = (time_column, "times") if timing is None else (value_column, "numbers")
+        raise InputError(f"{path}: the column {column!r} holds no {kind}. Choose another.")
+    events = list(table_reading(table, timing, [Pick(Stream("", "values"), (value,))], context).events())
+    chunks = [event for event in events if isinstance(event, Chunk)]
+    if not chunks:
+        raise InputError(
+            f"{path}: no row has both {time_column!r} and {value_column!r}. Choose other columns."
+        )
+    warnings = [event.text for event in events if isinstance(event, Notice) and event.level != "info"]
+    return np.concatenate([c.t for c in chunks]), np.concatenate([c.v[:, 0] for c in chunks]), warnings
+
+
+def _find(table: Table, wanted: str) -> int:
+    names = table.names
+    found = [i for i, name in enumerate(names) if name.text == wanted.strip()]
+    found = found or [i for i, name in enumerate(names) if squash(wanted) in (squash(name.text), name.key)]
+    if len(found) != 1:
+        raise InputError(
+            f"{table.file.name} has {'more than one' if found else 'no'} column {wanted!r}. "
+            f"Its columns are {', '.join(repr(name.text) for name in names)}."
+        )
+    return found[0]

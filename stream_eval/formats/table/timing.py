@@ -1,8 +1,7 @@
 """Finds a table's time column and works out what it counts."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection, Iterable
 from dataclasses import replace
-from datetime import UTC, datetime, tzinfo
 from typing import get_args
 
 import numpy as np
@@ -10,18 +9,10 @@ import polars as pl
 
 from stream_eval.errors import InputError
 from stream_eval.events import Floats
-from stream_eval.formats.base import EPOCH_S, Context, Inference, squash
+from stream_eval.formats.base import TOLD, Context, Inference, is_unix, squash
 from stream_eval.formats.table import dates
-from stream_eval.formats.table.dates import (
-    ABBREVIATIONS,
-    DAY_S,
-    QUARTER_HOUR_S,
-    Localiser,
-    take_apart,
-    zone_in_heading,
-    zone_of,
-)
-from stream_eval.formats.table.row_times import RowTiming, TimeKind, Timer
+from stream_eval.formats.table.dates import DAY_S, QUARTER_HOUR_S
+from stream_eval.formats.table.row_times import RowTiming, Timed, TimeKind, by_column
 from stream_eval.formats.table.rows import Rows, Table, present
 from stream_eval.signals import SIGNALS, TEXT_SIGNALS, signal_named
 from stream_eval.units import SECONDS, known_unit
@@ -42,7 +33,7 @@ ROUNDING = 1e-3  # of times written with six decimals, and of the rate that they
 
 def find_timing(table: Table, context: Context, signals: Collection[str]) -> RowTiming | None:
     """`signals` are those the table holds. They tell how far apart its rows can be."""
-    names, told = table.layout.names, context.settings.get("time")
+    names, told = table.names, context.settings.get("time")
     if told == "none":
         return None
     chosen = [i for i, name in enumerate(names) if told and squash(told) in (name.key, squash(name.text))]
@@ -67,16 +58,16 @@ def find_timing(table: Table, context: Context, signals: Collection[str]) -> Row
     if doubts and not (found and found[0].absolute):
         raise doubts[0]
     if chosen and not found:
-        cell = "".join(table.sample.text[chosen[0]].drop_nulls().head(1))
+        cell = table.first_cell(chosen[0])
         raise InputError(
             f"{table.file.name}: {cell[:40]!r} in the column {names[chosen[0]].text!r} is no time that can "
             "be read. Write times as seconds, or like 2025-01-31 13:45:10."
         )
     if not found:
         return None
-    best, times = found[0], found[0].start()(table.sample)
+    best, times = found[0], found[0].of(table)
     for other in found[1:]:
-        apart = other.start()(table.sample) - times
+        apart = other.of(table) - times
         apart = apart[np.isfinite(apart)]
         if other.kind == best.kind and len(apart) and np.abs(apart).max() > SAME_S:
             first, second = (names[each.columns[-1]].text for each in (best, other))
@@ -84,10 +75,7 @@ def find_timing(table: Table, context: Context, signals: Collection[str]) -> Row
                 f"{table.file.name}: {first!r} and {second!r} could each be the time, and they differ. "
                 f"Choose one with {table.file.answer('time', first)}."
             )
-    if chosen:
-        reason = "--read or the format says so"
-    else:
-        reason = "of the name" if named else "no other column holds dates or times"
+    reason = TOLD if chosen else "of the name" if named else "no other column holds dates or times"
     said = Inference(f"{' with '.join(repr(names[i].text) for i in best.columns)} is the time", reason)
     return replace(best, inferences=(said, *best.inferences))
 
@@ -96,10 +84,10 @@ def revealed_offset_s(table: Table, timing: RowTiming) -> int | None:
     """The zone's offset, where another column repeats Unix time as local time."""
     if timing.kind != "unix":
         return None
-    for i, name in enumerate(table.layout.names):
-        if i not in timing.columns and not table.is_numeric(i) and not zone_in_heading(name.text):
-            stamps = take_apart(table.sample.text[i])
-            apart = (stamps.seconds - timing.start()(table.sample))[np.isnan(stamps.offset_s)]
+    for i, name in enumerate(table.names):
+        if i not in timing.columns and not table.is_numeric(i) and not dates.zone_in_heading(name.text):
+            stamps = dates.take_apart(table.sample.text[i])
+            apart = (stamps.seconds - timing.of(table))[np.isnan(stamps.offset_s)]
             if np.isfinite(apart).any() and not stamps.two_fields:
                 offset = (np.nanmedian(apart) + 11 * 3600 + QUARTER_HOUR_S / 2) % DAY_S - 11 * 3600
                 if abs(offset % QUARTER_HOUR_S - QUARTER_HOUR_S / 2) < ZONE_SLACK_S:
@@ -117,45 +105,24 @@ def column_timing(table: Table, column: int, context: Context, signals: Collecti
     return _from_text(table, (column,), context)
 
 
-def _localiser(zone: tzinfo | None, found: dict[Inference, None]) -> Localiser:
-    def on_repeat(wall: float) -> None:
-        hour = f"{datetime.fromtimestamp(wall, UTC):%H:%M}"
-        said = Inference(
-            "daylight saving ends, and the times run on", f"the hour from {hour} comes twice", True
-        )
-        found[said] = None
-
-    return Localiser(zone, on_repeat)
-
-
 def _from_numbers(table: Table, column: int, context: Context, signals: Collection[str]) -> RowTiming | None:
-    values = table.sample.numbers[column]
-    values = values[np.isfinite(values)]
-    if not len(values):
+    if not len(values := table.finite(column)):
         return None
     unit, said = unit_of(table, column, context, signals)
+    if unit != "excel":
+        per_s = per_second(unit)
+        kind: TimeKind = "unix" if is_unix(np.median(values) / per_s) else "elapsed"
+        return replace(by_column(kind, column, lambda counts: counts / per_s), inferences=(said,))
     later: dict[Inference, None] = {}
-    if unit == "excel":
 
-        def serial() -> Timer:
-            localise = _localiser(context.zone, later)
+    def timer(blocks: Iterable[Rows]) -> Timed:
+        localise = dates.Localiser(context.zone, later)
+        for rows in blocks:
+            days = rows.numbers[column]
+            days = np.where((days > SERIAL_DAYS[0]) & (days < SERIAL_DAYS[1]), days, np.nan)
+            yield rows, localise(np.round((days - SERIAL_1970) * DAY_S, 3))
 
-            def timer(rows: Rows) -> Floats:
-                days = rows.numbers[column]
-                days = np.where((days > SERIAL_DAYS[0]) & (days < SERIAL_DAYS[1]), days, np.nan)
-                return localise(np.round((days - SERIAL_1970) * DAY_S, 3))
-
-            return timer
-
-        return RowTiming("local", serial, (column,), inferences=(said,), found_later=later)
-    per_s = per_second(unit)
-    absolute = EPOCH_S[0] < np.median(values) / per_s < EPOCH_S[1]
-    return RowTiming(
-        "unix" if absolute else "elapsed",
-        lambda: lambda rows: rows.numbers[column] / per_s,
-        (column,),
-        inferences=(said,),
-    )
+    return RowTiming("local", timer, (column,), inferences=(said,), found_later=later)
 
 
 def _from_text(table: Table, columns: tuple[int, ...], context: Context) -> RowTiming | None:
@@ -165,41 +132,39 @@ def _from_text(table: Table, columns: tuple[int, ...], context: Context) -> RowT
         # A workbook gives a date as its midnight.
         return rows.text[columns[0]].str.strip_suffix(" 00:00:00") + " " + rows.text[columns[1]]
 
-    cells, name = joined(table.sample), table.layout.names[columns[-1]]
-    stamps = take_apart(cells)
+    cells, name = joined(table.sample), table.names[columns[-1]]
+    stamps = dates.take_apart(cells)
     known = np.isfinite(stamps.seconds)
     if not known.any() or known.sum() < int(present(cells).sum()) / 2:
         return None
     example, where = cells[int(known.argmax())], f"{table.file.name}, column {name.text!r}"
+    has_other_zone = stamps.zone and stamps.zone not in dates.ABBREVIATIONS
     if stamps.orders:
         told = context.settings.get("date_order") if len(stamps.orders) > 1 else None
         order = told or dates.date_order(stamps, example, table.file)
-        zone = _zone_written(stamps.zone, where, context)
-        later: dict[Inference, None] = {}
-        said = []
+        zone = None if stamps.zone else dates.zone_in_heading(name.text)
+        said = {}
         if len(stamps.orders) > 1 and not told:
-            said.append(
-                Inference(f"the dates are in the order {order}", "no other gives dates that follow on")
-            )
-        if not stamps.zone and (zone := zone_in_heading(name.text)):
-            said.append(Inference(f"times with no zone are in {zone}", "the column's name says so"))
-        if stamps.zone in ABBREVIATIONS and (hours := ABBREVIATIONS[stamps.zone] / 3600):
-            said.append(
-                Inference(f"the times are at UTC{hours:+g}", f"that is what {stamps.zone.upper()} stands for")
-            )
+            said[f"the dates are in the order {order}"] = "no other gives dates that follow on"
+        if zone:
+            said[f"times with no zone are in {zone}"] = "the column's name says so"
+        elif hours := dates.ABBREVIATIONS.get(stamps.zone, 0) / 3600:
+            said[f"the times are at UTC{hours:+g}"] = f"that is what {stamps.zone.upper()} stands for"
+        elif has_other_zone and not (zone := dates.zone_of(stamps.zone) or context.zone):
+            way = "Give it as in --timezone America/Chicago."
+            raise InputError(f"{where}: {stamps.zone.upper()} does not tell the zone. {way}")
+        later: dict[Inference, None] = {}
 
-        def dated() -> Timer:
-            localise = _localiser(zone or context.zone, later)
-
-            def timer(rows: Rows) -> Floats:
+        def timer(blocks: Iterable[Rows]) -> Timed:
+            localise = dates.Localiser(zone or context.zone, later)
+            for rows in blocks:
                 wall, offset_s = dates.wall_and_offset(joined(rows), order)
-                return np.where(np.isnan(offset_s), localise(wall), wall - offset_s)
-
-            return timer
+                yield rows, np.where(np.isnan(offset_s), localise(wall), wall - offset_s)
 
         kind: TimeKind = "unix" if zone or np.isfinite(stamps.offset_s[known]).all() else "local"
-        return RowTiming(kind, dated, textual=columns, inferences=tuple(said), found_later=later)
-    if stamps.zone and stamps.zone not in ABBREVIATIONS:  # such as "12:30 min"
+        inferences = tuple(Inference(*each) for each in said.items())
+        return RowTiming(kind, timer, textual=columns, inferences=inferences, found_later=later)
+    if has_other_zone:  # such as "12:30 min"
         return None
     spelling = context.settings.get("time_unit", name.unit)
     if stamps.two_fields and not stamps.has_fraction and spelling not in ("hh:mm", "mm:ss"):
@@ -211,55 +176,34 @@ def _from_text(table: Table, columns: tuple[int, ...], context: Context) -> RowT
     return _time_of_day(table, columns[0], stamps.two_fields and spelling != "hh:mm", context)
 
 
-def _zone_written(name: str, where: str, context: Context) -> tzinfo | None:
-    """The zone that the dates name. None where they name none, or one whose offset they are read with."""
-    if not name or name in ABBREVIATIONS:
-        return None
-    if zone := (zone_of(name) if "/" in name else None) or context.zone:
-        return zone
-    raise InputError(
-        f"{where}: {name.upper()} does not tell the zone. Give it as in --timezone America/Chicago."
-    )
-
-
 def _time_of_day(table: Table, column: int, minutes_first: bool, context: Context) -> RowTiming:
     period_s = 3600 if minutes_first else DAY_S
     date = None if minutes_first else context.settings.get("date")
 
-    def start(shift_s: float, localise: Callable[[Floats], Floats]) -> Timer:
-        last = np.empty(0)
-
-        def timer(rows: Rows) -> Floats:
-            nonlocal last
-            t = take_apart(rows.text[column], minutes_first).seconds.copy()
+    def timer(blocks: Iterable[Rows], shift_s: float = 0.0, dated: bool = False) -> Timed:
+        last, localise = np.empty(0), dates.Localiser(context.zone)
+        for rows in blocks:
+            t = dates.take_apart(rows.text[column], minutes_first).seconds.copy()
             known = np.isfinite(t)
             run = np.unwrap(np.concatenate((last, t[known])), period=period_s)
             t[known], last = run[len(last) :], run[-1:]
-            return localise(t + shift_s)
+            yield rows, localise(t + shift_s) if dated else t + shift_s
 
-        return timer
-
-    earliest = float(np.nanmin(start(0, np.asarray)(table.sample)))
+    earliest = float(np.nanmin(next(timer([table.sample]))[1]))
     shift_s = -(earliest // period_s) * period_s if earliest < 0 else 0.0  # newest first, across midnight
+    shift_s += dates.midnight(date) if date else 0.0
+    timing = RowTiming("day", lambda blocks: timer(blocks, shift_s, bool(date)), textual=(column,))
     if date:
-        shift_s += dates.midnight(date)
-        return RowTiming("local", lambda: start(shift_s, Localiser(context.zone)), textual=(column,))
-    stopwatch = minutes_first or 0 <= earliest < STOPWATCH_S
-    if stopwatch:
-        said = Inference("the times are a stopwatch's", "they have no hours, or start near zero")
-    else:
-        said = Inference("the times are of the day nearest to the other files", "they have no date")
-    timing = RowTiming(
-        "elapsed" if stopwatch else "day", lambda: start(shift_s, np.asarray), textual=(column,)
-    )
-    return timing.because(said)
+        return replace(timing, kind="local")
+    if minutes_first or 0 <= earliest < STOPWATCH_S:
+        timing = replace(timing, kind="elapsed")
+        return timing.because("the times are a stopwatch's", "they have no hours, or start near zero")
+    return timing.because("the times are of the day nearest to the other files", "they have no date")
 
 
 def epoch_unit(value: float) -> str:
     """The unit in which this is a Unix time of our years. Empty if there is none."""
-    return next(
-        (unit for unit in ("s", "ms", "us", "ns") if EPOCH_S[0] < value * SECONDS[unit] < EPOCH_S[1]), ""
-    )
+    return next((unit for unit in ("s", "ms", "us", "ns") if is_unix(value * SECONDS[unit])), "")
 
 
 def per_second(unit: str) -> float:
@@ -269,13 +213,12 @@ def per_second(unit: str) -> float:
 
 
 def unit_of(table: Table, column: int, context: Context, signals: Collection[str]) -> tuple[str, Inference]:
-    name, values = table.layout.names[column], table.sample.numbers[column]
-    values = values[np.isfinite(values)]
+    name, values = table.names[column], table.finite(column)
     told, rate = context.settings.get("time_unit", ""), context.settings.get("rate")
     stated = known_unit(name.unit, like="s") or (known_unit(name.key, like="s") if len(name.key) > 1 else "")
     guessed = False
     if told in SECONDS or told == "excel" or told.endswith("hz"):
-        unit, reason = told, "--read or the format says so"
+        unit, reason = told, TOLD
     elif stated:
         unit, reason = stated, "its name says so"
     elif unit := epoch_unit(float(np.median(values))):
@@ -298,8 +241,7 @@ def _unit_at_rate(values: Floats, rate_hz: float) -> str:
 
 def _by_pace(table: Table, column: int, signals: Collection[str]) -> tuple[str, str]:
     """The unit, and the reason."""
-    times = table.sample.numbers[column]
-    distinct = np.unique(times[np.isfinite(times)])
+    distinct = np.unique(table.finite(column))
     step = float(np.median(np.diff(distinct))) if len(distinct) > 1 else 0.0
     # The fastest signal sets the pace of the rows. Where both seconds and milliseconds fit it, we ask.
     paces = [(row.rates_hz, row.name) for row in SIGNALS.values() if row.rates_hz and row.name in signals]
@@ -326,7 +268,7 @@ def _by_pace(table: Table, column: int, signals: Collection[str]) -> tuple[str, 
     else:
         fitting = ["s"] if step <= 1 or _changes_like_a_pulse(table, column, signals, step) else []
     if len(fitting) != 1:
-        file, name = table.file, table.layout.names[column].text
+        file, name = table.file, table.names[column].text
         raise InputError(
             f"{file.name}, column {name!r}: the times go up in steps of {step:g} and name no unit. Give it "
             f"with {file.answer('time_unit', 'ms')}, or s or us, or for sample numbers a rate such as 250Hz."
@@ -348,7 +290,7 @@ def _changes_like_a_pulse(table: Table, column: int, signals: Collection[str], s
     """No pulse rate or saturation changes ten times a second, so then the steps are not milliseconds."""
     if step >= SLOWEST_STEP_S or not any(signal_named(each).has_marks for each in signals):
         return False
-    others = [values[np.isfinite(values)] for i, values in table.sample.numbers.items() if i != column]
+    others = [table.finite(i) for i in table.sample.numbers if i != column]
     rows = max(map(len, others), default=0)
     changes = max((np.count_nonzero(np.diff(values)) for values in others), default=0)
     return bool(rows < HELD_ROWS * (changes + HELD_ROWS))

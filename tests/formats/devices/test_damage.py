@@ -87,7 +87,7 @@ MONTHS = json.dumps({"heartRateValues": [[(T0 + 86_400 * i) * 1000, 60] for i in
         ("a.json", MONTHS, "spans over"),
         ("a.json", '{"heartRateValues": ' + "[" * 100, "nested"),
         ("a.xml", SAMPLES["export.xml"][:-30], "cut short"),
-        ("a.xml", "<HealthData><Record " + "a" * 300_000, "tag of over"),
+        ("a.xml", "<HealthData><Record " + "a" * 300_000, "over 131,072 bytes in a tag"),
         ("a.xml", exports.apple_health(""), "no heart rates"),
     ],
     ids=lambda value: value if len(value) < 25 else "",
