@@ -191,6 +191,8 @@ class Alignment(Struct, frozen=True, kw_only=True):
     taps: list[Tap] = []
     model: list[tuple[float, float]] = []
     """Device time and offset in hindsight: straight between the points, constant beyond them."""
+    applied_model: list[tuple[float, float]] = []
+    """Where a clock jumped back and that was undone, this is the model between the mended times."""
     track: list[TrackEntry] = []
 
 

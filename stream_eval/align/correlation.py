@@ -1,4 +1,4 @@
-"""The lag between two waveforms, by a paired test over blocks of time. It needs no device beats.
+"""Finds the lag between two waveforms, by a paired test over blocks of time. It needs no device beats.
 
 Running spoils a device's beats but not the pulse underneath, and the steps do not follow the heart. So the
 pulse's slope is summed at the reference's beat times, for every lag. Two pulses, or the phasic parts of two
@@ -17,51 +17,30 @@ from stream_eval.results import Interval
 from stream_eval.streams.filters import correlate, peaks
 from stream_eval.streams.series import Series
 
-CANDIDATES = 12  # the highest peaks of each range, which are tested against each other
-MAX_HOLE_S = 3.0  # between two reference beats; a longer one is time that it did not cover
+CANDIDATES = 12  # This many of the highest peaks in each range are tested against each other.
+OVER_CHANCE_Z = 5.0  # The best lag must lead no correlation by this many standard errors, over blocks.
+OVER_RIVALS_Z = 2.0  # It must lead every other lag by this many.
+MIN_LEAD = 0.02  # A lead of this share of its own sum counts for nothing, since breathing can cause it.
+MAX_HOLE_S = 3.0  # A longer wait between two reference beats is time that the reference did not cover.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Correlating:
-    """How one kind of waveform is correlated, and what a lock on it must show."""
+    """How one kind of waveform is correlated."""
 
     rate_hz: int
     block_s: float
-    """Long enough for one block's sum to say little of the next one's."""
+    """A block is long enough for its sum to say little of the next one's."""
     window_s: float
     min_blocks: int
     apart_s: float
     """Lags closer than this are one lag."""
-    over_zero_z: float
-    over_rivals_z: float
-    """Standard errors, over blocks, by which the best lag must lead no correlation, and every other lag."""
-    min_lead: float
-    """The lead over a rival that counts for nothing, as a share of the best lag's own sum."""
     saturates: bool = False
     """Large values are squashed, so that no one response of a skin decides."""
 
 
-PULSE = Correlating(
-    rate_hz=50,
-    block_s=1.5,
-    window_s=240.0,
-    min_blocks=6,
-    apart_s=0.2,
-    over_zero_z=5.0,
-    over_rivals_z=2.3,
-    min_lead=0.02,
-)
-SKIN = Correlating(
-    rate_hz=4,
-    block_s=10.0,
-    window_s=7200.0,
-    min_blocks=12,
-    apart_s=3.0,
-    over_zero_z=5.0,
-    saturates=True,
-    over_rivals_z=2.5,
-    min_lead=0.05,
-)
+PULSE = Correlating(rate_hz=50, block_s=1.5, window_s=240.0, min_blocks=6, apart_s=0.2)
+SKIN = Correlating(rate_hz=4, block_s=10.0, window_s=7200.0, min_blocks=12, apart_s=3.0, saturates=True)
 
 
 class Waveform(NamedTuple):
@@ -72,7 +51,7 @@ class Waveform(NamedTuple):
     def on_grid(
         self, first: int, count: int, rate_hz: int, limit: float = math.inf
     ) -> tuple[Floats, np.ndarray]:
-        """Its values at `count` grid points, 0 where it has none, and which points it covers."""
+        """Return its values at `count` grid points, 0 where it has none, and which points it covers."""
         x, covered = np.zeros(count + 1), np.zeros(count + 1, bool)
         start, end = first / rate_hz, (first + count - 1) / rate_hz
         if not self.of_beats:
@@ -92,23 +71,23 @@ class Waveform(NamedTuple):
         return x[:-1], covered[:-1]
 
 
-@dataclass(frozen=True, slots=True)
-class Peak:
-    """The best lag, and how far to trust it."""
+class Finding(NamedTuple):
+    """The best lag that a search found, and how far to trust it."""
 
     lag_s: float
     sd_s: float
-    start: float
-    end: float
+    """How much one beat's lag scatters, or for a waveform how well its peak is placed."""
+    span: Interval
     """The stretch of device time that bears it out."""
-    over_zero: float
+    over_chance: float
     over_rivals: float
-    """Each as a share of what a lock must show."""
+    """Its leads over there being no relation and over every other lag, as shares of what a lock needs."""
     at_edge: bool
+    """It lies just outside the ranges that were searched."""
 
     @property
     def strength(self) -> float:
-        return min(self.over_zero, self.over_rivals)
+        return min(self.over_chance, self.over_rivals)
 
     @property
     def decided(self) -> bool:
@@ -119,7 +98,7 @@ class _Candidate(NamedTuple):
     lag_s: float
     inside: bool
     sums: Floats
-    """For each block, at one grid step before the lag, at the lag, and at one after."""
+    """Each block has three sums: one grid point before the lag, at the lag, and one after."""
     covered: np.ndarray
 
 
@@ -133,11 +112,11 @@ def find_peak(
     limit: float = math.inf,
     caution: float = 0.0,
     alone: bool = False,
-) -> Peak | None:
-    """The lag within `ranges` that best explains the end of `span`, using the reference up to `limit`.
+) -> Finding | None:
+    """Find the lag in `ranges` that best explains the end of `span`, using the reference up to `limit`.
 
     `caution` is the log of how many times more lags than usual the ranges were picked from.
-    `alone`: lags outside the ranges do not compete.
+    With `alone`, lags outside the ranges do not compete.
     """
     if not len(device.series.t):
         return None
@@ -152,8 +131,7 @@ def find_peak(
     filled = present.reshape(blocks, size).mean(axis=1) > 0.5
     found = [each for lags in ranges for each in _candidates(x, filled, reference, first, lags, how, limit)]
     found = [each for each in found if np.count_nonzero(each.covered) >= how.min_blocks]
-    if alone:
-        found = [each for each in found if each.inside]
+    found = [each for each in found if each.inside or not alone]
     if not found:
         return None
     best = max(found, key=lambda each: float(each.sums[1, each.covered].sum()))
@@ -164,16 +142,15 @@ def find_peak(
     for rival in found:
         both = best.covered & rival.covered
         if abs(rival.lag_s - best.lag_s) > how.apart_s and np.count_nonzero(both) >= how.min_blocks:
-            leads.append(_z(best.sums[1, both] - rival.sums[1, both] - how.min_lead * own.mean()))
-    since, until = _borne_out(np.where(best.covered, best.sums[1] - own.mean() / 3, 0))
-    return Peak(
-        best.lag_s,
-        _scatter_s(best.sums[:, best.covered], how),
-        (first + since * size) / how.rate_hz,
-        (first + until * size) / how.rate_hz,
-        _z(own) / math.sqrt(how.over_zero_z**2 + 2 * caution),
-        min(leads) / how.over_rivals_z,
-        not best.inside,
+            leads.append(_z(best.sums[1, both] - rival.sums[1, both] - MIN_LEAD * own.mean()))
+    since, until = borne_out(best.sums[1], best.covered)
+    return Finding(
+        lag_s=best.lag_s,
+        sd_s=_scatter_s(best.sums[:, best.covered], how),
+        span=((first + since * size) / how.rate_hz, (first + until * size) / how.rate_hz),
+        over_chance=_z(own) / math.sqrt(OVER_CHANCE_Z**2 + 2 * caution),
+        over_rivals=min(leads) / OVER_RIVALS_Z,
+        at_edge=not best.inside,
     )
 
 
@@ -187,7 +164,7 @@ def _candidates(
     limit: float,
 ) -> list[_Candidate]:
     apart = round(how.apart_s * how.rate_hz)
-    margin = 6 * apart  # outside the range, where a peak may compete but not win
+    margin = 6 * apart  # A peak this far outside the range may compete, but not win.
     shift = round(lags[0] * how.rate_hz) - margin
     count = round((lags[1] - lags[0]) * how.rate_hz) + 2 * margin + 1
     y, present = reference.on_grid(first + shift, len(x) + count - 1, how.rate_hz, limit)
@@ -212,7 +189,7 @@ def _saturated(x: Floats) -> Floats:
 
 
 def _z(values: Floats) -> float:
-    """The mean in standard errors, shrunk to allow for few values (Wallace 1959)."""
+    """Return the mean in standard errors, shrunk to allow for few values (Wallace 1959)."""
     dof = len(values) - 1
     mean = float(values.sum()) / len(values)
     spread = values - mean
@@ -220,15 +197,15 @@ def _z(values: Floats) -> float:
     return math.copysign((8 * dof + 1) / (8 * dof + 3) * math.sqrt(dof * math.log1p(t2 / dof)), mean)
 
 
-def _borne_out(gains: Floats) -> tuple[int, int]:
-    """The run of blocks with the greatest sum."""
-    total = np.concatenate([[0], np.cumsum(gains)])
+def borne_out(gains: Floats, covered: np.ndarray) -> tuple[int, int]:
+    """Return the run of blocks or beats whose gains most exceed a third of their mean."""
+    total = np.concatenate([[0], np.cumsum((gains - gains.sum() / covered.sum() / 3) * covered)])
     until = int((total - np.minimum.accumulate(total)).argmax())
     return int(total[: until + 1].argmin()), until
 
 
 def _scatter_s(sums: Floats, how: Correlating) -> float:
-    """The standard error of the peak's place: the scatter of the blocks' slopes over the peak's curvature."""
+    """Return the standard error of the peak's place: the scatter of the blocks' slopes over its bend."""
     slopes, bend = (sums[2] - sums[0]) / 2, float((2 * sums[1] - sums[0] - sums[2]).sum())
     if bend <= 0:
         return how.apart_s

@@ -6,6 +6,9 @@ from typing import Literal
 from stream_eval.align.correlation import Waveform
 from stream_eval.streams.series import Series
 
+MAX_SLIDE_S = 0.5  # A detector that moves to another part of each pulse changes its lag by less than this.
+MAX_SLIP_S = 2.5  # Beat times that were rebuilt from intervals can slip by a few beats.
+
 
 @dataclass(frozen=True, slots=True)
 class Side:
@@ -19,7 +22,7 @@ class Side:
 class Hearts:
     device: Series
     reference: Series
-    """The beats of each."""
+    """These two are the beats of each side."""
     waveforms: tuple[Waveform, Waveform] | None
     """The device's pulse, if its beats were found in one, and what to correlate that with."""
 
@@ -27,10 +30,23 @@ class Hearts:
     def basis(self) -> Literal["pulse", "beats"]:
         return "pulse" if self.waveforms else "beats"
 
+    @property
+    def lookahead_s(self) -> float:
+        return max(self.device.lookahead_s, self.waveforms[0].series.lookahead_s if self.waveforms else 0.0)
+
+    @property
+    def rebuilt(self) -> bool:
+        return self.device.rebuilt or self.reference.rebuilt
+
+    @property
+    def slide_s(self) -> float:
+        """How far the lag can move with no jump of a clock."""
+        return MAX_SLIP_S if self.rebuilt else MAX_SLIDE_S
+
 
 @dataclass(frozen=True, slots=True)
 class Evidence:
-    """Each kind is on both sides or on neither, but for the pulse."""
+    """Each kind of series is on both sides or on neither. Only a pulse may be on one side alone."""
 
     device: Side
     reference: Side

@@ -1,35 +1,34 @@
-"""The best clock model of a whole run, with all witnesses weighed against each other."""
+"""The best model of the clock over a whole run, from all the evidence at once."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby, pairwise
+from itertools import pairwise
 
 import numpy as np
-from msgspec import structs
 
 from stream_eval.align import wide
-from stream_eval.align.aligner import FRESH_S, Findings, skin_uncertainty_s, uncertainty_s
-from stream_eval.align.clock import DELAY, Clock, Observation, smoothed
-from stream_eval.align.correlation import SKIN, Peak, find_peak
+from stream_eval.align.aligner import FRESH_S, PULSE_CREEP_S, Findings, skin_uncertainty_s, uncertainty_s
+from stream_eval.align.clock import PULSE_WALK_S, Clock, Lock, Measurement
+from stream_eval.align.correlation import SKIN, Finding, find_peak
 from stream_eval.align.evidence import Evidence, Hearts
-from stream_eval.align.locks import Lock, follow, search_everywhere
+from stream_eval.align.holes import possible_jumps
+from stream_eval.align.intervals import SAME_LAG_S
+from stream_eval.align.locks import follow, search_everywhere
 from stream_eval.align.model import Segment, points, time_zone_in
-from stream_eval.align.motion import WINDOW_S, Match
-from stream_eval.align.witnesses import beats_outweigh, could_be_delay, motion_outweighs, observation
+from stream_eval.align.motion import HALF_STRIDE_S, Match
+from stream_eval.align.witnesses import MotionTracker, Weighed, unrivalled, weigh
 from stream_eval.results import Alignment, Interval, Tap
 
-POINT_S = 30.0  # measurements this close are pooled, since a clock changes little in that time
-SAME_DELAY_S = 0.25  # between two movements, beyond which one of them is wrong
-SAME_TAP_S = 0.2
-SAME_SKIN_LAG_S = 2.0
+POINT_S = 30.0  # The model has about one point in this time, since a clock changes little in it.
+SKIN_APART_S = 2.0  # Two sites may respond this far apart on one clock.
 
 
 @dataclass(frozen=True, slots=True)
 class Hindsight:
     alignment: Alignment
     segments: tuple[Segment, ...]
-    """Time around a clock step is in none of them."""
+    """Time around a jump of the clock is in no segment."""
     hearts: Hearts | None = None
     """The beats whose lag is in the model. That they fit shows that both devices felt one heart."""
     shaky: bool = False
@@ -38,166 +37,131 @@ class Hindsight:
     challenged_s: float = 0.0
     """For how long at the end another lag fitted better, though too weakly for a lock."""
     outvoted_s: float = 0.0
-    """By how much a witness that was outweighed disagreed."""
-    disputed_s: float = 0.0
-    """By how much motion and the heart disagree, where neither outweighs the other."""
+    """By how much movement that was set aside disagreed with the heart."""
 
 
 def hindsight(evidence: Evidence, found: Findings, span: Interval, max_lag_s: float) -> Hindsight | None:
-    """`found` is what was measured as the run went, and `span` the device's time."""
-    hearts, everything = found.hearts or evidence.hearts(), [found]
-    locks: list[Lock] = []
-    if hearts:
-        locks, fresh = search_everywhere(evidence, hearts, found, span)
-        everything += fresh
-    searches_motion = evidence.device.motion and not locks and not found.movements
+    """`found` is what was measured as the run went, and `span` is the device's time."""
+    hearts = found.hearts or evidence.hearts()
+    locks, fresh = search_everywhere(evidence, hearts, found, span) if hearts else ([], [])
+    searches_motion = evidence.device.motion and not locks and not found.matches
     if searches_motion and (centres := wide.motion_lags(evidence.device.motion, evidence.reference.motion)):
-        everything.append(follow(evidence, span, centres, max_lag_s))
-    matches = _distinct([match for each in everything for match in each.matches])
-    movements = _unrivalled([seen for each in everything for seen in each.movements])
-    believed = _weigh(locks, matches, movements)
-    if not (believed.locks or believed.movements):
-        return _by_skin(evidence, span)
-    slip_s = 0.0 if believed.movements else max(each.slip_s for each in everything)
-    alignment, segments = _model(believed, hearts, span, slip_s + believed.disputed_s)
-    times = {seen.t for seen in believed.movements}
-    edges = [span[0], *(seen.t for lock in believed.locks for seen in (lock[0], lock[-1])), span[1]]
-    return Hindsight(
-        _with_taps(alignment, [match for match in matches if match.t in times]),
-        segments,
-        hearts if believed.locks else None,
-        any(each.shaky for each in everything),
-        float(np.diff(edges)[::2].max()) if believed.locks else 0.0,
-        span[1] - found.challenged_t if believed.locks and edges[-2] <= found.challenged_t < span[1] else 0.0,
-        believed.outvoted_s,
-        believed.disputed_s,
+        fresh.append(follow(evidence, span, centres, max_lag_s))
+    by_time = {match.t: match for each in (found, *fresh) for match in each.matches}
+    matches = [by_time[t] for t in sorted(by_time)]
+    if not (hearts and locks):
+        return _by_motion(unrivalled(matches), span) or _by_skin(evidence, span)
+    edges = [span[0], *(measured.t for lock in locks for measured in (lock[0], lock[-1])), span[1]]
+    return replace(
+        _by_heart(hearts, locks, matches, span),
+        shaky=any(each.shaky for each in (found, *fresh)),
+        held_s=float(np.diff(edges)[::2].max()),
+        challenged_s=span[1] - found.challenged_t if edges[-2] <= found.challenged_t < span[1] else 0.0,
     )
 
 
-@dataclass(frozen=True, slots=True)
-class _Believed:
-    locks: Sequence[Lock]
-    movements: Sequence[Observation]
-    outvoted_s: float = 0.0
-    disputed_s: float = 0.0
+def _joined(hearts: Hearts, locks: Sequence[Lock]) -> tuple[Clock, list[float], list[float]]:
+    """Return one clock through all the locks, the times at which it jumped, and the sizes of its slides.
+
+    A detector can move to another part of each pulse, and rebuilt times can slip by a beat or two. So a
+    small change of lag is a jump of the clock only if a hole of that size shows it.
+    """
+    clock, jumps, slides_s = Clock(PULSE_WALK_S), [], []
+    for first, *others in locks:
+        if miss_s := clock.miss_s(first, SAME_LAG_S / 2):
+            last = clock.measurements[-1]
+            holes = possible_jumps(hearts, (last.t, first.t), (last.lag_s, first.lag_s))
+            if abs(miss_s) > hearts.slide_s or any(abs(each.size_s - miss_s) < SAME_LAG_S for each in holes):
+                jumps.append(first.t)
+            else:
+                slides_s.append(abs(miss_s))
+        for measured in (first._replace(anew=bool(miss_s)), *others):
+            clock.add(measured)
+    clock.smooth()
+    return clock, jumps, slides_s
 
 
-def _distinct(matches: list[Match]) -> list[Match]:
-    return sorted({match.t: match for match in matches}.values(), key=lambda match: match.t)
-
-
-def _unrivalled(movements: list[Observation]) -> list[Observation]:
-    """Two movements of the device that claim one movement of the reference cannot both be right."""
-    ordered = sorted({seen.t: seen for seen in movements}.values(), key=lambda seen: seen.t + seen.lag_s)
-    rivals = {
-        seen.t
-        for a, b in pairwise(ordered)
-        if b.t + b.lag_s - a.t - a.lag_s < WINDOW_S / 6 and abs(a.lag_s - b.lag_s) > WINDOW_S / 6
-        for seen in (a, b)
-    }
-    return sorted((seen for seen in ordered if seen.t not in rivals), key=lambda seen: seen.t)
-
-
-def _weigh(locks: Sequence[Lock], matches: Sequence[Match], movements: Sequence[Observation]) -> _Believed:
-    if not locks:
-        return _Believed((), movements)
-    believed = {seen.t for seen in movements}
-    heard = [observation(match) for match in matches if match.taps or match.t in believed]
-    if not heard:
-        return _Believed(locks, ())
-    beats = [seen for lock in locks for seen in lock]
-    lags_s = np.interp([seen.t for seen in heard], [seen.t for seen in beats], [seen.lag_s for seen in beats])
-    delays_s = np.array([seen.lag_s for seen in heard]) - lags_s
-    possible = np.array([could_be_delay(delay_s) for delay_s in delays_s.tolist()])
-    if possible.any():
-        usual_s = float(np.sort(delays_s[possible])[possible.sum() // 2])
-        agree = possible & (np.abs(delays_s - usual_s) < SAME_DELAY_S)
-        worst_s = float(np.abs(delays_s - usual_s)[~agree].max(initial=0))
-        if 2 * agree.sum() <= possible.sum():  # no majority, so the heart alone is the safer witness
-            return _Believed(locks, (), worst_s)
-        return _Believed(locks, [seen for seen, ok in zip(heard, agree, strict=True) if ok], worst_s)
-    apart_s = float(np.median(np.abs(delays_s)))
-    if beats_outweigh(len(beats), len(movements)):
-        return _Believed(locks, (), outvoted_s=apart_s)
-    if motion_outweighs(len(beats), len(movements)):
-        return _Believed((), movements, outvoted_s=apart_s)
-    return _Believed(locks, (), disputed_s=apart_s)
-
-
-def _pooled(lock: Lock) -> Iterator[Observation]:
-    """Fewer measurements that say the same, with the first and the last left where they are."""
-    yield replace(lock[0], step=False)
-    for _, part in groupby(lock[1:-1], key=lambda seen: seen.t // POINT_S):
-        group = list(part)
-        weights = [seen.sd_s**-2 for seen in group]
-        total = sum(weights)
-        yield Observation(
-            group[0].t
-            + sum(w * (seen.t - group[0].t) for w, seen in zip(weights, group, strict=True)) / total,
-            sum(w * seen.lag_s for w, seen in zip(weights, group, strict=True)) / total,
-            total**-0.5,
-            "beats",
-            slack_s=sum(seen.slack_s for seen in group),
-        )
-    yield from lock[1:][-1:]
-
-
-def _in_order(believed: _Believed) -> list[Observation]:
-    """With a step wherever a lock begins at another lag than the model expects."""
-    if not believed.locks:
-        return [replace(seen, step=seen.step and k > 0) for k, seen in enumerate(believed.movements)]
-    clock = Clock()
-    for lock in believed.locks:
-        first, *others = _pooled(lock)
-        clock.add([first if first.slack_s else clock.joined(first), *others])
-    return sorted([*clock.observations, *believed.movements], key=lambda seen: seen.t)
-
-
-def _model(
-    believed: _Believed, hearts: Hearts | None, span: Interval, doubt_s: float
-) -> tuple[Alignment, tuple[Segment, ...]]:
-    seen, by_motion = _in_order(believed), bool(believed.movements)
-    beliefs = smoothed(seen)
-    cuts = [0, *(k for k in range(1, len(seen)) if seen[k].step), len(seen)]
-    stretches = [beliefs[a:b] for a, b in pairwise(cuts)]
-    longest = max(stretches, key=lambda part: part[-1].t - part[0].t)
-    far_apart = (
-        by_motion and believed.movements[-1].t - believed.movements[0].t > (longest[-1].t - longest[0].t) / 2
-    )
-    drift_ppm = longest[len(longest) // 2].drift_ppm(longest[-1].t - longest[0].t, far_apart)
-    first = beliefs[0].ahead(span[0])
-    if span[0] < beliefs[0].t:
-        stretches[0].insert(0, first)
-    if span[1] > beliefs[-1].t:
-        stretches[-1].append(beliefs[-1].ahead(span[1]))
-    segments = tuple(
-        Segment(np.array([b.t for b in part]), np.array([b.lag(by_motion)[0] for b in part]))
-        for part in stretches
-    )
-    offset_s, sd_s = first.lag(by_motion)
-    # A detector lags by more or less as the heart rate changes, which looks like drift.
-    slid = not far_apart and any(each.slack_s for each in seen)
+def _by_heart(hearts: Hearts, locks: Sequence[Lock], matches: Sequence[Match], span: Interval) -> Hindsight:
+    clock, jumps, slides_s = _joined(hearts, locks)
+    weighed = weigh(clock, matches)
+    believed, fitted = weighed.believed, (locks[0][0].t, locks[-1][-1].t)
+    # Movement carries the model through the time before the first lock, and after the last.
+    beyond = [m for m in believed if not fitted[0] <= m.t <= fitted[1]]
+    if moved := [Measurement(m.t, m.lag_s - weighed.delay_s(m.t), m.sd_s) for m in beyond]:
+        clock = Clock(PULSE_WALK_S, sorted([*clock.measurements, *moved]))
+        clock.smooth()
+    segments = _segments(clock, jumps, span, weighed)
+    drift_ppm = _followed(believed).drift_ppm()
+    if drift_ppm is None and not slides_s and all(map(_is_straight, segments)):
+        drift_ppm = clock.drift_ppm(PULSE_CREEP_S)
+    swayed = bool(believed) and not any(match.taps for match in believed)
+    offset_s = segments[0].offset_s.item(0)
     alignment = Alignment(
-        state="locked" if span[1] - seen[-1].t <= FRESH_S and not believed.disputed_s else "holding",
-        basis="motion" if by_motion or not hearts else hearts.basis,
+        state="locked" if span[1] - clock.measurements[-1].t <= FRESH_S else "holding",
+        basis="motion" if believed else hearts.basis,
         offset_s=offset_s,
-        drift_ppm=None if slid else drift_ppm,
-        uncertainty_s=uncertainty_s(sd_s) + doubt_s,
-        includes_beat_delay=not by_motion,
-        beat_delay_s=float(np.median([b.mean[DELAY] for b in beliefs]))
-        if by_motion and believed.locks
-        else None,
+        drift_ppm=drift_ppm,
+        uncertainty_s=uncertainty_s(clock.at(span[0], 0).sd_s, swayed) + max(slides_s, default=0.0),
+        includes_beat_delay=not believed,
+        beat_delay_s=float(np.mean(weighed.delays_s)) if believed else None,
         zone_s=time_zone_in(offset_s),
+        taps=_taps(believed),
         model=points(segments),
     )
-    return alignment, segments
+    return Hindsight(alignment, segments, hearts, outvoted_s=weighed.outvoted_s)
 
 
-def _with_taps(alignment: Alignment, matches: Sequence[Match]) -> Alignment:
+def _followed(matches: Sequence[Match]) -> Clock:
+    tracker = MotionTracker()
+    for match in matches:
+        tracker.take(match)
+    return tracker.clock
+
+
+def _by_motion(matches: Sequence[Match], span: Interval) -> Hindsight | None:
+    if not matches:
+        return None
+    clock = _followed(matches)
+    clock.smooth()
+    segments = _segments(clock, [measured.t for measured in clock.measurements if measured.anew], span)
+    first = clock.at(span[0], 0)
+    alignment = Alignment(
+        state="locked" if span[1] - matches[-1].t <= FRESH_S else "holding",
+        basis="motion",
+        offset_s=first.offset_s,
+        drift_ppm=clock.drift_ppm(),
+        uncertainty_s=uncertainty_s(first.sd_s, swayed=not matches[0].taps),
+        zone_s=time_zone_in(first.offset_s),
+        taps=_taps(matches),
+        model=points(segments),
+    )
+    return Hindsight(alignment, segments)
+
+
+def _segments(
+    clock: Clock, jumps: Sequence[float], span: Interval, weighed: Weighed | None = None
+) -> tuple[Segment, ...]:
+    inner = [each for each in clock.estimates if span[0] < each.at_s < span[1]]
+    t, offset_s = np.array([each[:2] for each in (clock.at(span[0], 0), *inner, clock.at(span[1]))]).T
+    segments = []
+    for part in np.split(np.arange(len(t)), t.searchsorted(jumps)):
+        kept = np.union1d(part[np.unique(t[part] // POINT_S, return_index=True)[1]], part[-1:])
+        delays_s = [weighed.delay_s(each) if weighed else 0.0 for each in t[kept]]
+        segments.append(Segment(t[kept], offset_s[kept] + delays_s))
+    return tuple(segments)
+
+
+def _is_straight(segment: Segment) -> bool:
+    """Drift is a straight line. The pulse's delay, which changes with the heart rate, is not."""
+    line_s = np.interp(segment.t, segment.t[[0, -1]], segment.offset_s[[0, -1]])
+    return bool(np.abs(segment.offset_s - line_s).max() < PULSE_CREEP_S / 3)
+
+
+def _taps(matches: Sequence[Match]) -> list[Tap]:
     taps: list[Tap] = []
     for match in matches:
-        taps += [Tap(t, t + match.lag_s) for t in match.taps if not taps or t > taps[-1].t + SAME_TAP_S]
-    return structs.replace(alignment, taps=taps)
+        taps += [Tap(t, t + match.lag_s) for t in match.taps if not taps or t > taps[-1].t + HALF_STRIDE_S]
+    return taps
 
 
 def _by_skin(evidence: Evidence, span: Interval) -> Hindsight | None:
@@ -206,20 +170,19 @@ def _by_skin(evidence: Evidence, span: Interval) -> Hindsight | None:
         return None
     known = skins[1].series.t
     edges = np.linspace(*span, math.ceil((span[1] - span[0]) / SKIN.window_s) + 1).tolist()
-    peaks: list[Peak] = []
+    peaks: list[Finding] = []
     for start, end in pairwise(edges):
-        # Every lag that leaves most of this window with a reference; after a lock, those near it.
+        # Every lag that leaves most of this window with a reference is tried, until one has locked.
         slack_s = (end - start) / 2
-        lags = sorted((known.item(0) - start - slack_s, known.item(-1) - end + slack_s))
+        low, high = sorted((known.item(0) - start - slack_s, known.item(-1) - end + slack_s))
         if peaks:
-            lags = [peaks[-1].lag_s - SAME_SKIN_LAG_S, peaks[-1].lag_s + SAME_SKIN_LAG_S]
-        caution = wide.caution(lags[1] - lags[0])
-        peak = find_peak(*skins, (start, end), [(lags[0], lags[1])], SKIN, caution=caution)
+            low, high = peaks[-1].lag_s - SKIN_APART_S, peaks[-1].lag_s + SKIN_APART_S
+        peak = find_peak(*skins, (start, end), [(low, high)], SKIN, caution=wide.caution(high - low))
         if peak and peak.decided:
             peaks.append(peak)
     if not peaks:
         return None
-    t = [span[0], *((peak.start + peak.end) / 2 for peak in peaks), span[1]]
+    t = [span[0], *(sum(peak.span) / 2 for peak in peaks), span[1]]
     segment = Segment(np.array(t), np.array([peak.lag_s for peak in (peaks[0], *peaks, peaks[-1])]))
     alignment = Alignment(
         state="locked",

@@ -1,69 +1,59 @@
-"""Which lag pairs each device beat with its own reference beat? Correlation proposes, intervals decide.
+"""Finds the lag that pairs each beat of the device with the same beat in the reference.
 
-Evidence is a log likelihood ratio, summed over beats: how much better a device interval is predicted by the
-reference interval that a lag pairs it with than by the device's own earlier intervals.
+A heart is nearly periodic, so cross-correlating two trains of beats gives a row of almost equal peaks, one
+beat apart. Those are the candidates. At the true one, the reference foretells the time of each device beat
+to within a few milliseconds. At the others, the heart's own variation is left over.
+
+A candidate's evidence is a log likelihood ratio, summed over beats: how much better it foretells the
+device's beats than the device's own earlier intervals do.
 """
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from stream_eval.align.correlation import Finding, borne_out
 from stream_eval.events import Floats
 from stream_eval.results import Interval
 from stream_eval.streams.filters import hann, peaks, smooth
-from stream_eval.streams.series import median
+from stream_eval.streams.series import median, nearest
 
 MIN_BEATS = 9
-MAX_BEATS = 600  # the history that is weighed: enough for the steadiest hearts that can be aligned at all
-BLOCK_BEATS = 20  # short enough that 1,500 ppm of drift moves a lag by only 25 ms
+MAX_BEATS = 600  # This much history is enough for the steadiest hearts that can be aligned at all.
+BLOCK_BEATS = 20  # Over this many beats, 1,500 ppm of drift moves a lag by only 25 ms.
 BIN_S = 0.02
-APART_BINS = 12  # candidates are at least 0.24 s apart, which is one beat at 250 bpm
-EDGE_S = 0.5  # candidates this far outside the range compete, but cannot win
-TIGHT_S = 0.08  # beats that scatter less than this about a lag agree on it
-BEATS_PER_ORDER, MAX_ORDER = 12, 8  # of the autoregression that takes breathing out of the errors
-STRAY_SHARE = 0.03  # intervals that are simply wrong, through a missed or false beat
-FINEST_S = 5e-4  # no beat is timed better than this
+APART_BINS = 12  # Candidates are at least 0.24 s apart, which is one beat at 250 bpm.
+EDGE_S = 0.75  # Candidates this far outside the range compete, but cannot win.
+SAME_LAG_S = 0.09  # Posture moves the pulse by less than this, so a lag further off is another lag.
+COVERED_S = 0.75  # With no beat this close, the reference has nothing to say of a device's beat.
+AGREEING_SHARE = 0.6  # This share of some beats must have one lag for it to count as theirs.
+LEVEL_BEATS = 12  # A beat's lag is foretold from the mean lag of this many before it.
+MAX_ORDER = 8  # This bounds the autoregression that takes breathing out of the errors.
+STIFFNESS = 3.0  # This keeps that autoregression from also taking out a lag that wanders off.
+STRAY_SHARE = 0.03  # This share of beats is taken to be simply wrong.
+FINEST_S = 5e-4  # No beat is timed better than this.
 
-# What a lock must show. The parts per beat allow for the error model being slightly off.
-MIN_SUPPORT, SUPPORT_PER_BEAT = 9.0, 0.02  # over there being no relation at all
-FEW_BEATS = 120.0  # more, divided by the beats: a few breaths look much like any other few
-MIN_MARGIN, MARGIN_PER_BEAT = 5.0, 0.005  # over every other lag
-PLAIN_PER_BEAT = 0.1  # by which it may trail before breathing is taken out
-MIN_MARGIN_Z = 1.3  # so that the margin does not rest on one or two beats
-MIN_RANK_Z = 2.3  # of the rank correlation between the surprises in both series, which assumes no model
-AMPLE_RANK_Z = 5.5  # is support enough by itself, as when both series are noisy
-# Pulse travel time swings with breathing. Where that outweighs the heart's own variation, it can make a
-# neighbouring beat fit better than the true one, by up to this much per beat.
-BREATHING_PER_BEAT = 0.08
-BREATHING_S = 0.0045  # and so errors smaller than this tell two lags apart only weakly
-SMOOTH_ERROR_S, SMOOTH_ERROR_FACTOR = 0.012, 2.5  # larger swings than a pulse makes ask for more support
-# Motion spoils beats. Errors beyond both of these can favour a neighbouring lag, however many beats agree.
-SPOILT_SHARE, SPOILT_MASKING = 0.06, 3.0  # of an interval; times the heart's own change from beat to beat
-CONTRADICTION = 6.0  # by which a rival may lead over the latest beats
+MIN_SUPPORT = 12.0  # A lock needs this much evidence against there being no relation at all.
+FEW_BEATS = 120.0  # It needs more if the reference covers only a few of the beats.
+MIN_LEAD = 6.0  # It must lead every other candidate by this much.
+BREATHING_PER_BEAT = 0.1  # Breathing can favour a neighbouring beat by up to this much per beat.
+MIN_LEAD_Z = 1.7  # The lead must also be this many standard errors, so that no few beats decide.
 
 _KERNEL = hann(9)
-Table = NDArray[Any]  # candidates by beats
+Table = NDArray[Any]
+"""A table has a row for each candidate, and a column for each beat."""
 
 
-@dataclass(frozen=True, slots=True)
-class PairedBeats:
-    """The best lag, and how far to trust it."""
-
-    lag_s: float
-    """At the latest beats."""
-    t: Floats
-    lags_s: Floats
-    """Every paired device beat, and its own lag."""
-    strength: float
-    """The weakest of the tests, as a share of what a lock must show."""
-    at_edge: bool
-
-    @property
-    def decided(self) -> bool:
-        return self.strength >= 1 and not self.at_edge
+class _Paired(NamedTuple):
+    partner: Table
+    """The reference beat that each device beat is paired with."""
+    covered: Table
+    """Whether the reference has any beat near there."""
+    centres_s: Table
+    """The lag of the block that each beat is in."""
 
 
 def find_lag(
@@ -71,44 +61,67 @@ def find_lag(
     reference: Floats,
     ranges: Sequence[Interval],
     *,
-    related: bool = False,
     alone: bool = False,
     caution: float = 0.0,
-) -> PairedBeats | None:
-    """The lag within `ranges` that best explains the device's latest beats.
+) -> Finding | None:
+    """Find the lag within `ranges` that best explains the device's latest beats.
 
-    `related`: both are known to be the same heart, and the true lag to lie in range.
-    `alone`: lags outside the ranges do not compete.
-    `caution`: further support to ask for, where the ranges were picked from many.
+    With `alone`, lags outside the ranges do not compete. `caution` is further evidence to ask for.
     """
     device = device[-MAX_BEATS:]
     if min(len(device), len(reference)) < MIN_BEATS:
         return None
     lags = np.concatenate([_propose(device[-BLOCK_BEATS:], reference, *span) for span in ranges])
-    if not len(lags):
+    paired = _pair(device, reference, lags)
+    lags = paired.centres_s[:, -1]
+    inside = np.any([(low <= lags) & (lags <= high) for low, high in ranges], axis=0)
+    usable = (paired.covered.sum(axis=1) >= MIN_BEATS) & (inside | (not alone))
+    if not usable.any():
         return None
-    first, last = reference.searchsorted([device[0] + lags.min() - 5, device[-1] + lags.max() + 5])
-    reference = reference[max(0, first - 1) : last + 1]
-    index, covered, path = _pair(device, reference, lags)
-    inside = np.any([(low <= path[:, 0]) & (path[:, 0] <= high) for low, high in ranges], axis=0)
-    if (related or alone) and inside.any():
-        index, covered, path, inside = index[inside], covered[inside], path[inside], inside[inside]
-    evidence = _Evidence(device, reference, index, covered)
-    best, strength = evidence.best, evidence.strength(related, caution)
-    jumps = np.flatnonzero(np.abs(np.diff(path[best])) > TIGHT_S + BLOCK_BEATS * 2e-3)
-    if len(jumps) and len(device) > BLOCK_BEATS * (jumps[0] + 1) and strength > 0.5:
-        # The clock may have stepped there, so older beats say nothing of the lag now.
-        recent = device[-BLOCK_BEATS * (int(jumps[0]) + 1) :]
-        return find_lag(recent, reference, ranges, related=related, alone=alone, caution=caution)
-    paired = covered[best]
-    own_lags = (reference[index[best]] - device)[paired]
-    return PairedBeats(float(path[best, 0]), device[paired], own_lags, strength, not inside[best])
+    paired = _Paired(*(table[usable] for table in paired))
+    gains = _gains(device, reference, paired)
+    best = int(gains.sum(axis=1).argmax())
+    index, covered, centres_s = (table[best] for table in paired)
+    scatter_s = scatter((reference[index] - device)[covered])
+    # Two lags are compared only on the beats for which both have a reference.
+    shared = (paired.covered & covered)[:, 1:]
+    rivals = ((paired.partner == index).mean(axis=1) < 0.5) & (shared.sum(axis=1) >= MIN_BEATS // 2)
+    leads = ((gains[best] - gains) * shared)[rivals]
+    per_beat = _bias_per_beat(reference[index[covered]], scatter_s)
+    by_size = leads.sum(axis=1) / (MIN_LEAD + per_beat * shared[rivals].sum(axis=1))
+    by_spread = leads.sum(axis=1) / np.sqrt(leads.var(axis=1) * leads.shape[1] + 1e-9) / MIN_LEAD_Z
+    few_beats = float(FEW_BEATS * (1 / covered.mean() - 1) / covered.sum())
+    since, until = borne_out(gains[best], covered[1:])
+    return Finding(
+        lag_s=float(centres_s[until]),
+        sd_s=scatter_s,
+        span=(device.item(since), device.item(until)),
+        over_chance=float(gains[best].sum()) / (MIN_SUPPORT + caution + few_beats),
+        over_rivals=float(np.minimum(by_size, by_spread).min(initial=math.inf)),
+        at_edge=not inside[usable][best],
+    )
+
+
+def scatter(lags_s: Floats) -> float:
+    """Return a standard deviation that neither drift nor a stray beat disturbs."""
+    return 1.05 * median(np.abs(lags_s[1:] - lags_s[:-1]))
+
+
+def _bias_per_beat(true_t: Floats, scatter_s: float) -> float:
+    """Return by how much per beat the device's errors could favour a neighbouring lag, however many agree.
+
+    Motion can spoil beats in step with the heart. Breathing moves the pulse in step with it too, which
+    matters where that masks the heart's own variation.
+    """
+    intervals = np.diff(true_t)
+    masking = min(1.0, scatter_s / (2 * scatter(intervals) + FINEST_S)) ** 2
+    return scatter_s / max(median(intervals), FINEST_S) + BREATHING_PER_BEAT * masking
 
 
 def _propose(device: Floats, reference: Floats, low: float, high: float) -> Floats:
-    """Peaks of the cross-correlation of the two smoothed beat trains."""
-    low -= EDGE_S + APART_BINS * BIN_S
-    bins = round((high + EDGE_S - low) / BIN_S) + APART_BINS
+    """Return the peaks of the cross-correlation of the two smoothed trains of beats."""
+    low -= EDGE_S
+    bins = round((high + EDGE_S - low) / BIN_S)
     first, last = reference.searchsorted([device[0] + low, device[-1] + low + bins * BIN_S])
     at = (reference[first:last] - device[:, None] - low).ravel() / BIN_S
     counts = np.bincount(at[(at >= 0) & (at < bins)].astype(int), minlength=bins)
@@ -116,28 +129,48 @@ def _propose(device: Floats, reference: Floats, low: float, high: float) -> Floa
     return low + (found + APART_BINS + shift + 0.5) * BIN_S
 
 
-def _pair(device: Floats, reference: Floats, lags: Floats) -> tuple[Table, Table, Table]:
-    """Follow each lag back through time, block by block, so that drift cannot slip it.
-
-    Gives each beat's partner, whether the reference was there at all, and each block's lag, newest first.
-    """
-    between = (reference[1:] + reference[:-1]) / 2
-    index = np.empty((len(lags), len(device)), np.intp)
-    covered = np.empty(index.shape, bool)
-    path = []
+def _pair(device: Floats, reference: Floats, lags: Floats) -> _Paired:
+    """Follow each lag back through time, block by block, so that drift cannot slip it."""
+    shape = len(lags), len(device)
+    paired = _Paired(np.empty(shape, np.intp), np.empty(shape, bool), np.empty(shape))
     for end in range(len(device), 0, -BLOCK_BEATS):
         block = slice(max(0, end - BLOCK_BEATS), end)
         expected = device[block] + lags[:, None]
-        index[:, block] = partner = between.searchsorted(expected)
+        paired.partner[:, block] = partner = nearest(reference, expected)
         miss = reference[partner] - expected
-        covered[:, block] = near = (
-            (np.abs(miss) < 1) & (expected > reference[0] - 0.2) & (expected < reference[-1] + 0.2)
-        )
+        within = (expected > reference[0] - SAME_LAG_S) & (expected < reference[-1] + SAME_LAG_S)
+        paired.covered[:, block] = near = within & (np.abs(miss) < COVERED_S)
         centre = _medians(miss, near)
-        agreed = (np.abs(miss - centre) < TIGHT_S).sum(axis=1) > np.maximum(near.sum(axis=1) * 0.6, 4)
+        agreeing = (np.abs(miss - centre) < SAME_LAG_S).sum(axis=1)
+        agreed = agreeing > np.maximum(near.sum(axis=1) * AGREEING_SHARE, MIN_BEATS // 2)
         lags = lags + np.where(agreed, centre[:, 0], 0)
-        path.append(lags)
-    return index, covered, np.array(path).T
+        paired.centres_s[:, block] = lags[:, None]
+    return paired
+
+
+def _gains(device: Floats, reference: Floats, paired: _Paired) -> Table:
+    """Return each candidate's evidence from each beat after the first."""
+    valid = paired.covered[:, 1:] & paired.covered[:, :-1]
+    errors = _unforeseen(_lag_errors(reference[paired.partner] - device, paired), valid, STIFFNESS)
+    # A climbing rate is foreseen better from its changes, and a level one from its values.
+    own = np.diff(device)
+    views = np.array([own - np.median(own), np.diff(own, prepend=own[0])])
+    everywhere = np.ones(views.shape, bool)
+    views = _unforeseen(views, everywhere)
+    surprise = views[_likelihood(views, everywhere).sum(axis=1).argmax()]
+    gains = _likelihood(errors, valid) - _likelihood(np.broadcast_to(surprise, valid.shape), valid)
+    # Any lag explains the long interval that a missed beat leaves, so that earns nothing.
+    return np.where(np.diff(paired.partner, axis=1) == 1, gains, np.minimum(gains, 0)) * valid
+
+
+def _lag_errors(lags_s: Table, paired: _Paired) -> Table:
+    """Return how far each beat's lag is from the mean of those before it, leaving strays out of the mean."""
+    sound = paired.covered & (np.abs(lags_s - paired.centres_s) < SAME_LAG_S)
+    running = np.cumsum([lags_s * sound, sound], axis=2)
+    running[..., LEVEL_BEATS:] -= running[..., :-LEVEL_BEATS].copy()
+    sums, counts = running
+    means_s = np.where(counts > 0, sums / np.maximum(counts, 1), paired.centres_s)
+    return np.asarray(lags_s[:, 1:] - means_s[:, :-1])
 
 
 def _medians(x: Table, valid: Table) -> Table:
@@ -145,146 +178,27 @@ def _medians(x: Table, valid: Table) -> Table:
     return np.asarray(ordered[np.arange(len(x)), valid.sum(axis=1) // 2][:, None])
 
 
-def _surprise(x: Table, valid: Table, order: int) -> Table:
-    """What each row's own past does not foresee, by an autoregression that ignores outliers."""
-    size = np.abs(x)
+def _unforeseen(x: Table, valid: Table, stiffness: float = 0.0) -> Table:
+    """Return what each row's own past does not foresee, by an autoregression that ignores outliers.
+
+    `stiffness` pulls the sum of its coefficients to zero, so that it cannot foresee a slow wander.
+    """
+    order, size = min(max(x.shape[1] // LEVEL_BEATS, 1), MAX_ORDER), np.abs(x)
     padded = np.zeros((len(x), order + x.shape[1]))
-    padded[:, order:] = now = np.where(valid & (size < 6 * (_medians(size, valid) + 1e-3)), x, 0)
+    padded[:, order:] = now = np.where(valid & (size < 6 * (_medians(size, valid) + 2 * FINEST_S)), x, 0)
     past = np.stack([padded[:, k : k - order] for k in range(order)], axis=1)
     gram = past @ past.transpose(0, 2, 1)
-    values = np.maximum(valid.sum(axis=1), 1)[:, None, None]
-    gram += np.eye(order) * (gram[:, :1, :1] * (order + 2) / values + 1e-9)  # few values, small coefficients
+    # With few values, the coefficients are kept small.
+    shrinkage = np.eye(order) * (order + 2) / np.maximum(valid.sum(axis=1), 1)[:, None, None]
+    gram += (gram[:, :1, :1] + 1e-9) * (shrinkage + stiffness)
     return np.asarray(x - (np.linalg.solve(gram, past @ now[..., None]).transpose(0, 2, 1) @ past)[:, 0])
 
 
-def _likelihood(error: Table, valid: Table, finest_s: float = FINEST_S) -> Table:
-    """Log density under Student's t with three degrees of freedom, scaled to each row, plus strays."""
+def _likelihood(error: Table, valid: Table) -> Table:
+    """Return the log density under Student's t (3 degrees of freedom), scaled to each row, plus strays."""
     squared = error * error
-    scale2 = _medians(squared, valid) / 0.765**2 + finest_s**2
+    scale2 = _medians(squared, valid) / 0.765**2 + FINEST_S**2
     weighted = np.where(valid, 4 * squared / (3 + squared / scale2), 0).sum(axis=1, keepdims=True)
-    scale2 = weighted / np.maximum(valid.sum(axis=1, keepdims=True), 1) + finest_s**2
+    scale2 = weighted / np.maximum(valid.sum(axis=1, keepdims=True), 1) + FINEST_S**2
     density = 0.3676 / np.sqrt(scale2) / (1 + squared / (3 * scale2)) ** 2
     return np.asarray(np.log((1 - STRAY_SHARE) * density + STRAY_SHARE))
-
-
-def _level_and_change(intervals: Floats) -> Table:
-    return np.array([intervals - np.median(intervals), np.diff(intervals, prepend=intervals[0])])
-
-
-def _is_timing_noise(error: Floats) -> bool:
-    """A beat timed late lengthens one interval and shortens the next. Two hearts differ smoothly instead."""
-    bound = 4 * np.median(np.abs(error))
-    x = error.clip(-bound, bound)
-    return bool((0.3 * (x @ x) + 2 * (x[1:] @ x[:-1])) / len(x) < SMOOTH_ERROR_S**2)
-
-
-def _rank_z(x: Floats, y: Floats) -> float:
-    """Rank correlation with logistic scores, in standard errors."""
-    share = (np.array([x, y]).argsort(axis=1).argsort(axis=1) + 0.5) / len(x)
-    a, b = np.log(share / (1 - share))
-    return float(a @ b / (a @ a) * np.sqrt(len(x) - 1))
-
-
-class _Evidence:
-    """Each candidate's evidence, beat by beat, and the tests that the best one must pass.
-
-    Every test gives a share of what a lock must show.
-    """
-
-    def __init__(self, device: Floats, reference: Floats, index: Table, covered: Table) -> None:
-        own, self._paired = np.diff(device), np.diff(reference[index], axis=1)
-        self._valid = valid = covered[:, 1:] & covered[:, :-1]
-        valid &= valid.sum(axis=1, keepdims=True) >= MIN_BEATS - 1
-        self._single = valid & (np.diff(index, axis=1) == 1)
-        self._order = min(max(len(own) // BEATS_PER_ORDER, 1), MAX_ORDER)
-
-        # A climbing rate is foreseen better from its changes. Two people who stand up together both climb.
-        everywhere = np.ones((2, len(own)), bool)
-        views = _surprise(_level_and_change(own), everywhere, self._order)
-        self._view = int(_likelihood(views, everywhere).sum(axis=1).argmax())
-        self._surprise = views[self._view]
-        self._unrelated = _likelihood(np.broadcast_to(self._surprise, self._paired.shape), valid)
-
-        self._error = own - self._paired
-        self._unforeseen = _surprise(self._error, valid, self._order)
-        self._support = self._gain(self._unforeseen).sum(axis=1)
-        self.best = int(self._support.argmax())
-        self._used = self._single[self.best]
-        self._beats = int(self._used.sum())
-        self._rivals = (index == index[self.best]).mean(axis=1) < 0.5
-
-    def _gain(self, errors: Table, finest_s: float = FINEST_S) -> Table:
-        gain = _likelihood(errors, self._valid, finest_s) - self._unrelated
-        # Any lag explains the long interval left by a missed beat, so that earns nothing.
-        return np.where(self._single, gain, np.where(self._valid, np.minimum(gain, 0), 0))
-
-    def strength(self, related: bool, caution: float) -> float:
-        if self._beats < MIN_BEATS - 1:
-            return 0.0
-        tests = []
-        if not related:
-            rank_z = self._rank_correlation()
-            tests += [self._better_than_no_relation(rank_z, caution), rank_z / MIN_RANK_Z]
-        if self._rivals.any():
-            coarse = self._gain(self._unforeseen, BREATHING_S)
-            lead = coarse[self.best] - coarse[self._rivals]
-            tests += [
-                self._ahead_of_every_rival(lead),
-                self._ahead_on_many_beats(lead),
-                self._not_behind_without_whitening(),
-                self._not_overtaken_lately(lead),
-                self._not_spoilt(),
-            ]
-        return float(min(tests, default=1.0))
-
-    def _rank_correlation(self) -> float:
-        """Of the surprises in both series, in standard errors. It assumes no model of the errors."""
-        view = _level_and_change(self._paired[self.best])[self._view : self._view + 1]
-        surprise = _surprise(view, self._used[None], self._order)[0]
-        return _rank_z(surprise[self._used], self._surprise[self._used])
-
-    def _better_than_no_relation(self, rank_z: float, caution: float) -> float:
-        few_beats = FEW_BEATS / (self._beats * self._valid[self.best].mean())
-        needed = MIN_SUPPORT + caution + SUPPORT_PER_BEAT * self._beats + few_beats
-        support = max(self._support[self.best] / needed, rank_z / np.sqrt(AMPLE_RANK_Z**2 + 2 * caution))
-        return float(
-            support / (1 if _is_timing_noise(self._error[self.best, self._used]) else SMOOTH_ERROR_FACTOR)
-        )
-
-    def _error_and_variation(self) -> tuple[float, float]:
-        """The usual error of an interval, and its usual change from one beat to the next."""
-        errors, paired = self._error[self.best, self._used], self._paired[self.best, self._used]
-        return median(np.abs(errors)), median(np.abs(np.diff(paired))) + FINEST_S
-
-    def _not_spoilt(self) -> float:
-        error_s, variation_s = self._error_and_variation()
-        interval_s = median(self._paired[self.best, self._used])
-        return max(SPOILT_SHARE * interval_s, SPOILT_MASKING * variation_s) / max(error_s, FINEST_S)
-
-    def _ahead_of_every_rival(self, lead: Table) -> float:
-        """By more, the more the pulse's own jitter masks the heart's variation."""
-        error_s, variation_s = self._error_and_variation()
-        masked = min(1.0, error_s / variation_s / 2) ** 2
-        return float(
-            lead.sum(axis=1).min()
-            / (MIN_MARGIN + (MARGIN_PER_BEAT + BREATHING_PER_BEAT * masked) * self._beats)
-        )
-
-    @staticmethod
-    def _ahead_on_many_beats(lead: Table) -> float:
-        return float(
-            (lead.sum(axis=1) / np.sqrt(lead.var(axis=1) * lead.shape[1] + 1e-9)).min() / MIN_MARGIN_Z
-        )
-
-    def _not_behind_without_whitening(self) -> float:
-        """Taking breathing out of the errors must not be all that puts this lag first."""
-        plain = self._gain(self._error).sum(axis=1)
-        return float(
-            1 + (plain[self.best] - plain[self._rivals].max()) / (MIN_MARGIN + PLAIN_PER_BEAT * self._beats)
-        )
-
-    @staticmethod
-    def _not_overtaken_lately(lead: Table) -> float:
-        """A rival that leads over the latest beats means that the clock has stepped."""
-        lately = lead[:, ::-1].cumsum(axis=1)
-        return float(2 + (lately / (CONTRADICTION + np.sqrt(np.arange(lead.shape[1])))).min())

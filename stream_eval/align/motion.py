@@ -34,7 +34,7 @@ APART = 6  # samples between jolts, and between rival lags
 CANDIDATES = 4  # in each range, that are looked at closely
 JOLT_SD_S = 0.04  # of one jolt's lag, when half of it is noise
 FINEST_SD_S = 0.004  # a tap falls anywhere between two samples
-NEAR_S = 0.12  # under half of a running step, so a lag known this well cannot slip
+HALF_STRIDE_S = 0.12  # under half of a running step, so a lag known this well cannot slip
 
 _COUNT = round(WINDOW_S * RATE_HZ)
 _JOLT, _TREND = hann(3), hann(31)
@@ -124,7 +124,7 @@ def find_motion(
 ) -> Match | None:
     """The one lag at which the window that closes at `end` matches the reference, if there is just one.
 
-    Where the lag is `known_s` to within `NEAR_S`, a faint movement or a periodic one can refine it.
+    Where the lag is `known_s` to within `HALF_STRIDE_S`, a faint movement or a periodic one can refine it.
     """
     first = int(end * RATE_HZ) - _COUNT
     axes = _axes(device, first, _COUNT)
@@ -175,7 +175,7 @@ def _refine(
     axes: Floats, raw: Floats, reference: Sequence[Series], first: int, near_s: float
 ) -> Match | None:
     """Signed axes, turned to fit each other (Procrustes), show a lag through far more noise than sizes do."""
-    reach = round(NEAR_S * RATE_HZ) + 1
+    reach = round(HALF_STRIDE_S * RATE_HZ) + 1
     shift = round(near_s * RATE_HZ) - reach
     weight = np.maximum(1 - (2 * _floor(raw) / (smooth(raw, _TREND) + _floor(raw) + 1e-30)) ** 2, 0) ** 2
     tested = axes * weight

@@ -20,6 +20,7 @@ MAX_WAVEFORM_S = 12 * 3600.0  # of a pulse or of motion
 MIN_BEATS = 20
 CANDIDATES = 3
 APART_S = 5.0
+USUAL_S = 60.0  # The thresholds of a lock were set for a range of lags this wide.
 MIN_MOTION_Z = 4.0  # standard deviations above the other lags; the aligner then has to confirm it
 _SLOW = hann(20 * RHYTHM_HZ)
 
@@ -49,9 +50,9 @@ def motion_lags(device: Sequence[Series], reference: Sequence[Series]) -> list[f
     return _best(signals[0], signals[1], (firsts[1] - firsts[0]) / RATE_HZ, RATE_HZ, MIN_MOTION_Z)
 
 
-def caution(lags_s: float, usual_s: float = 60.0) -> float:
+def caution(lags_s: float) -> float:
     """The more lags are tried, the better the best of the wrong ones fits: by the log of their number."""
-    return math.log(max(1.0, lags_s / usual_s))
+    return math.log(max(1.0, lags_s / USUAL_S))
 
 
 def _grid(start: float, end: float, rate_hz: float) -> tuple[int, int]:

@@ -1,80 +1,96 @@
-"""Which movements to believe, beside each other and beside the heart."""
+"""Decides which movements to believe: beside each other, and then beside the heart.
 
-import math
+Taps can be made on one device at a time, or be paired with the wrong set. A lock on the heart has gone on
+predicting beats. So where the two disagree the heart wins, and where they agree the movements tell the
+clock's offset from the beats' delay.
+"""
+
+from bisect import bisect
+from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
+from typing import NamedTuple
 
-from stream_eval.align.clock import SWAY_SD_S, Clock, Observation
+import numpy as np
+
+from stream_eval.align.clock import Clock, Measurement
+from stream_eval.align.intervals import SAME_LAG_S
 from stream_eval.align.lags import DELAYS_S
-from stream_eval.align.motion import NEAR_S, WINDOW_S, Match
+from stream_eval.align.motion import HALF_STRIDE_S, WINDOW_S, Match
 
-MOTION_GATE_S = 0.08  # on top of the model's own uncertainty
-GROUPS_PER_MOVEMENT = 2  # a set of taps weighs as much as this many groups of beats that fit
-CLEAR_WIN = 2  # times the other side's weight
-
-
-def could_be_delay(delay_s: float) -> bool:
-    return DELAYS_S[0] <= delay_s <= DELAYS_S[1]
-
-
-def beats_outweigh(groups: int, movements: int) -> bool:
-    """Taps can be made on one device at a time, or be paired with the wrong set. Beats go on agreeing."""
-    return groups >= CLEAR_WIN * GROUPS_PER_MOVEMENT * movements
-
-
-def motion_outweighs(groups: int, movements: int) -> bool:
-    return GROUPS_PER_MOVEMENT * movements >= CLEAR_WIN * groups
-
-
-def observation(match: Match) -> Observation:
-    return Observation(match.t, match.lag_s, match.sd_s, "taps" if match.taps else "movement")
+SAME_DELAY_S = 0.25  # If two movements imply delays further apart than this, one of them is wrong.
 
 
 class MotionTracker:
-    def __init__(self, clock: Clock) -> None:
-        self._clock = clock
+    """Follows the clock by movement alone."""
+
+    def __init__(self) -> None:
+        self.clock = Clock(walk_s=0.0)
         self.matches: list[Match] = []
-        self.fresh_t = -math.inf
-        """Of the latest movement that is in the model."""
+        """The movements that are in the clock, one for each of its measurements."""
         self._dissent: Match | None = None
 
-    @property
-    def found(self) -> bool:
-        return self.fresh_t > -math.inf
-
-    def withdraw(self) -> None:
-        """The heart has outweighed every movement so far."""
-        self._clock.keep_only_beats()
-        self.fresh_t = -math.inf
-
-    def take(self, match: Match, heart_fresh_t: float | None) -> None:
-        """`heart_fresh_t` is when the heart's lag last fitted, if it has one that stands."""
+    def take(self, match: Match) -> None:
         last = self.matches[-1] if self.matches else None
         if last and match.t - last.t < WINDOW_S / 3 and (last.taps or not match.taps):
-            if len(match.taps) > len(last.taps) and abs(match.lag_s - last.lag_s) < NEAR_S:
+            # This is the same movement again, perhaps with more of its taps in view.
+            if len(match.taps) > len(last.taps) and abs(match.lag_s - last.lag_s) < HALF_STRIDE_S:
                 self.matches[-1] = replace(last, taps=match.taps)
-            return  # the same movement again
-        self.matches.append(match)
-        seen, belief = observation(match), self._clock.at(match.t)
-        if belief and self.found:
-            offset_s, sd_s = belief.lag(motion=True)
-            miss_s = abs(match.lag_s - offset_s)
-            if miss_s > 3 * math.hypot(sd_s, match.sd_s, SWAY_SD_S / 2) and not self._insists(match, miss_s):
-                return
-            if miss_s > MOTION_GATE_S + 4 * math.hypot(sd_s, match.sd_s):
-                if heart_fresh_t is not None and heart_fresh_t > match.t - WINDOW_S / 2:
-                    return
-                seen = replace(seen, step=True)
-        elif belief and heart_fresh_t is not None and not could_be_delay(match.lag_s - belief.lag(False)[0]):
             return
-        self._dissent, self.fresh_t = None, match.t
-        self._clock.add([seen])
+        measured = Measurement(match.t, match.lag_s, match.sd_s)
+        anew = bool(self.clock.miss_s(measured, SAME_LAG_S))
+        if anew and not match.taps:
+            # Ordinary movement overrules the model only when a second one says the same.
+            if self._dissent is None or abs(match.lag_s - self._dissent.lag_s) >= HALF_STRIDE_S:
+                self._dissent = match
+            if match.t - self._dissent.t <= WINDOW_S:
+                return
+        self._dissent = None
+        self.matches.append(match)
+        self.clock.add(measured._replace(anew=anew))
 
-    def _insists(self, match: Match, miss_s: float) -> bool:
-        """Ordinary movement overrules the model only when a second one says the same."""
-        before = self._dissent
-        if match.taps:
-            return True
-        if before is None or abs(match.lag_s - before.lag_s) >= NEAR_S:
-            self._dissent = match
-            return False
-        return match.t - before.t > WINDOW_S and miss_s >= 2 * NEAR_S
+
+class Weighed(NamedTuple):
+    believed: list[Match]
+    outvoted_s: float
+    """By how much the worst of the other movements disagreed."""
+    t: Sequence[float] = (0.0,)
+    delays_s: Sequence[float] = (0.0,)
+    """These are the times of the best of the believed movements, and the delay of the beats at each."""
+
+    def delay_s(self, t: float) -> float:
+        return float(np.interp(t, self.t, self.delays_s))
+
+
+def weigh(heart: Clock, matches: Sequence[Match]) -> Weighed:
+    """Believe the movements that imply one delay of the beats, if they are a majority."""
+    expected = [heart.at(m.t, max(0, bisect(heart.measurements, (m.t,)) - 1)) for m in matches]
+    delays_s = np.array([m.lag_s - each.offset_s for m, each in zip(matches, expected, strict=True)])
+    sds_s = np.array([each.sd_s for each in expected])
+    possible = (DELAYS_S[0] <= delays_s) & (delays_s <= DELAYS_S[1])
+    if not possible.any():
+        return Weighed([], float(np.abs(delays_s).max(initial=0)))
+    # Far from any beat that fitted, the heart's lag is too uncertain to give a delay.
+    close = possible & (sds_s <= max(SAME_LAG_S, sds_s[possible].min()))
+    usual_s = np.sort(delays_s[close])[close.sum() // 2]
+    agree = np.abs(delays_s - usual_s) < SAME_DELAY_S + 3 * sds_s
+    outvoted_s = float(np.abs(delays_s - usual_s)[~agree].max(initial=0))
+    if 2 * agree.sum() <= possible.sum():
+        return Weighed([], outvoted_s)
+    believed = [match for match, kept in zip(matches, agree, strict=True) if kept]
+    tapped = [k for k in np.flatnonzero(agree & close) if matches[k].taps]
+    if not tapped:
+        return Weighed(believed, outvoted_s, delays_s=[float(usual_s)])
+    return Weighed(believed, outvoted_s, [matches[k].t for k in tapped], delays_s[tapped].tolist())
+
+
+def unrivalled(matches: Sequence[Match]) -> list[Match]:
+    """Leave out movements that claim the same movement of the reference, since they cannot both be right."""
+    ordered = sorted(matches, key=lambda match: match.t + match.lag_s)
+    rivals = {
+        match
+        for a, b in pairwise(ordered)
+        if b.t + b.lag_s - a.t - a.lag_s < WINDOW_S / 6 < abs(a.lag_s - b.lag_s)
+        for match in (a, b)
+    }
+    return [match for match in matches if match not in rivals]

@@ -37,9 +37,7 @@ THREADS = 3  # formatting, deflating and hashing release the GIL; more would wai
 # A NumPy number in a result is no reason to fail.
 _json = msgspec.json.Encoder(enc_hook=lambda scalar: scalar.item()).encode
 
-CLOCK_DOUBTS = frozenset(
-    {"never-locked", "clock-disputed", "offset-contradicted", "streams-out-of-step", "step-suspected"}
-)
+CLOCK_DOUBTS = frozenset({"never-locked", "offset-contradicted", "streams-out-of-step", "step-suspected"})
 """The codes of the notices with which the evaluator doubts a clock."""
 NEVER = Synchronisation(
     synchronised=False, note="Never synchronised: the reference's LocalTimestamp is on its own clock."
@@ -230,5 +228,5 @@ def synchronisation(result: Result | None, reference: str) -> Synchronisation:
         synchronised=not doubts,
         note=note,
         includes_beat_delay=alignment.includes_beat_delay,
-        model=alignment.model or [(0.0, pairing.alignment.offset_s)],
+        model=alignment.applied_model or alignment.model or [(0.0, pairing.alignment.offset_s)],
     )

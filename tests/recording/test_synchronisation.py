@@ -34,7 +34,6 @@ DOUBTED = {
     "offset-contradicted": lambda _: score(IN_STEP, offset_s=3.0),
     "streams-out-of-step": a_stream_misses_a_step,
     "step-suspected": lambda monkeypatch: with_evidence(monkeypatch, challenged_s=200.0),
-    "clock-disputed": lambda monkeypatch: with_evidence(monkeypatch, disputed_s=2.0),
 }
 
 

@@ -1,30 +1,30 @@
 """A pairing's clock in hindsight, whether it was searched for or given, and how far to trust it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
 from msgspec import structs
 
-from stream_eval.align.clock import MIN_STEP_S
-from stream_eval.align.hindsight import Hindsight, hindsight
+from stream_eval.align.hindsight import SKIN_APART_S, Hindsight, hindsight
+from stream_eval.align.holes import MIN_JUMP_S
 from stream_eval.align.lags import DELAYS_S
 from stream_eval.align.locks import follow
-from stream_eval.align.model import constant, nearest_zone, on_device_clock, points
+from stream_eval.align.model import Points, constant, nearest_zone, on_device_clock, points
 from stream_eval.evaluator.final.finished import Finished
 from stream_eval.evaluator.plan import GivenClock
 from stream_eval.evaluator.verdicts import NEVER_ALIGNED
-from stream_eval.events import Notice
+from stream_eval.events import Floats, Notice
 from stream_eval.results import Alignment
 from stream_eval.scorers.beats import TOLERANCE_S
 from stream_eval.streams.timing.leaps import Shift
 
-SAME_STEP_S = 15.0  # a step back of the stamps and what is left of it for the aligner come this close
-MAX_CHALLENGED_S = 30.0
-LONG_HOLD_S = 120.0
-SKIN_APART_S = 2.0  # two sites may respond this far apart on one clock
-ONE_CLOCK_S = 1.0  # recordings that start and end this close together probably share their clock
+SAME_JUMP_S = 15.0  # A jump back of the stamps, and what intake leaves of it, come this close in time.
+MAX_CHALLENGED_S = 30.0  # If another offset fits better for longer than this at the end, there is no verdict.
+LONG_HOLD_S = 120.0  # A clock that was held for longer than this gets a notice.
+ONE_CLOCK_S = 1.0  # Recordings that start and end this close together probably share their clock.
+INSTANT_S = 0.01  # A jump is drawn as a point this long before it, and one this long after.
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,18 +59,13 @@ def final_clock(done: Finished) -> FinalClock:
             doubts.append(
                 ("a clock may have stepped near the end", Notice(text, "warning", name, "step-suspected"))
             )
-        if found.disputed_s:
-            text = (
-                f"Movement and heartbeats disagree about the clock of {name} by {found.disputed_s:.2f} s, "
-                "and neither outweighs the other. One stream may be stamped late."
-            )
-            doubts.append(
-                ("the evidence for the clock disagrees", Notice(text, "warning", name, "clock-disputed"))
-            )
     unix = done.plan.clocks == ("unix", "unix")
     alignment = structs.replace(
-        model.alignment, zone_s=model.alignment.zone_s if unix else 0.0, clock_steps=_steps(done, model)
+        model.alignment, zone_s=model.alignment.zone_s if unix else 0.0, clock_steps=_jumps(done, model)
     )
+    if alignment.model and (done.device.shifts or done.reference.shifts):
+        applied = alignment.model
+        alignment = structs.replace(alignment, model=_as_stamped(done, applied), applied_model=applied)
     model = replace(model, alignment=alignment)
     notices = (*(notice for _, notice in doubts), *_remarks(done, model))
     return FinalClock(model, bool(found and found.hearts), doubts[0][0] if doubts else None, notices)
@@ -154,27 +149,40 @@ def _never_locked(done: Finished) -> str:
     return f"The clock of {name} could not be aligned, so timestamps are {taken}. {advice}"
 
 
-def _steps(done: Finished, model: Hindsight) -> list[tuple[float, float]]:
-    """Those between segments and those that intake undid, as they show in the devices' own stamps."""
+def _as_stamped(done: Finished, model: Points) -> list[tuple[float, float]]:
+    """Return the model on the devices' own stamps, as they were before intake undid any jump back."""
 
-    def sizes(shifts: tuple[Shift, ...]) -> list[float]:
-        return list(np.diff([0.0, *(shift.total_s for shift in shifts)]).tolist())
+    def added_s(shifts: Sequence[Shift], t: Floats) -> Floats:
+        return np.array([0.0, *(each.total_s for each in shifts)])[np.searchsorted([s.t for s in shifts], t)]
 
-    device, reference = done.device.shifts, done.reference.shifts
-    reference_t = on_device_clock(np.array([shift.t for shift in reference]), points(model.segments)).tolist()
-    found = [
-        (float(a.t[-1]), float(b.t[0]), float(b.offset_s[0] - a.offset_s[-1]))
-        for a, b in pairwise(model.segments)
-    ]
-    found += [(shift.t, shift.t, size_s) for shift, size_s in zip(device, sizes(device), strict=True)]
-    found += [(t, t, -size_s) for t, size_s in zip(reference_t, sizes(reference), strict=True)]
-    steps: list[tuple[float, float]] = []
+    jumped = [t for t, _ in _undone(done, model)]
+    known_t, known_s = np.array(model).T
+    t = np.union1d(known_t, np.add.outer(jumped, [-INSTANT_S, INSTANT_S]))
+    offset_s = np.interp(t, known_t, known_s)
+    device_s, reference_s = added_s(done.device.shifts, t), added_s(done.reference.shifts, t + offset_s)
+    return list(zip((t - device_s).tolist(), (offset_s + device_s - reference_s).tolist(), strict=True))
+
+
+def _undone(done: Finished, model: Points) -> Iterator[tuple[float, float]]:
+    """Yield the device time of each jump that intake undid, and by how much it changed the offset."""
+    for side, sign, points_of_side in ((done.device, 1, ()), (done.reference, -1, model)):
+        t = on_device_clock(np.array([shift.t for shift in side.shifts]), points_of_side)
+        sizes_s = sign * np.diff([0.0, *(shift.total_s for shift in side.shifts)])
+        yield from zip(t.tolist(), sizes_s.tolist(), strict=True)
+
+
+def _jumps(done: Finished, model: Hindsight) -> list[tuple[float, float]]:
+    """Return the jumps between segments and those that intake undid, as the devices' stamps show them."""
+    found = [(t, t, size_s) for t, size_s in _undone(done, points(model.segments))]
+    for a, b in pairwise(model.segments):
+        found.append((float(a.t[-1]), float(b.t[0]), float(b.offset_s[0] - a.offset_s[-1])))
+    jumps: list[tuple[float, float]] = []
     for start, end, size_s in sorted(found):
-        if steps and start < steps[-1][0] + SAME_STEP_S:
-            before = steps.pop()
+        if jumps and start < jumps[-1][0] + SAME_JUMP_S:
+            before = jumps.pop()
             end, size_s = max(end, before[0]), size_s + before[1]
-        steps.append((end, size_s))
-    return [step for step in steps if abs(step[1]) > MIN_STEP_S]
+        jumps.append((end, size_s))
+    return [jump for jump in jumps if abs(jump[1]) > MIN_JUMP_S]
 
 
 def _remarks(done: Finished, model: Hindsight) -> Iterator[Notice]:
@@ -194,10 +202,9 @@ def _remarks(done: Finished, model: Hindsight) -> Iterator[Notice]:
         text = f"The clocks stepped by {size_s:+.2f} s, {t - done.device.start:.0f} s in."
         yield Notice(text, "warning", name, "clock-step")
     if model.outvoted_s:
-        loser, winner = ("Some movement", "heartbeats") if model.hearts else ("A few heartbeats", "movement")
         text = (
-            f"{loser} put the clock of {name} {model.outvoted_s:.2f} s from where far more {winner} did, "
-            "and was set aside."
+            f"Some movement put the clock of {name} {model.outvoted_s:.2f} s from where far more heartbeats "
+            "did, and was set aside."
         )
         yield Notice(text, "warning", name, "evidence-outweighed")
     if model.held_s > LONG_HOLD_S:

@@ -4,8 +4,8 @@ Some counters are as good as their crystal. Others lose ticks under load, and ru
 """
 
 import math
-from typing import NamedTuple
 
+from stream_eval.align.kalman import Estimate, smoothed
 from stream_eval.formats.emotibit.sync import MAX_TRIP_S, Sync
 
 CRYSTAL_SD = 150e-6  # ample for a cheap crystal's drift
@@ -20,49 +20,25 @@ SIGMAS = 4.0
 MIN_SPACING_S = 1.0  # requests are 5 s apart, so a sync any sooner is one that has been read before
 
 
-class Estimate(NamedTuple):
-    """Offset and drift at one time on the counter, with their variances and covariance."""
+def _carried(state: Estimate, at_s: float) -> Estimate:
+    loss = 0.0 if _is_crystal(state) else state.drift
+    return state.carried_to(at_s, LOST_TICKS * loss, math.hypot(WARMING, LOAD_WANDER * loss))
 
-    at_s: float
-    offset_s: float
-    drift: float
-    oo: float
-    od: float
-    dd: float
 
-    def offset_at(self, at_s: float) -> float:
-        return self.offset_s + self.drift * (at_s - self.at_s)
+def _is_crystal(state: Estimate) -> bool:
+    """Return whether a crystal is the likelier kind of counter."""
+    total = state.dd + CRYSTAL_SD**2
+    return state.drift**2 <= total * max(0.0, math.log(COUNTER_SD**2 / total))
 
-    def carried_to(self, at_s: float) -> "Estimate":
-        dt, loss = at_s - self.at_s, 0.0 if self.is_crystal() else self.drift
-        wander = (WARMING**2 + (LOAD_WANDER * loss) ** 2) * abs(dt)
-        oo = (
-            self.oo + 2 * dt * self.od + dt * dt * (self.dd + wander / 3) + (LOST_TICKS * loss) ** 2 * abs(dt)
-        )
-        od = self.od + dt * (self.dd + wander / 2)
-        return Estimate(at_s, self.offset_at(at_s), self.drift, oo, od, self.dd + wander)
 
-    def given(self, offset_s: float, variance: float) -> "Estimate":
-        at_s, expected_s, drift, oo, od, dd = self
-        total = oo + variance
-        pull, kept = (offset_s - expected_s) / total, variance / total
-        return Estimate(
-            at_s, expected_s + oo * pull, drift + od * pull, oo * kept, od * kept, dd - od * od / total
-        )
-
-    def is_crystal(self) -> bool:
-        """Whether that is the likelier kind of counter."""
-        total = self.dd + CRYSTAL_SD**2
-        return self.drift**2 <= total * max(0.0, math.log(COUNTER_SD**2 / total))
-
-    def with_crystal(self) -> "Estimate":
-        """Given that the counter is as good as a crystal, if it seems to be."""
-        if not self.is_crystal():
-            return self
-        at_s, offset_s, drift, oo, od, dd = self
-        total = dd + CRYSTAL_SD**2
-        pull, kept = -drift / total, CRYSTAL_SD**2 / total
-        return Estimate(at_s, offset_s + od * pull, drift * kept, oo - od * od / total, od * kept, dd * kept)
+def _with_crystal(state: Estimate) -> Estimate:
+    """Take in that the counter is as good as a crystal, if it seems to be."""
+    if not _is_crystal(state):
+        return state
+    at_s, offset_s, drift, oo, od, dd = state
+    total = dd + CRYSTAL_SD**2
+    pull, kept = -drift / total, CRYSTAL_SD**2 / total
+    return Estimate(at_s, offset_s + od * pull, drift * kept, oo - od * od / total, od * kept, dd * kept)
 
 
 class CounterFit:
@@ -88,7 +64,7 @@ class CounterFit:
 
     @property
     def latest(self) -> Estimate:
-        return self._state.with_crystal()
+        return _with_crystal(self._state)
 
     @property
     def unsettled_s(self) -> float:
@@ -97,7 +73,7 @@ class CounterFit:
 
     def doubt_s(self, at_s: float) -> float:
         """The standard deviation of the offset then, whatever the kind of counter."""
-        return math.sqrt(max(0.0, self._state.carried_to(at_s).oo))
+        return _carried(self._state, at_s).sd_s
 
     def drift_doubt(self) -> float:
         return math.sqrt(max(0.0, self._state.dd))
@@ -125,10 +101,7 @@ class CounterFit:
         """The estimate at each new sync up to `until_s`, in the light of the later ones."""
         if not self._unsettled:
             return []
-        smoothed = [self.latest]
-        for place in reversed(range(len(self._unsettled) - 1)):
-            smoothed.append(_smoothed(self._unsettled[place][1], self._unsettled[place + 1][0], smoothed[-1]))
-        settled = [each for each in reversed(smoothed) if each.at_s <= until_s]
+        settled = [each for each in smoothed(self._unsettled, self.latest) if each.at_s <= until_s]
         del self._unsettled[: len(settled)]
         return settled
 
@@ -168,7 +141,7 @@ class CounterFit:
     def _believe(self, sync: Sync) -> None:
         offset_s, variance = sync.offset_s - self.steps_s, sync.variance
         if self.count:
-            before = self._widened(self._state.carried_to(sync.at_s), offset_s, variance)
+            before = self._widened(_carried(self._state, sync.at_s), offset_s, variance)
             self._state = before.given(offset_s, variance)
         else:
             before = self._state = self._state._replace(at_s=sync.at_s, offset_s=offset_s, oo=variance)
@@ -194,16 +167,3 @@ def _possible(earlier: Sync, later: Sync) -> bool:
     """Whether some counter could have run from one to the other."""
     most_s = MAX_DRIFT * (later.at_s - earlier.at_s) + earlier.slack_s + later.slack_s + JITTER_S
     return abs(later.offset_s - earlier.offset_s) < most_s
-
-
-def _smoothed(then: Estimate, expected: Estimate, found: Estimate) -> Estimate:
-    """One step of the Rauch-Tung-Striebel smoother, for the means alone."""
-    off_s, off_drift = found.offset_s - expected.offset_s, found.drift - expected.drift
-    determinant = expected.oo * expected.dd - expected.od**2
-    if determinant <= 0:  # rounding, after weeks with no sync
-        return then
-    by_offset = (expected.dd * off_s - expected.od * off_drift) / determinant
-    by_drift = (expected.oo * off_drift - expected.od * off_s) / determinant
-    by_drift += (expected.at_s - then.at_s) * by_offset
-    offset_s = then.offset_s + then.oo * by_offset + then.od * by_drift
-    return Estimate(then.at_s, offset_s, then.drift + then.od * by_offset + then.dd * by_drift, *then[3:])
