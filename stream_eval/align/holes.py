@@ -12,7 +12,7 @@ from typing import NamedTuple
 from stream_eval.align.correlation import Finding
 from stream_eval.align.evidence import Hearts
 from stream_eval.align.intervals import BLOCK_BEATS, SAME_LAG_S
-from stream_eval.align.lags import NEIGHBOURS_S, around, find_heart_lag
+from stream_eval.align.lags import LIKELY, NEIGHBOURS_S, around, find_heart_lag
 from stream_eval.results import Interval
 from stream_eval.streams.series import Hole, Series
 
@@ -54,9 +54,14 @@ def _holes(series: Series, start: float, end: float) -> list[Hole]:
 def find_foretold(
     hearts: Hearts, span: Interval, lag_s: float, otherwise_s: float, limit: float = math.inf
 ) -> Finding | None:
-    """Test a lag that a hole foretells against just one rival: the lag that a dropout would leave."""
-    for each_s in (lag_s, otherwise_s):
-        if len(hearts.reference.between(span[0] + each_s, min(limit, span[1] + each_s)).t) < BLOCK_BEATS:
-            return None
-    found = find_heart_lag(hearts, span, around([lag_s, otherwise_s], SAME_LAG_S), limit, alone=True)
+    """Test a lag that a hole foretells against the lag that a dropout would leave.
+
+    While the reference has too little for that one, the foretold lag need only lead its neighbours by half.
+    """
+    compared = hearts.reference.between(span[0] + otherwise_s, min(limit, span[1] + otherwise_s)).t
+    if len(compared) >= BLOCK_BEATS:
+        found = find_heart_lag(hearts, span, around([lag_s, otherwise_s], SAME_LAG_S), limit, alone=True)
+    else:
+        found = find_heart_lag(hearts, span, around([lag_s], NEIGHBOURS_S), limit)
+        found = found and found._replace(over_rivals=found.over_rivals / LIKELY)
     return found if found and abs(found.lag_s - lag_s) < SAME_LAG_S else None

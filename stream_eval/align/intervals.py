@@ -36,7 +36,7 @@ STIFFNESS = 3.0  # This keeps that autoregression from also taking out a lag tha
 STRAY_SHARE = 0.03  # This share of beats is taken to be simply wrong.
 FINEST_S = 5e-4  # No beat is timed better than this.
 
-MIN_SUPPORT = 12.0  # A lock needs this much evidence against there being no relation at all.
+MIN_SUPPORT = 14.0  # A lock needs this much evidence against there being no relation at all.
 FEW_BEATS = 120.0  # It needs more if the reference covers only a few of the beats.
 MIN_LEAD = 6.0  # It must lead every other candidate by this much.
 BREATHING_PER_BEAT = 0.1  # Breathing can favour a neighbouring beat by up to this much per beat.

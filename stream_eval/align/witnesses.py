@@ -78,7 +78,7 @@ def weigh(heart: Clock, matches: Sequence[Match]) -> Weighed:
     if 2 * agree.sum() <= possible.sum():
         return Weighed([], outvoted_s)
     believed = [match for match, kept in zip(matches, agree, strict=True) if kept]
-    tapped = [k for k in np.flatnonzero(agree & close) if matches[k].taps]
+    tapped = [k for k in np.flatnonzero(agree & close).tolist() if matches[k].taps]
     if not tapped:
         return Weighed(believed, outvoted_s, delays_s=[float(usual_s)])
     return Weighed(believed, outvoted_s, [matches[k].t for k in tapped], delays_s[tapped].tolist())
