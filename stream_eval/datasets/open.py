@@ -1,7 +1,7 @@
 """Opens a zip, a folder or one file as a dataset, be it a device's files or what stream-eval recorded."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from datetime import tzinfo
 from functools import cache
@@ -36,6 +36,7 @@ from stream_eval.recording.manifest import (
     changed_files,
     files_of,
     manifest_of,
+    read_manifest,
     without_crc,
 )
 from stream_eval.recording.names import ReleaseName, parse_release_name
@@ -44,6 +45,7 @@ from stream_eval.results import RunInfo
 from stream_eval.streams.intake import MIN_WAVEFORM_HZ, is_waveform
 
 DEFAULTS = ReadOptions()
+REPORT_FILES = {"epochs.csv", "result.json"}
 # All but EEG, whose many channels a reference's board often carries unused, and which are slow to parse.
 LIGHT_SIGNALS = frozenset({*RAW_SIGNALS, *(tag.signal for tag in TAGS.values())} - {"eeg"})
 _OPTIONAL_SIGNALS = RAW_SIGNALS | {tag.signal for tag in TAGS.values()} - ALWAYS_READ
@@ -229,7 +231,8 @@ def open_recorded(path: Path, options: ReadOptions = DEFAULTS) -> Dataset | None
     files = files_of(path)
     file = files.get(JOURNAL) or files.get(LOOSE_JOURNAL)
     if file is None:
-        return None
+        packed = _zip_of_run(path, files)
+        return open_recorded(packed, options) if packed else None
     if file.on_disk is None and path.is_file():
         # Frames have their own checksums. The zip's would end a salvage before the last intact ones.
         file = without_crc(file, path)
@@ -263,6 +266,19 @@ def open_recorded(path: Path, options: ReadOptions = DEFAULTS) -> Dataset | None
         named_reference=manifest.reference if manifest else "",
         recorded=replace(recorded, device=device),
     )
+
+
+def _zip_of_run(path: Path, files: Mapping[str, File]) -> Path | None:
+    """Finds the zip in a finished run's folder, where all else is the report and the links' logs."""
+    others = {name for name, file in files.items() if file.suffix not in (".zip", ".log")}
+    if not path.is_dir() or (others and not others >= REPORT_FILES):
+        return None
+    zips = [file.on_disk for name, file in files.items() if file.suffix == ".zip" and "/" not in name]
+    zips = [each for each in zips if each and read_manifest(each)]
+    if len(zips) > 1:
+        names = listed([str(each) for each in zips], 20)
+        raise InputError(f"{path} holds several recordings: {names}. Give one of them.")
+    return next(iter(zips), None)
 
 
 def _changed(name: str, path: Path, options: ReadOptions) -> Notice:

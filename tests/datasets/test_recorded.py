@@ -48,6 +48,23 @@ def test_a_recording_opens_however_it_is_kept(release, unpacked, tmp_path):
     assert unrecovered(tmp_path) == [loose]
 
 
+def test_a_finished_run_s_folder_is_replayed_from_its_zip(tmp_path):
+    (packed,) = pack(interrupted(tmp_path, RATES, Settings(align="none")))
+    result = evaluate(packed)
+    for name, content in {"epochs.csv": "start,hr\n0,1\n", "result.json": "{}", "link-1-a.log": ""}.items():
+        (packed.parent / name).write_text(content, encoding="utf-8")
+    assert evaluate(packed.parent).to_json() == result.to_json()
+    shutil.copy(packed, packed.with_name("other.zip"))
+    with pytest.raises(InputError, match=rf"several recordings: .*other\.zip.*{packed.name}.*Give one"):
+        evaluate(packed.parent)
+
+
+def test_a_zip_beside_a_device_s_files_does_not_stand_in_for_them(release):
+    assert open_recorded(release.parent).recorded == SETTINGS
+    (release.parent / "watch.csv").write_text("time,hr\n0,60\n", encoding="utf-8")
+    assert open_recorded(release.parent) is None
+
+
 def test_what_others_recorded_is_left_to_the_other_readers(tmp_path):
     (tmp_path / "run.json").write_text('{"theirs": 1}')
     with zipfile.ZipFile(tmp_path / "theirs.zip", "w") as archive:
