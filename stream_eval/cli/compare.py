@@ -103,8 +103,9 @@ def command(
         return
 
     from stream_eval.study.comparing import compare
-    from stream_eval.study.workers import progress_bar
+    from stream_eval.study.workers import progress_bar, use_one_heap
 
+    use_one_heap()
     with progress_bar() as progress:
         study = compare(
             paths,

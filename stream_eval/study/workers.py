@@ -52,7 +52,11 @@ def _numbered(number: int, work: Callable[..., T], /, *arguments: Any) -> tuple[
 def _start_worker() -> None:
     os.dup2(2, 1)  # what compiled code prints must stay out of a JSON document too
     gc.set_threshold(GC_AFTER_OBJECTS)
-    # With a heap for each of a replay's threads, glibc lets a worker grow to twice the size over many runs.
+    use_one_heap()
+
+
+def use_one_heap() -> None:
+    """With a heap for each of a replay's threads, glibc lets a process double in size over many runs."""
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).mallopt(M_ARENA_MAX, 1)
 
