@@ -9,12 +9,14 @@ import importlib
 import io
 import os
 import sys
-from collections.abc import Sequence
-from typing import Annotated
+from collections.abc import Callable, Sequence
+from dataclasses import fields, is_dataclass
+from inspect import Parameter, Signature, signature
+from typing import Any
 
 import typer
 
-from stream_eval.cli.common import fail
+from stream_eval.cli.common import fail, option
 from stream_eval.errors import InputError
 
 # This is more than the imports make, so that start-up spends no time on finding no garbage.
@@ -33,10 +35,26 @@ def _version(asked: bool) -> None:
         raise typer.Exit
 
 
-def _options(
-    version: Annotated[bool, typer.Option("--version", callback=_version, help="Show the version.")] = False,
-) -> None:
+def _options(version: bool = option("--version", "Show the version.", False, callback=_version)) -> None:
     pass
+
+
+def _spread(command: Callable[..., None]) -> Callable[..., None]:
+    """typer takes a parameter for each option, so each dataclass of options is spread out for it."""
+    groups, parameters = {}, list[Parameter]()
+    for name, parameter in signature(command).parameters.items():
+        if isinstance(group := parameter.annotation, type) and is_dataclass(group):
+            groups[name] = group
+        parameters += signature(group).parameters.values() if name in groups else [parameter]
+
+    def run(**given: Any) -> None:
+        for name, group in groups.items():
+            given[name] = group(**{field.name: given.pop(field.name) for field in fields(group)})
+        command(**given)
+
+    spread = Signature([each.replace(kind=Parameter.KEYWORD_ONLY) for each in parameters])
+    run.__doc__, run.__signature__ = command.__doc__, spread  # type: ignore[attr-defined]
+    return run
 
 
 def build(names: Sequence[str] = COMMANDS) -> typer.Typer:
@@ -50,7 +68,7 @@ def build(names: Sequence[str] = COMMANDS) -> typer.Typer:
     )
     app.callback()(_options)
     for name in names:
-        app.command(name)(importlib.import_module(f"{__name__}.{name}").command)
+        app.command(name)(_spread(importlib.import_module(f"{__name__}.{name}").command))
     return app
 
 

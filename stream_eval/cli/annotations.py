@@ -2,45 +2,36 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Literal
 
-import typer
-
-from stream_eval.cli.common import Json, print_json
+from stream_eval.cli import common
+from stream_eval.cli.common import argument, option, print_json, say
 from stream_eval.errors import InputError
-from stream_eval.text import printable
 
 MAX_KNORM = 1_000_000  # a grade scale; far beyond this its products stop being exact
 
 
 def command(
-    reference: Annotated[Path, typer.Argument(help="File or folder of reference annotations.")],
-    tested: Annotated[list[Path], typer.Argument(help="Files or folders of tested annotations.")],
-    thesaurus_path: Annotated[Path, typer.Option("--thesaurus", "-t", help="The thesaurus file.")],
-    full: Annotated[bool, typer.Option("--full", "-f", help="List the statements by outcome.")] = False,
-    summary: Annotated[bool, typer.Option("--summary", "-s", help="Add the totals.")] = False,
-    groups: Annotated[bool, typer.Option("--groups", "-g", help="Add the figures of each group.")] = False,
-    knorm: Annotated[
-        int | None, typer.Option(min=1, max=MAX_KNORM, help="Add the F-score on a scale of 0 to this number.")
-    ] = None,
-    truncate: Annotated[
-        bool, typer.Option("--truncate", help="Truncate the normalised F-score, as ecganncmp does.")
-    ] = False,
-    language: Annotated[Literal["en", "ru"], typer.Option("--lang", "-l", help="Report language.")] = "en",
-    unions: Annotated[
-        Path | None,
-        typer.Option("--group_unions", "--group-unions", "-u", help="File of groups that count as equal."),
-    ] = None,
-    required: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="GROUP,...",
-            help="Groups of which a tested record needs one; repeat for more, or give 'none'. "
-            "Default: 2.1 to 2.7, and 3.1.",
-        ),
-    ] = None,
-    strict: Annotated[bool, typer.Option("--strict", help="Treat any warning as an error.")] = False,
-    as_json: Json = False,
+    reference: Path = argument("File or folder of reference annotations."),
+    tested: list[Path] = argument("Files or folders of tested annotations."),
+    thesaurus_path: Path = option("--thesaurus -t", "The thesaurus file.", ...),
+    full: bool = option("--full -f", "List the statements by outcome.", False),
+    summary: bool = option("--summary -s", "Add the totals.", False),
+    groups: bool = option("--groups -g", "Add the figures of each group.", False),
+    knorm: int | None = option(
+        "--knorm", "Add the F-score on a scale of 0 to this number.", min=1, max=MAX_KNORM
+    ),
+    truncate: bool = option("--truncate", "Truncate the normalised F-score, as ecganncmp does.", False),
+    language: Literal["en", "ru"] = option("--lang -l", "Report language.", "en"),
+    unions: Path | None = option("--group_unions --group-unions -u", "File of groups that count as equal."),
+    required: list[str] = option(
+        "--required GROUP,...",
+        "Groups of which a tested record needs one; repeat for more, or give 'none'. "
+        "Default: 2.1 to 2.7, and 3.1.",
+        (),
+    ),
+    strict: bool = option("--strict", "Treat any warning as an error.", False),
+    json: bool = common.JSON,
 ) -> None:
     """Compare coded ECG statements with a reference's: TP, FP, FN and F-score."""
     from stream_eval.formats.statements import group_set, read_records, read_thesaurus, read_unions
@@ -48,7 +39,7 @@ def command(
     from stream_eval.scorers.statements import RHYTHM_AND_AXIS, Rules, compare
 
     thesaurus = read_thesaurus(thesaurus_path)
-    needed = [group_set(ids.split(","), thesaurus, "--required") for ids in required or () if ids != "none"]
+    needed = [group_set(ids.split(","), thesaurus, "--required") for ids in required if ids != "none"]
     rules = Rules(
         unions=read_unions(unions, thesaurus) if unions else (),
         required=needed if required else RHYTHM_AND_AXIS,
@@ -59,7 +50,7 @@ def command(
     given, given_notices = read_records(tested, thesaurus)
     comparison = compare(expected, given, thesaurus, rules, reference_notices + given_notices)
     for notice in comparison.notices:
-        print(f"Warning: {printable(notice.text)}", file=sys.stderr)
+        say(f"Warning: {notice.text}")
     if not comparison.records:
         raise InputError(
             f"No record of {reference} is also in {', '.join(map(str, tested))}. "
@@ -67,7 +58,7 @@ def command(
         )
     if strict and comparison.notices:
         raise InputError("--strict allows no warnings. Mend the files named above, or run without it.")
-    if as_json:
+    if json:
         print_json(comparison)
     else:
         report = render(comparison, thesaurus, ReportOptions(full, summary, groups, knorm, language))

@@ -3,12 +3,10 @@
 from contextlib import AbstractAsyncContextManager
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Literal
 
-import typer
-
-from stream_eval.cli import running
-from stream_eval.cli.common import Json
+from stream_eval.cli import common, running
+from stream_eval.cli.common import option
 from stream_eval.cli.live import live_engine
 from stream_eval.errors import InputError
 
@@ -23,30 +21,30 @@ DRAIN_S = 1.0  # the last samples get this long to arrive
 
 
 def command(
-    via: Annotated[
-        Literal["replay", "lsl", "mqtt", "udp", "emotibit", "ble"],
-        typer.Option(help="Send the data over this transport, or from emulated devices, on loopback."),
-    ] = "replay",
-    speed: Annotated[
-        float | None, typer.Option(metavar="X", help="Times real time. Default: 4, or 1 over a transport.")
-    ] = None,
-    duration: Annotated[
-        float, typer.Option(metavar="S", min=20, max=86400, help="The experiment's length.")
-    ] = 180,
-    seed: Annotated[int, typer.Option(min=0, help="The simulation's seed.")] = 0,
-    out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Record the run under DIR, with a report.")
-    ] = None,
-    json: Json = False,
+    via: Literal["replay", "lsl", "mqtt", "udp", "emotibit", "ble"] = option(
+        "--via", "Send the data over this transport, or from emulated devices, on loopback.", "replay"
+    ),
+    speed: float | None = option("--speed X", "Times real time. Default: 4, or 1 over a transport."),
+    duration: float = option("--duration S", "The experiment's length.", 180, min=20, max=86400),
+    seed: int = option("--seed", "The simulation's seed.", 0, min=0),
+    out: Path | None = option("--out DIR", "Record the run under DIR, with a report."),
+    json: bool = common.JSON,
 ) -> None:
     """Watch a simulated experiment. It needs no hardware, files or broker."""
+    from stream_eval.api import replay_engine
+    from stream_eval.datasets.dataset import ReadOptions
     from stream_eval.engine import run_loop
+    from stream_eval.sinks.dashboard import Display
 
     running.check_speed(speed)
     if via in EMULATED_REFERENCES and speed not in (None, 1):
         raise InputError(f"Emulated devices run in real time. Leave out --speed with --via {via}.")
     if via == "replay":
-        result = _replayed(_simulated(seed, duration), speed or REPLAY_SPEED, out)
+        dataset, speed = _simulated(seed, duration), speed or REPLAY_SPEED
+        engine = replay_engine(
+            dataset, ReadOptions(), {}, speed=speed, sinks=[Display()], record_to=out, timelines=bool(out)
+        )
+        result = run_loop(running.run_and_pack(engine))
     else:
         result = run_loop(_live(via, seed, duration, speed or 1.0, out))
     running.conclude(result, json, out, ())
@@ -60,18 +58,6 @@ def _simulated(seed: int, duration_s: float) -> "Dataset":
     end = simulation.truth.scenario.start + duration_s
     reference = tuple(each[each.t <= end] for each in simulation.reference)
     return replace(simulation, reference=reference).dataset()
-
-
-def _replayed(dataset: "Dataset", speed: float, out: Path | None) -> "Result":
-    from stream_eval.api import replay_engine
-    from stream_eval.datasets.dataset import ReadOptions
-    from stream_eval.engine import run_loop
-    from stream_eval.sinks.dashboard import Display
-
-    engine = replay_engine(
-        dataset, ReadOptions(), {}, speed=speed, sinks=[Display()], record_to=out, timelines=bool(out)
-    )
-    return run_loop(running.run_and_pack(engine))
 
 
 async def _live(via: str, seed: int, duration_s: float, speed: float, out: Path | None) -> "Result":

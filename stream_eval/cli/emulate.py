@@ -1,11 +1,9 @@
 """`stream-eval emulate`"""
 
 import sys
-from typing import Annotated
 
-import typer
-
-from stream_eval.cli.common import Json
+from stream_eval.cli import common
+from stream_eval.cli.common import option, say
 from stream_eval.cli.publish import announce
 from stream_eval.errors import InputError
 from stream_eval.network.emotibit import PORT as EMOTIBIT_PORT
@@ -15,31 +13,21 @@ REFERENCES = ("h10", "cyton", "amplifier")
 
 
 def command(
-    reference: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="KIND",
-            help="Worn beside the EmotiBit: h10, cyton or amplifier. Repeatable. Default: h10.",
-        ),
-    ] = None,
-    dropouts: Annotated[
-        float | None,
-        typer.Option(
-            metavar="S", min=15, help="Every S seconds, take the next device out of range for 12 s."
-        ),
-    ] = None,
-    duration: Annotated[float, typer.Option(metavar="S", min=20, max=86400, help="Stop after this.")] = 3600,
-    seed: Annotated[int, typer.Option(min=0, help="Of the simulation.")] = 0,
-    emotibit_port: Annotated[
-        int, typer.Option(metavar="N", min=0, max=65535, help="0: any.")
-    ] = EMOTIBIT_PORT,
-    ble_port: Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="0: any.")] = BLE_PORT,
-    json: Json = False,
+    reference: list[str] = option(
+        "--reference KIND", "Worn beside the EmotiBit: h10, cyton or amplifier. Repeatable. Default: h10.", ()
+    ),
+    dropouts: float | None = option(
+        "--dropouts S", "Every S seconds, take the next device out of range for 12 s.", min=15
+    ),
+    duration: float = option("--duration S", "Stop after this.", 3600, min=20, max=86400),
+    seed: int = option("--seed", "Of the simulation.", 0, min=0),
+    emotibit_port: int = option("--emotibit-port N", "0: any.", EMOTIBIT_PORT, min=0, max=65535),
+    ble_port: int = option("--ble-port N", "0: any.", BLE_PORT, min=0, max=65535),
+    json: bool = common.JSON,
 ) -> None:
     """Run emulated devices on loopback, and print the `live` command that connects to them."""
     import asyncio
 
-    from stream_eval.cli.running import say
     from stream_eval.engine import run_loop
     from stream_eval.publish.emulators.lab import emulate
     from stream_eval.publish.emulators.wearer import Wearer

@@ -1,14 +1,13 @@
 """`stream-eval inspect`."""
 
-from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
 import typer
 
-from stream_eval.cli.common import Json, print_json
-from stream_eval.cli.reading import DeviceOption, Read, Timezone, read_options
+from stream_eval.cli import common
+from stream_eval.cli.common import argument, option, print_json
 from stream_eval.text import printable
 
 if TYPE_CHECKING:
@@ -19,15 +18,13 @@ LAST_DATE_S = 1e10  # later than any recording, and a date that every platform c
 
 
 def command(
-    path: Annotated[Path, typer.Argument(metavar="PATH", help="A zip, a folder or one file.")],
-    export: Annotated[
-        Path | None,
-        typer.Option(metavar="DIR", help="Write a clean CSV file for each stream to this new folder."),
-    ] = None,
-    device: DeviceOption = None,
-    timezone: Timezone = None,
-    read: Read = None,
-    json: Json = False,
+    *,
+    path: Path = argument("A zip, a folder or one file.", "PATH"),
+    export: Path | None = option(
+        "--export DIR", "Write a clean CSV file for each stream to this new folder."
+    ),
+    reading: common.Reading,
+    json: bool = common.JSON,
 ) -> None:
     """Show what a file or dataset holds, and whether it follows the release convention."""
     from stream_eval.datasets.open import open_dataset
@@ -35,26 +32,18 @@ def command(
     from stream_eval.datasets.survey import Export, survey
 
     files = Export(export) if export else None
-    options = replace(read_options(device, timezone, read), first_eeg_channel=not export)
-    dataset = open_dataset(path, options, any_device=True)
+    dataset = open_dataset(path, reading.options(first_eeg_channel=not export), any_device=True)
     streams, notices = survey(dataset, files)
     problems = departures(path, dataset)
     exported = [str(each) for each in files.paths.values()] if files else []
     if json:
+        inferred = [
+            {"file": name, "conclusion": each.conclusion, "reason": each.reason}
+            for name, each in dataset.inferences
+        ]
+        found = {"streams": streams, "notices": notices, "inferred": inferred, "run": dataset.info}
         convention = {"followed": not problems, "departures": problems}
-        print_json(
-            {
-                "streams": streams,
-                "notices": notices,
-                "inferred": [
-                    {"file": name, "conclusion": each.conclusion, "reason": each.reason}
-                    for name, each in dataset.inferences
-                ],
-                "run": dataset.info,
-                "convention": convention,
-                "exported": exported,
-            }
-        )
+        print_json(found | {"convention": convention, "exported": exported})
         return
     _print_streams(streams)
     shown = {each.notice(name).text for name, each in dataset.inferences}
@@ -82,28 +71,20 @@ def _inference_lines(dataset: "Dataset") -> list[str]:
 
 def _print_streams(streams: "list[StreamSummary]") -> None:
     from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
+    from rich.table import Column, Table
 
-    table = Table(box=None, pad_edge=False, collapse_padding=True)
-    for title in ("Stream", "Unit", "Samples", "Hz", "Start (UTC)", "Length", "Lost"):
-        left = title in ("Stream", "Unit", "Start (UTC)")
-        table.add_column(
-            title, justify="left" if left else "right", overflow="fold", no_wrap=title != "Stream"
-        )
+    from stream_eval.reports.tables import plain
+
+    table = Table(Column("Stream", overflow="fold"), box=None, pad_edge=False, collapse_padding=True)
+    for title in ("Unit", "Samples", "Hz", "Start (UTC)", "Length", "Lost"):
+        is_text = title in ("Unit", "Start (UTC)")
+        table.add_column(title, justify="left" if is_text else "right", overflow="fold", no_wrap=True)
     for each in streams:
         name = "/".join(filter(None, (each.device, each.algorithm, each.signal, each.part)))
         name += f" ({len(each.channels)} ch)" if len(each.channels) > 1 else ""
         rate = "" if each.rate_hz is None else f"{each.rate_hz:.2f}"
-        cells = (
-            name,
-            each.unit[:10],
-            f"{each.samples:,}",
-            rate,
-            *_span(each),
-            f"{each.lost:,}" if each.lost else "",
-        )
-        table.add_row(*(Text(printable(cell)) for cell in cells))
+        lost = f"{each.lost:,}" if each.lost else ""
+        table.add_row(*map(plain, (name, each.unit[:10], f"{each.samples:,}", rate, *_span(each), lost)))
     Console().print(table)
 
 

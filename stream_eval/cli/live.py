@@ -2,13 +2,14 @@
 
 import signal
 import sys
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
 import typer
 
-from stream_eval.cli import running
-from stream_eval.cli.common import Json
+from stream_eval.cli import common, running
+from stream_eval.cli.common import option, say
 from stream_eval.errors import InputError
 
 if TYPE_CHECKING:
@@ -19,53 +20,41 @@ if TYPE_CHECKING:
     from stream_eval.sources.lsl.discover import Ambiguous, Choice
 
 
+@dataclass
+class Given:
+    """These options replace those of the same names in a run file's `Setup`."""
+
+    device: str | None = option(
+        "--device [NAME=]SOURCE", "The device under test. Default: the EmotiBit found on LSL."
+    )
+    references: list[str] = option(
+        "--reference NAME=SOURCE", "A ground-truth device. Repeatable, also with one NAME.", ()
+    )
+    procedure: str | None = option(
+        "--procedure NAME_vX.Y.Z", "Check the signals, then lead through this procedure's steps."
+    )
+    subject: str | None = option("--subject ID", "Who is wearing the devices.")
+    session: str | None = option("--session ID", "Which of their sessions this is.")
+    duration: float | None = option("--duration S", "Stop after this many seconds.")
+    out: str | None = option(
+        "--out DIR", "Put the run's folder, with its zips and report, under DIR. Default: recordings/."
+    )
+    simulated: bool | None = option("--simulated", "Label the run as simulated data.")
+    timezone: str | None = option("--timezone ZONE", "The Oscilloscope's time zone. Default: this one.")
+    algorithms: list[str] = common.ALGORITHMS
+    require: list[str] = common.REQUIRE
+    scores_to: list[str] = common.SCORES_TO
+
+
 def command(
-    device: Annotated[
-        str | None,
-        typer.Option(
-            metavar="[NAME=]SOURCE", help="The device under test. Default: the EmotiBit found on LSL."
-        ),
-    ] = None,
-    reference: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME=SOURCE", help="A ground-truth device. Repeatable, also with one NAME."),
-    ] = None,
-    procedure: Annotated[
-        str | None,
-        typer.Option(
-            metavar="NAME_vX.Y.Z", help="Check the signals, then lead through this procedure's steps."
-        ),
-    ] = None,
-    subject: Annotated[str | None, typer.Option(metavar="ID", help="Who is wearing the devices.")] = None,
-    session: Annotated[
-        str | None, typer.Option(metavar="ID", help="Which of their sessions this is.")
-    ] = None,
-    duration: Annotated[float | None, typer.Option(metavar="S", help="Stop after this many seconds.")] = None,
-    out: Annotated[
-        Path | None,
-        typer.Option(
-            metavar="DIR",
-            help="Put the run's folder, with its zips and report, under DIR. Default: recordings/.",
-        ),
-    ] = None,
-    config: Annotated[
-        Path | None,
-        typer.Option(metavar="run.toml", help="A run file with any of these options, which override it."),
-    ] = None,
-    simulated: Annotated[bool, typer.Option("--simulated", help="Label the run as simulated data.")] = False,
-    align: running.Align = None,
-    offset: running.Offset = None,
-    max_lag: running.MaxLag = None,
-    epoch: running.Epoch = None,
-    notes: running.Notes = None,
-    timezone: Annotated[
-        str | None, typer.Option(metavar="ZONE", help="The Oscilloscope's time zone. Default: this one.")
-    ] = None,
-    algorithm: running.Algorithms = None,
-    require: running.Require = None,
-    scores_to: running.ScoresTo = None,
-    allow_network: running.AllowNetwork = False,
-    json: Json = False,
+    *,
+    given: Given,
+    config: Path | None = option(
+        "--config run.toml", "A run file with any of these options, which override it."
+    ),
+    scoring: common.LiveScoring,
+    allow_network: bool = common.ALLOW_NETWORK,
+    json: bool = common.JSON,
 ) -> None:
     """Score and record an experiment. With no --device, find the devices on LSL.
 
@@ -81,16 +70,10 @@ def command(
     from stream_eval.plugins.loader import names
     from stream_eval.requirements import parse_requirement
 
-    given = {
-        "device": device, "references": reference and named_sources(reference), "procedure": procedure,
-        "subject": subject, "session": session, "duration": duration, "out": out and str(out), "align": align,
-        "offset": running.offsets(offset), "max_lag": max_lag, "notes": notes, "timezone": timezone,
-        "algorithms": algorithm, "require": require, "scores_to": scores_to, "simulated": simulated or None,
-        "epoch": epoch,
-    }  # fmt: skip
-    setup = replace(
-        read_setup(config) if config else Setup(), **{k: v for k, v in given.items() if v is not None}
-    )
+    options = vars(given) | {"references": named_sources(given.references)}
+    options |= {name.removesuffix("_s"): value for name, value in scoring.choices().items()}
+    options = {name: value for name, value in options.items() if value not in (None, [], {})}
+    setup = replace(read_setup(config) if config else Setup(), **options)
     requirements = [parse_requirement(text, names(setup.algorithms)) for text in setup.require]
     loaded = load_procedure(setup.procedure) if setup.procedure else None
     with liblsl.quiet():
@@ -108,7 +91,7 @@ def _discover(setup: "Setup") -> "Setup":
     from stream_eval.datasets.setup import named_references
     from stream_eval.sources.lsl.discover import Ambiguous, Choice, choose, survey
 
-    running.say("No --device was given, so looking for streams on LSL...")
+    say("No --device was given, so looking for streams on LSL...")
     try:
         question, choices = "", [choose(survey())]
     except Ambiguous as doubt:
@@ -120,22 +103,22 @@ def _discover(setup: "Setup") -> "Setup":
         choices = [Choice(device, named_references(setup.references)) for device in devices]
         question = question if len(choices) > 1 else ""
     choice = _asked(Ambiguous(question, choices)) if question else choices[0]
-    running.say(f"Running: {choice.command}")
+    say(f"Running: {choice.command}")
     if choice.unused:
-        running.say(f"Left out: {', '.join(choice.unused)}")
+        say(f"Left out: {', '.join(choice.unused)}")
     return replace(setup, device=choice.device, references=dict(choice.references))
 
 
 def _asked(doubt: "Ambiguous") -> "Choice":
     if not (sys.stdin.isatty() and sys.stderr.isatty()):
         raise doubt
-    running.say(doubt.question)
+    say(doubt.question)
     for number, each in enumerate(doubt.choices, 1):
-        running.say(f"  {number}. {each.command}")
+        say(f"  {number}. {each.command}")
     # Importing polars makes a read outlast Ctrl-C. Setting the handler anew undoes that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     while not 1 <= (picked := typer.prompt("Number to run", type=int, err=True)) <= len(doubt.choices):
-        running.say(f"Choose 1 to {len(doubt.choices)}.")
+        say(f"Choose 1 to {len(doubt.choices)}.")
     return doubt.choices[int(picked) - 1]
 
 
@@ -208,7 +191,7 @@ def live_engine(
     for run in unrecovered(folder):
         message = f'An earlier run was interrupted and is not packed yet. Run: stream-eval recover "{run}"'
         engine.reminders.append(Notice(message, "warning", code="run-unpacked"))
-        running.say(message)
+        say(message)
     engine.recorder = Recorder(folder, engine.settings, info)
     keep_logs(sources, engine.recorder.directory)
     return engine

@@ -3,30 +3,23 @@
 import sys
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated
 
-import typer
-
-from stream_eval.cli.common import Json, print_json
-from stream_eval.cli.reading import DeviceOption, Read, Timezone, read_options
+from stream_eval.cli import common
+from stream_eval.cli.common import argument, option, print_json
 from stream_eval.text import printable
 
 
 def command(
-    dataset: Annotated[Path, typer.Argument(help="A zip, a folder or a file.")],
-    to: Annotated[
-        str,
-        typer.Option(metavar="ADDRESS", help="lsl://, mqtt://HOST:1883/TOPIC or udp://127.0.0.1:12346."),
-    ],
-    speed: Annotated[float, typer.Option(help="Times real speed.")] = 1.0,
-    wait: Annotated[float, typer.Option(help="Seconds to wait first, in which to start `live`.")] = 0.0,
-    allow_network: Annotated[
-        bool, typer.Option("--allow-network", help="Accept that the local network can read LSL outlets.")
-    ] = False,
-    device: DeviceOption = None,
-    timezone: Timezone = None,
-    read: Read = None,
-    json: Json = False,
+    *,
+    dataset: Path = argument("A zip, a folder or a file."),
+    to: str = option("--to ADDRESS", "lsl://, mqtt://HOST:1883/TOPIC or udp://127.0.0.1:12346.", ...),
+    speed: float = option("--speed", "Times real speed.", 1.0),
+    wait: float = option("--wait", "Seconds to wait first, in which to start `live`.", 0.0),
+    allow_network: bool = option(
+        "--allow-network", "Accept that the local network can read LSL outlets.", False
+    ),
+    reading: common.Reading,
+    json: bool = common.JSON,
 ) -> None:
     """Play a dataset out as real LSL, MQTT or UDP streams, and print the `live` command that receives it."""
     import asyncio
@@ -39,7 +32,7 @@ def command(
 
     if not (0 < speed < math.inf and 0 <= wait < math.inf):
         raise InputError("--speed must be above 0, and --wait 0 or more.")
-    opened = open_dataset(dataset, read_options(device, timezone, read))
+    opened = open_dataset(dataset, reading.options())
 
     async def publish() -> int:
         async with serve(opened, to, speed, allow_network) as serving:

@@ -1,11 +1,12 @@
 """`stream-eval recover`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
 import typer
 
-from stream_eval.cli.common import Json, fail, print_json
+from stream_eval.cli import common
+from stream_eval.cli.common import argument, fail, print_json
 from stream_eval.errors import InputError
 from stream_eval.text import printable
 
@@ -14,11 +15,8 @@ if TYPE_CHECKING:
 
 
 def command(
-    folder: Annotated[
-        Path,
-        typer.Argument(metavar="DIR", help="A run's folder, or one with runs under it, such as recordings."),
-    ],
-    json: Json = False,
+    folder: Path = argument("A run's folder, or one with runs under it, such as recordings.", "DIR"),
+    json: bool = common.JSON,
 ) -> None:
     """Turn the journals of interrupted runs into their release zips.
 

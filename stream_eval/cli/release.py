@@ -1,12 +1,12 @@
 """`stream-eval release`: check datasets and describe their release."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
 import typer
 
-from stream_eval.cli.common import Json, print_json
-from stream_eval.cli.compare import Subjects
+from stream_eval.cli import common
+from stream_eval.cli.common import argument, option, print_json, say
 from stream_eval.errors import InputError
 from stream_eval.text import printable
 
@@ -16,18 +16,12 @@ if TYPE_CHECKING:
 
 
 def command(
-    paths: Annotated[
-        list[Path], typer.Argument(metavar="DATASET...", help="Release zips of one procedure version.")
-    ],
-    changes: Annotated[str, typer.Option(metavar="TEXT", help="What is new in this release.")] = "",
-    source: Annotated[
-        str, typer.Option(metavar="URL", help="Where the procedure's source is, at this tag.")
-    ] = "",
-    subjects: Subjects = None,
-    out: Annotated[
-        Path | None, typer.Option("--out", metavar="DIR", help="Write RELEASE.md and SHA256SUMS here.")
-    ] = None,
-    as_json: Json = False,
+    paths: list[Path] = argument("Release zips of one procedure version.", "DATASET..."),
+    changes: str = option("--changes TEXT", "What is new in this release.", ""),
+    source: str = option("--source URL", "Where the procedure's source is, at this tag.", ""),
+    subjects: list[str] = common.SUBJECTS,
+    out: Path | None = option("--out DIR", "Write RELEASE.md and SHA256SUMS here."),
+    json: bool = common.JSON,
 ) -> None:
     """Check the names and layout of datasets, and describe their release in Markdown.
 
@@ -44,7 +38,7 @@ def command(
     if source and not source.startswith(("https://", "http://")):
         raise InputError(f"--source {source} is not a web address. Give one that starts with https://.")
     assets = check_release(paths, short_names(paths))
-    study = compare(paths, subjects=subjects or ())
+    study = compare(paths, subjects=subjects)
     for asset, run in zip(assets, study.runs, strict=True):
         if not run.outputs:
             raise InputError(f"{run.name} cannot be released, as it has no score: {run.left_out}")
@@ -53,12 +47,12 @@ def command(
     description = _describe(assets, study, changes, quote(source, safe=":/?#&=%@+"))
     for asset in assets:
         for warning in asset.warnings:
-            typer.echo(printable(f"Warning: {asset.name}: {warning}."), err=True)
+            say(f"Warning: {asset.name}: {warning}.")
     if out:
         sums = "".join(f"{asset.sha256}  {printable(asset.name)}\n" for asset in assets)
         written = write_new({"RELEASE.md": description.encode(), "SHA256SUMS": sums.encode()}, out, "release")
-        typer.echo(printable(f"Wrote {', '.join(map(str, written))}"), err=True)
-    if as_json:
+        say(f"Wrote {', '.join(map(str, written))}")
+    if json:
         print_json(
             {"tag": assets[0].tag, "description": description, "datasets": assets, "scores": study.document()}
         )

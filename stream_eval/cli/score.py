@@ -1,14 +1,11 @@
 """`stream-eval score`: two columns of two files, as EmotiBit's scorer.py takes them."""
 
-import sys
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-from typer import Option
-
-from stream_eval.cli.common import Json, print_json
-from stream_eval.cli.reading import Read, Timezone, read_options
+from stream_eval.cli import common
+from stream_eval.cli.common import option, print_json, say
 from stream_eval.errors import InputError
 from stream_eval.text import printable
 
@@ -21,20 +18,20 @@ FIGURES = ("resampled", "scatter", "mean-diff")
 
 
 def command(
-    file_one: Annotated[Path, Option("-f1", "--file_one", metavar="FILE", help="The source under test.")],
-    timestamp_one: Annotated[str, Option("-t1", "--timestamp_one", metavar="COL", help="Its time column.")],
-    data_one: Annotated[str, Option("-d1", "--data_one", metavar="COL", help="Its value column.")],
-    file_two: Annotated[Path, Option("-f2", "--file_two", metavar="FILE", help="The reference.")],
-    timestamp_two: Annotated[str, Option("-t2", "--timestamp_two", metavar="COL", help="Its time column.")],
-    data_two: Annotated[str, Option("-d2", "--data_two", metavar="COL", help="Its value column.")],
-    frequency: Annotated[float, Option("-f", "--frequency", metavar="HZ", help="Rate of the common grid.")],
-    output: Annotated[str, Option("-o", "--output", metavar="BASE", help="Start of the figures' names.")],
-    name_one: Annotated[str, Option("-n1", "--name_one", help="Source one, in figures.")] = "Source One",
-    name_two: Annotated[str, Option("-n2", "--name_two", help="Source two, in figures.")] = "Source Two",
-    data_label: Annotated[str, Option("-l", "--data_label", help="The quantity, in figures.")] = "Data",
-    timezone: Timezone = None,
-    read: Read = None,
-    as_json: Json = False,
+    file_one: Path = option("-f1 --file_one FILE", "The source under test.", ...),
+    timestamp_one: str = option("-t1 --timestamp_one COL", "Its time column.", ...),
+    data_one: str = option("-d1 --data_one COL", "Its value column.", ...),
+    file_two: Path = option("-f2 --file_two FILE", "The reference.", ...),
+    timestamp_two: str = option("-t2 --timestamp_two COL", "Its time column.", ...),
+    data_two: str = option("-d2 --data_two COL", "Its value column.", ...),
+    frequency: float = option("-f --frequency HZ", "Rate of the common grid.", ...),
+    output: str = option("-o --output BASE", "Start of the figures' names.", ...),
+    name_one: str = option("-n1 --name_one", "Source one, in figures.", "Source One"),
+    name_two: str = option("-n2 --name_two", "Source two, in figures.", "Source Two"),
+    data_label: str = option("-l --data_label", "The quantity, in figures.", "Data"),
+    timezone: str | None = common.TIMEZONE,
+    read: list[str] = common.READ,
+    json: bool = common.JSON,
 ) -> None:
     """Score one column against another, in place of EmotiBit's scorer.py.
 
@@ -44,6 +41,7 @@ def command(
     import msgspec
 
     from stream_eval.datasets.contents import zone_named
+    from stream_eval.datasets.dataset import answers
     from stream_eval.datasets.procedures import require_same_run
     from stream_eval.formats.base import Context
     from stream_eval.formats.table.streams import read_columns
@@ -53,7 +51,7 @@ def command(
     if not frequency > 0:
         raise InputError(f"--frequency is {frequency:g}. Give a rate above 0 Hz, such as 100.")
     require_same_run(file_one, file_two)
-    context, hints = Context(zone_named(timezone)), read_options(read=read).hints
+    context, hints = Context(zone_named(timezone)), answers(read)
     sources, warnings = [], []
     for path, time, value in ((file_one, timestamp_one, data_one), (file_two, timestamp_two, data_two)):
         t, v, skipped = read_columns(path, time, value, context.answering(hints, path.as_posix()))
@@ -72,8 +70,8 @@ def command(
     for path, png in zip(paths, pictures, strict=True):
         warnings += _save(path, png)
     for warning in warnings:
-        print(f"Warning: {printable(warning)}", file=sys.stderr)
-    if as_json:
+        say(f"Warning: {warning}")
+    if json:
         print_json(msgspec.structs.asdict(score) | {"figures": list(map(str, paths)), "warnings": warnings})
         return
     print(printable(f"{name_one} against {name_two}: {score.n:,} points at {frequency:g} Hz"))

@@ -1,10 +1,9 @@
 """`stream-eval streams`"""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
-import typer
-
-from stream_eval.cli.common import Json, print_json
+from stream_eval.cli import common
+from stream_eval.cli.common import option, print_json, repeatable
 from stream_eval.text import printable
 
 if TYPE_CHECKING:
@@ -14,16 +13,13 @@ MAX_RATE_ERROR = 0.2  # A few seconds measure a rate far better than this.
 
 
 def command(
-    listen: Annotated[float, typer.Option(min=1, max=120, help="Seconds to listen to each stream.")] = 3.0,
-    search: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="KIND",
-            help="Also look for devices to connect to directly: emotibit (broadcasts on your networks), "
-            "ble (scans Bluetooth) or brainflow (lists dongles). Repeatable.",
-        ),
-    ] = None,
-    json: Json = False,
+    listen: float = option("--listen", "Seconds to listen to each stream.", 3.0, min=1, max=120),
+    search: list[str] = repeatable(
+        "--search KIND",
+        "Also look for devices to connect to directly: emotibit (broadcasts on your networks), "
+        "ble (scans Bluetooth) or brainflow (lists dongles).",
+    ),
+    json: bool = common.JSON,
 ) -> None:
     """List the LSL streams on the network, and devices if asked, with the `live` command that reads them."""
     from stream_eval.engine import run_loop
@@ -31,7 +27,7 @@ def command(
     from stream_eval.sources.address import search_all
     from stream_eval.sources.lsl.discover import advise, survey
 
-    devices, problems = run_loop(search_all(search or []))
+    devices, problems = run_loop(search_all(search))
     with liblsl.quiet():
         found = survey(listen)
     advice, commands = advise(found, devices, searched=bool(search))

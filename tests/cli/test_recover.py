@@ -40,7 +40,7 @@ def test_the_data_is_packed_when_scoring_fails(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr("stream_eval.evaluator.Evaluator.finish", lambda self: 1 / 0)
     events = every_kind()[:5]
     directory = interrupted(tmp_path, events)
-    command(directory)
+    command(directory, json=False)
     (path,) = directory.iterdir()
     assert exact(replayed(path)) == exact(events) and read_result(path) is None
     assert "scoring failed" in capsys.readouterr().out

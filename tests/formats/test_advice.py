@@ -8,7 +8,7 @@ import sys
 import numpy as np
 import pytest
 
-from stream_eval.cli.reading import read_options
+from stream_eval.datasets import dataset
 from stream_eval.errors import InputError
 from tests.formats.reading import T0, heartbeat, lines, read, saved
 
@@ -57,7 +57,7 @@ def test_an_answer_settles_its_own_file_and_no_other(tmp_path, text, chosen, sig
     saved(tmp_path, "time,spo2\n0,97.125\n3,98.250\n", "two-data/b.csv")
     answers = answers_in(said_of(tmp_path), SIGNAL="ecg", HZ="250", COLUMN="Uhr")
     given = [answers[at] if isinstance(at, int) else answers[0].replace("=ms", f"={at}") for at in chosen]
-    got = read(tmp_path, read_options(read=given).hints, device="two")
+    got = read(tmp_path, dataset.answers(given), device="two")
     assert (got[f"one/{signal}"].t[1], got[f"one/{signal}"].v[1, 0]) == (pytest.approx(t), v)
     assert got["two/spo2"].t.tolist() == [0, 3] and got["two/spo2"].v[0, 0] == 97.125
 

@@ -11,7 +11,7 @@ import zipfile
 import aiomqtt
 import pytest
 
-from stream_eval.cli import demo
+from stream_eval.cli import build
 from stream_eval.engine import Engine
 from stream_eval.errors import InputError
 from stream_eval.events import Chunk, Notice, Settings, Stream, chunk
@@ -147,7 +147,7 @@ def test_the_demo_runs_the_whole_path(via, reference, monkeypatch, capfd):
     monkeypatch.setattr(Engine, "run", _until_both_send(Engine.run))
     monkeypatch.setattr(Lab, "play", lambda _: asyncio.sleep(60))
     monkeypatch.setattr("stream_eval.api.scored", lambda result: result)  # it is over too soon for a score
-    demo.command(via=via, json=True)
+    build()(["demo", "--via", via, "--json"], standalone_mode=False)
     result = json.loads(capfd.readouterr().out)
     heard = {(each["device"], each["signal"]) for each in result["streams"] if each["samples"]}
     assert result["run"]["simulated"] and {("emotibit", "ppg_ir"), (reference, "ecg")} <= heard
@@ -167,4 +167,4 @@ def _until_both_send(run):
 def test_a_demo_that_needs_the_extra_names_it(via, module, monkeypatch):
     monkeypatch.setitem(sys.modules, module, None)
     with pytest.raises(InputError, match=r"\[demo\]"):
-        demo.command(via=via, duration=20)
+        build()(["demo", "--via", via, "--duration", "20"], standalone_mode=False)
