@@ -14,7 +14,7 @@ from stream_eval.events import Chunk, Gap
 from stream_eval.formats.emotibit.decoder import Decoder
 from stream_eval.formats.emotibit.tags import LSL_TAGS
 from stream_eval.sources.simulated import Scenario, simulate
-from stream_eval.sources.simulated.firmware import heart_rate, skin_responses
+from stream_eval.sources.simulated.emotibit import heart_rate, skin_responses
 
 SAMPLE = Path(__file__).parents[2] / "recordings" / "simulated-sit-stand_v1.0.0_cyton.zip"
 

@@ -12,10 +12,9 @@ from stream_eval.events import Chunk, Event, Floats, Gap, Stream, chunk
 from stream_eval.formats.emotibit.tags import TAGS, TEXT_TAGS
 from stream_eval.formats.emotibit.write import BATCH_MS
 from stream_eval.results import RunInfo
-from stream_eval.sources.simulated import cyton, emotibit, firmware, release
-from stream_eval.sources.simulated.person import Person, live
+from stream_eval.sources.simulated import cyton, emotibit, release
+from stream_eval.sources.simulated.person import Person, Skin, live, skin_of
 from stream_eval.sources.simulated.scenario import DEVICE, REFERENCE, Responses, Scenario, Truth
-from stream_eval.sources.simulated.skin import Skin, skin_of
 
 __all__ = ["Responses", "Scenario", "Simulation", "Truth", "simulate"]
 
@@ -67,8 +66,8 @@ def simulate(scenario: Scenario | None = None) -> Simulation:
     person = live(scenario, body)
     skin = skin_of(scenario, person, glands)
     ppg = emotibit.ppg(scenario, person, optics)
-    beats = firmware.heart_rate(*ppg["PI"])
-    series: firmware.Series = {}
+    beats = emotibit.heart_rate(*ppg["PI"])
+    series: emotibit.Series = {}
     if scenario.pulse:
         series |= ppg
     if scenario.beats:
@@ -77,7 +76,7 @@ def simulate(scenario: Scenario | None = None) -> Simulation:
         series |= emotibit.motion(scenario, person, motion)
     if scenario.other_sensors:
         series |= emotibit.skin_sensors(scenario, person, skin, electrodes)
-        series |= firmware.skin_responses(*series["EA"])
+        series |= emotibit.skin_responses(*series["EA"])
     device, gaps = _transmit(scenario, series, link)
     if scenario.oximeter:
         device.append(_oximeter(scenario, person))
@@ -92,7 +91,7 @@ def simulate(scenario: Scenario | None = None) -> Simulation:
 
 
 def _transmit(
-    scenario: Scenario, series: firmware.Series, rng: np.random.Generator
+    scenario: Scenario, series: emotibit.Series, rng: np.random.Generator
 ) -> tuple[list[Chunk], list[Gap]]:
     arrives = rng.random(int(scenario.duration_s * 1000 / BATCH_MS) + 2) >= scenario.device_loss
     chunks, gaps = [], []

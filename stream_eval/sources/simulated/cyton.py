@@ -8,9 +8,8 @@ from numpy.typing import NDArray
 
 from stream_eval.events import Chunk, Floats, Stream, chunk
 from stream_eval.formats.emotibit.lines import Ints
-from stream_eval.sources.simulated.person import Person, mounting
+from stream_eval.sources.simulated.person import Person, Skin, mounting
 from stream_eval.sources.simulated.scenario import REFERENCE, Scenario
-from stream_eval.sources.simulated.skin import Skin
 from stream_eval.sources.simulated.waves import bump, place, sample_times, wander
 
 NOMINAL_HZ, TRUE_HZ = 250.0, 250.3

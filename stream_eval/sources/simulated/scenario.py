@@ -1,7 +1,7 @@
 """What to simulate, and what was true."""
 
-from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from dataclasses import dataclass, fields
+from typing import Annotated, Any, Literal, NamedTuple, get_args, get_origin
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,37 +17,40 @@ HEART_RATES_BPM = (30.0, 180.0)
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Scenario:
-    """One person wearing an EmotiBit and a Cyton. Spans and moments are in seconds from the start."""
+    """One person wearing an EmotiBit and a Cyton. Spans and moments are in seconds from the start.
 
-    seed: int = 0
-    duration_s: float = 180.0
+    A pair of numbers beside a field's type is the range that is allowed.
+    """
+
+    seed: Annotated[int, (0, np.inf)] = 0
+    duration_s: Annotated[float, (MIN_DURATION_S, MAX_DURATION_S)] = 180.0
     start: float = 1_750_000_000.0
     """Unix time on the EmotiBit's clock, which is taken to be right."""
 
     # The person
-    heart_rate_bpm: float = 68.0
+    heart_rate_bpm: Annotated[float, HEART_RATES_BPM] = 68.0
     """The heart beats at this rate while the person sits."""
-    variability: float = 1.0
+    variability: Annotated[float, (0, 3)] = 1.0
     """1 is an ordinary heart, 0.1 a very steady one."""
     pulse_travel_s: float = 0.22
     """The mean time from the R peak to the pulse's steepest edge."""
-    posture_s: float | None = 45.0
+    posture_s: Annotated[float | None, (5, np.inf)] = 45.0
     """Time spent sitting, then standing, and so on. None stays seated."""
     walking: tuple[float, float] | None = None
     running: tuple[float, float] | None = None
     """Where the two overlap, the person runs."""
-    walking_spm: float = 108.0
-    running_spm: float = 160.0
+    walking_spm: Annotated[float, (40, 240)] = 108.0
+    running_spm: Annotated[float, (40, 240)] = 160.0
     """Cadence, in steps a minute."""
-    ppg_motion: float = 0.0
+    ppg_motion: Annotated[float, (0, 20)] = 0.0
     """How much walking and running disturb the PPG. 1 is a typical wrist, and 3 a bad one."""
-    pulse_strength: float = 1.0
+    pulse_strength: Annotated[float, (0, 10)] = 1.0
     """1 is a warm fingertip, 0.02 is as faint as real EmotiBits often record, and 0 is no pulse."""
-    premature: float = 0.0
+    premature: Annotated[float, (0, 0.5)] = 0.0
     """The share of beats that are ventricular: early, wide, with a weak pulse and a pause after."""
-    premature_height: float = 1.2
+    premature_height: Annotated[float, (-5, 5)] = 1.2
     """The height of their R wave against a normal one's. A negative one points down."""
-    responses_per_min: float = 5.0
+    responses_per_min: Annotated[float, (0, 60)] = 5.0
     """Spontaneous skin responses when seated."""
     taps: Literal["both", "start", "none"] = "both"
     """The devices are tapped three times at the start, and for `both` three more times near the end."""
@@ -70,21 +73,21 @@ class Scenario:
     """An imperfect classifier's postures, and the true ones on the reference."""
     oximeter: bool = False
     """SpO2 readings typed as notes."""
-    device_loss: float = 0.0
+    device_loss: Annotated[float, (0, 1)] = 0.0
     """The share of its batches that never arrive."""
-    responses_missed: float = 0.0
+    responses_missed: Annotated[float, (0, 1)] = 0.0
     """The share of skin responses that do not show where it sits."""
-    temperature_bias_c: float = 0.4
+    temperature_bias_c: Annotated[float, (-10, 10)] = 0.4
     """How far its board warms its thermometer."""
 
     # The EmotiBit's counter and time syncs, which only its raw packets show
-    counter_error: float = 0.0
+    counter_error: Annotated[float, (-0.2, 0.2)] = 0.0
     """-0.03 is a millisecond counter that runs 3% slow."""
-    first_sync_s: float = 0.0
+    first_sync_s: Annotated[float, (0, np.inf)] = 0.0
     """No time request is answered before this."""
-    sync_every: int = 1
+    sync_every: Annotated[int, (1, np.inf)] = 1
     """One request in so many is answered. There is one every 5.1 s."""
-    sync_delay_s: float = 0.0
+    sync_delay_s: Annotated[float, (0, 5)] = 0.0
     """This is added to each answer's round trip."""
 
     # What the reference gives, besides ECG and acceleration
@@ -100,44 +103,20 @@ class Scenario:
     step: tuple[float, float] | None = None
     """When its clock jumps, and by how many seconds."""
     dropout: tuple[float, float] | None = None
-    loss: float = 0.0
+    loss: Annotated[float, (0, 1)] = 0.0
     """The share of its samples that never arrive."""
-    jitter_s: float = 0.0005
+    jitter_s: Annotated[float, (0, 10)] = 0.0005
     """The mean delay before a sample is stamped."""
-    burst: int = 1
+    burst: Annotated[int, (1, 2500)] = 1
     """This many ECG samples arrive together, under one stamp."""
 
     def __post_init__(self) -> None:
-        limits = {
-            "duration_s": (MIN_DURATION_S, MAX_DURATION_S),
-            "heart_rate_bpm": HEART_RATES_BPM,
-            "variability": (0, 3),
-            "loss": (0, 1),
-            "device_loss": (0, 1),
-            "jitter_s": (0, 10),
-            "burst": (1, 2500),
-            "seed": (0, np.inf),
-            "walking_spm": (40, 240),
-            "running_spm": (40, 240),
-            "ppg_motion": (0, 20),
-            "pulse_strength": (0, 10),
-            "premature": (0, 0.5),
-            "premature_height": (-5, 5),
-            "responses_per_min": (0, 60),
-            "responses_missed": (0, 1),
-            "temperature_bias_c": (-10, 10),
-            "counter_error": (-0.2, 0.2),
-            "first_sync_s": (0, np.inf),
-            "sync_every": (1, np.inf),
-            "sync_delay_s": (0, 5),
-        }
-        if self.posture_s is not None:
-            limits["posture_s"] = (5, np.inf)
-        for name, (low, high) in limits.items():
-            if not low <= getattr(self, name) <= high:
-                raise InputError(
-                    f"A scenario's {name} must be from {low:g} to {high:g}, not {getattr(self, name)}."
-                )
+        for field in fields(self):
+            for low, high in get_args(field.type)[1:] if get_origin(field.type) is Annotated else ():
+                if (value := getattr(self, field.name)) is not None and not low <= value <= high:
+                    raise InputError(
+                        f"A scenario's {field.name} must be from {low:g} to {high:g}, not {value}."
+                    )
 
     def offset_after(self, elapsed_s: Any) -> Any:
         jump_at_s, jump_s = self.step or (0.0, 0.0)
