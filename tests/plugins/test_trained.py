@@ -27,3 +27,11 @@ def test_a_damaged_model_is_an_input_error(tmp_path):
     (tmp_path / "cut.model").write_bytes((FIXTURES / "simulated-lda.model").read_bytes()[:500])
     with pytest.raises(stream_eval.InputError, match="damaged"):
         load(str(tmp_path / "cut.model"), "cut")
+
+
+def test_a_model_saved_by_the_second_release_loads_though_its_recipe_has_moved():
+    """That release loaded the older fixture, and saved it again as this one."""
+    path = FIXTURES.with_name("format-2") / "simulated-lda.model"
+    assert b"stream_eval.plugins.trials" in path.read_bytes()
+    model, older = trained.load(path), trained.load(FIXTURES / path.name)
+    assert (model.recipe, model.channels, model.seen) == (older.recipe, older.channels, older.seen)
