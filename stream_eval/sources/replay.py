@@ -9,11 +9,9 @@ given in the very order in which it arrived.
 import asyncio
 import contextlib
 import math
-import queue
-import threading
-import weakref
 from collections import deque
-from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
+from collections.abc import AsyncGenerator, Callable, Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Generic, TypeAlias, TypeVar
 
@@ -38,45 +36,26 @@ class _Prefetch(Generic[T]):
     """Reads on a thread from now on, so that inflating and parsing overlap with importing and scoring."""
 
     def __init__(self, read: Callable[[], Iterator[T]]) -> None:
-        ahead: queue.Queue[T | Exception | None] = queue.Queue(AHEAD)
-        closed = threading.Event()
+        def items() -> Generator[T, None, None]:
+            yield from read()
 
-        def fill() -> None:
-            try:
-                for item in read():
-                    ahead.put(item)
-                    if closed.is_set():
-                        break
-            except Exception as error:
-                ahead.put(error)
-            else:
-                ahead.put(None)
-
-        def close() -> None:
-            closed.set()
-            with contextlib.suppress(queue.Empty):
-                for _ in range(AHEAD - 1):
-                    ahead.get_nowait()
-            if thread is not threading.current_thread():  # the garbage collector calls this on any thread
-                thread.join()  # a reader that is cut off inside a library can abort the interpreter
-
-        thread = threading.Thread(target=fill, name="reader", daemon=True)
-        thread.start()
-        self._ahead = ahead
-        self.close = weakref.finalize(self, close)  # a run may fail before it asks for anything
-
-    async def items(self) -> AsyncGenerator[T, None]:
-        try:
-            while (item := await self.next()) is not None:
-                yield item
-        finally:
-            self.close()
+        self._items, self._thread = items(), ThreadPoolExecutor(1, "reader")
+        self._ahead = deque(self._thread.submit(next, self._items, None) for _ in range(AHEAD))
 
     async def next(self) -> T | None:
-        item = await asyncio.to_thread(self._ahead.get) if self._ahead.empty() else self._ahead.get()
-        if isinstance(item, Exception):
-            raise item
-        return item
+        self._ahead.append(self._thread.submit(next, self._items, None))
+        item = self._ahead.popleft()
+        return item.result() if item.done() else await asyncio.wrap_future(item)
+
+    async def items(self) -> AsyncGenerator[T, None]:
+        with contextlib.closing(self):
+            while (item := await self.next()) is not None:
+                yield item
+
+    def close(self) -> None:
+        """It waits for the read that is under way, since cutting a library off can abort the interpreter."""
+        self._thread.shutdown(cancel_futures=True)
+        self._items.close()
 
 
 class _Schedule:
