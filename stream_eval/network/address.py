@@ -55,7 +55,7 @@ class Address:
         return unquote(self.location.partition("/")[2])
 
     def only(self, keys: Collection[str]) -> None:
-        """Refuse any other option: a misspelt one would otherwise be ignored."""
+        """Refuses any other option: a misspelt one would otherwise be ignored."""
         for key in self.query:
             if key not in keys:
                 raise self.error(f"unknown option '{key}'. Known: {', '.join(keys) or 'none'}.")
@@ -83,7 +83,7 @@ class Address:
 
 
 def redact(address: str) -> str:
-    """The address with any password hidden, fit to print or record."""
+    """Gives the address with any password hidden, fit to print or record."""
     return _QUERY_PASSWORD.sub(r"\1***", _USER_PASSWORD.sub(r"\1***@", address))
 
 
@@ -111,7 +111,7 @@ def parse(address: str, schemes: Collection[str]) -> Address:
 
 
 def live_command(device: str, references: Mapping[str, list[str]], name: str = "") -> str:
-    """The command that receives these addresses. The device's `name` is given only where it is needed."""
+    """Gives the command that receives these addresses. It has the device's `name` only if that is needed."""
     named = device if name in ("", default_name(device)) else f"{name}={device}"
     words = ["stream-eval", "live", "--device", named]
     for reference, addresses in references.items():

@@ -24,7 +24,7 @@ class Packet:
     payload: tuple[str, ...]
 
     def value(self, label: str) -> str:
-        """What follows the label in the payload, or the empty string."""
+        """Gives what follows the label in the payload, or the empty string."""
         return next((value for key, value in itertools.pairwise(self.payload) if key == label), "")
 
 
@@ -55,7 +55,7 @@ class PacketWriter:
 async def datagrams(
     receive: Callable[[bytes, Endpoint], None], **options: Any
 ) -> AsyncIterator[asyncio.DatagramTransport]:
-    """A UDP socket that hands each datagram to `receive`. `options` go to `create_datagram_endpoint`."""
+    """Opens a UDP socket that hands each datagram to `receive`. `options` go to asyncio's endpoint."""
 
     class Receiver(asyncio.DatagramProtocol):
         def datagram_received(self, data: bytes, sender: Endpoint) -> None:

@@ -48,7 +48,7 @@ def require_consent(allow_network: bool) -> None:
 
 
 def use_loopback(private: bool = False) -> None:
-    """Keep LSL discovery on this machine, here and in child processes. Call it before LSL is used.
+    """Keeps LSL discovery on this machine, here and in child processes. Call it before LSL is used.
 
     With `private`, the streams of other programs and of parallel runs are out of sight too.
     """
@@ -81,7 +81,7 @@ def unix_minus_lsl_s() -> float:
 
 @contextlib.contextmanager
 def quiet() -> Iterator[None]:
-    """Discard what liblsl logs from C++, which would tear a dashboard. `sys.stderr` still works.
+    """Discards what liblsl logs from C++, which would tear a dashboard. `sys.stderr` still works.
 
     Lowering the log level instead would replace the lab's own configuration.
     """

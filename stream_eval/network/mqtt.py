@@ -71,7 +71,7 @@ class Broker:
             yield client
 
     def explain(self, error: aiomqtt.MqttError) -> str:
-        """The cause and the way out, without the broker's host."""
+        """Gives the cause and the way out, without the broker's host."""
         if isinstance(error, aiomqtt.MqttCodeError) and re.search(r"(?i)password|authori[sz]ed", str(error)):
             return f"{error}; give the user as USER@HOST and the password in {PASSWORD_VARIABLE}"
         if "CERTIFICATE_VERIFY_FAILED" in str(error):

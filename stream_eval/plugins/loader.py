@@ -39,7 +39,7 @@ Spec: TypeAlias = str | Callable[..., Any] | Algorithm
 
 
 def is_built_in(spec: object) -> bool:
-    """Whether the user asks for our own stages, which the evaluator runs: there is nothing to load."""
+    """Tells whether the user asks for our own stages, which the evaluator runs: there is nothing to load."""
     return isinstance(spec, str) and spec.casefold() == BUILT_IN
 
 
@@ -85,7 +85,7 @@ def exit_refused() -> Iterator[None]:
 
 
 def load_object(spec: str) -> Any:
-    """The object that `file.py:name`, `module:name` or an entry point's name stands for."""
+    """Loads the object that `file.py:name`, `module:name` or an entry point's name stands for."""
     place, _, name = spec.rpartition(":")
     try:
         if spec.endswith(".py"):

@@ -69,18 +69,18 @@ class Recipe:
 
     @property
     def reach_s(self) -> tuple[float, float]:
-        """All the time that a trial is computed from, the filter's lead-in included."""
+        """Gives all the time that a trial is computed from, the filter's lead-in included."""
         return self.window_s[0] - max(MIN_LEAD_IN_S, 1 / self.band_hz[0]), self.window_s[1]
 
     @property
     def grid_s(self) -> Floats:
-        """The times of a trial's samples, from its marker."""
+        """Gives the times of a trial's samples, from its marker."""
         (start, end), rate_hz = self.window_s, SAMPLES_PER_CYCLE * self.band_hz[1]
         return start + np.arange(round((end - start) * rate_hz), dtype=np.float64) / rate_hz
 
 
 def cut(t: Floats, v: Floats, onset: float, recipe: Recipe) -> NDArray[np.float32] | None:
-    """The trial as (channels, times), from `v` of (samples, channels). None if any of its data is missing."""
+    """Cuts a trial of (channels, times) from `v` of (samples, channels), or gives None if data is missing."""
     from scipy.signal import sosfilt
 
     start, end = recipe.reach_s
@@ -178,7 +178,7 @@ class Trained:
 
 
 def save(model: Trained, path: Path, embedded: Sequence[ModuleType] = ()) -> None:
-    """Never overwrites. Code from the `embedded` modules goes into the file, which then runs without them."""
+    """Saves to a new file. Code from the `embedded` modules goes into it, so that it runs without them."""
     cloudpickle = import_extra("cloudpickle", "bench")
     with ExitStack() as stack:
         for module in embedded:

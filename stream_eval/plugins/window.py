@@ -65,13 +65,13 @@ class Window(Mapping[str, WindowSignal]):
 
 
 def missing(wanted: Iterable[str], present: Collection[str]) -> list[str]:
-    """The wanted signals without which an algorithm cannot be called. It is called without markers."""
+    """Lists the wanted signals without which an algorithm cannot be called. It is called without markers."""
     lights = {PPG} if any(light in present for light in PPG_SIGNALS) else set()
     return sorted(set(wanted) - {*present, *lights, "markers"})
 
 
 def lack(device: str, lacking: Sequence[str], present: Collection[str]) -> str:
-    """The end of a sentence that says what the device lacks, and what there is to ask for."""
+    """Gives the end of a sentence that says what the device lacks, and what there is to ask for."""
     text = f"{device} has no {', '.join(lacking)}."
     if present:
         text += f" There is: {', '.join(sorted(present))}."
@@ -94,14 +94,14 @@ def algorithm(
 
 
 def _key(stream: Stream) -> str:
-    """The name that a stream has in a window."""
+    """Gives the name that a stream has in a window."""
     return f"{stream.algorithm}.{stream.signal}" if stream.algorithm else stream.signal
 
 
 def visible(
     events: Iterable[Event], device: str, algorithm: str, signals: frozenset[str] | None
 ) -> list[Chunk | Progress]:
-    """The events that an algorithm may see. Notes are kept from it, as they may hold reference readings."""
+    """Gives the events that an algorithm may see. It sees no notes, as they may hold reference readings."""
     if signals and PPG in signals:
         signals = signals.union(PPG_SIGNALS)
 
@@ -195,7 +195,7 @@ class History:
         return min(reach for reach in steady if reach >= max(steady) - STRAGGLER_S)
 
     def first_after(self, t: float, soon_enough: float = -math.inf) -> float:
-        """When the next sample after `t` became known. The search ends at one that is `soon_enough`."""
+        """Says when the next sample after `t` became known. The search ends at one that is `soon_enough`."""
         first = math.inf
         for kept in self._streams.values():
             if (row := kept.known.searchsorted(t, "right")) < len(kept.known):

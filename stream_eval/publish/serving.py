@@ -70,7 +70,7 @@ class Serving(ABC):
         """Sends what is held back."""
 
     def tags(self, first: Chunk) -> list[Tag]:
-        """A tag for each channel, if the stream may go out as an EmotiBit's, which cannot describe itself."""
+        """Gives each channel's tag if the stream may go out as an EmotiBit's, which has no description."""
         stream, width = first.stream, first.v.shape[1]
         plain = stream.clock == "unix" and stream.stamps == "sample" and not stream.algorithm
         named = stream.device == self.dataset.device and "emotibit" in slug(stream.device)
@@ -130,7 +130,7 @@ async def serve_on_loopback(dataset: Dataset, kind: str, speed: float) -> AsyncI
 
 
 def free_udp_ports(count: int) -> int:
-    """The first of so many free ports in a row."""
+    """Finds the first of so many free ports in a row."""
     while True:
         with contextlib.ExitStack() as stack:
             first, *others = (

@@ -139,7 +139,7 @@ class Reader:
         self._settings, self.info = header
 
     def read_settings(self) -> Settings:
-        """The run's settings. This may use the reader up, so open another for the events."""
+        """Reads the run's settings. This may use the reader up, so open another for the events."""
         if self._version > 1:
             return self._settings
         # Format 1 ranked the algorithms by the first cost record of each.
@@ -218,7 +218,7 @@ def settings_in(path: Path) -> Settings:
 
 
 def without(frame: records.Frame, stored: bytes, devices: Container[str]) -> bytes:
-    """The frame with nothing of these devices in it, not even their streams' names."""
+    """Gives the frame with nothing of these devices in it, not even their streams' names."""
     kept = [index for index, stream in enumerate(frame.streams) if stream.device not in devices]
     renumbered = {old: new for new, old in enumerate(kept)}
     chosen = []

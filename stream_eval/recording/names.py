@@ -28,5 +28,5 @@ def parse_release_name(text: str) -> ReleaseName | None:
 
 
 def release_name(procedure: str, version: str, reference: str) -> str:
-    """The zip's file name, safe on every platform."""
+    """Gives the zip's file name, safe on every platform."""
     return f"{file_name(procedure)}_v{file_name(version)}_{file_name(reference)}.zip"

@@ -179,7 +179,7 @@ class _Run:
 
 
 def _holds(path: Path, wanted: Manifest, pool: Executor) -> bool:
-    """Whether the zip has the same events, and every other file of its manifest passes the zip's own CRC."""
+    """Tells whether the zip has the same events, and every other file of its manifest passes its CRC."""
     try:
         with zipfile.ZipFile(path) as archive:  # closed at once: Windows renames no open file
             files = {

@@ -83,7 +83,7 @@ class Losses:
 
 
 def other_places() -> list[Path]:
-    """Where a run is saved if its disk fails. The home folder comes first, since it outlasts a restart."""
+    """Lists where a run is saved if its disk fails. The home folder is first, since it outlasts a restart."""
     places = []
     for find in (Path.home, tempfile.gettempdir):
         with suppress(OSError, RuntimeError):  # an account may have no home, and a full disk no usable /tmp
@@ -126,12 +126,12 @@ class Recorder:
 
     @property
     def directory(self) -> Path:
-        """The run's folder. Closing changes it if the run has to be saved elsewhere."""
+        """This is the run's folder. Closing changes it if the run has to be saved elsewhere."""
         return self._file.directory
 
     @property
     def error(self) -> str:
-        """What is wrong with the disk now and what has been lost, if anything."""
+        """Says what is wrong with the disk now and what has been lost, if anything."""
         with self._mutex:
             lost = self._lost + self._dropped.notices(FELL_BEHIND)
         told = [notice.text for notice in lost]

@@ -50,7 +50,7 @@ class Chunk(_Record, frozen=True, tag="chunk"):
 
 
 def _record_type(kind: type[ev.Event]) -> type[Struct]:
-    """The record that stores an event of this kind, with the event's own fields."""
+    """Makes the record that stores an event of this kind, with the event's own fields."""
     layout = {
         field.name: (field.name, Count if field.name == "stream" else field.type, field.default)
         for field in fields(kind)
@@ -93,13 +93,13 @@ class Frame(Struct, frozen=True, omit_defaults=True):
             yield _EVENT_TYPES[type(record)](**values)
 
     def devices(self) -> list[str]:
-        """The devices that have a stream or packets in this frame."""
+        """Lists the devices that have a stream or packets in this frame."""
         with_packets = [record.device for record in self.records if isinstance(record, Packets)]
         return [stream.device for stream in self.streams] + with_packets
 
 
 def _plain(value: Any) -> Any:
-    """The value with nothing in it that MessagePack lacks."""
+    """Gives the value with nothing in it that MessagePack lacks."""
     if isinstance(value, str):
         # Undecodable bytes from a terminal or a file name reach Python as lone surrogates, which UTF-8 lacks.
         return value.encode(errors="backslashreplace").decode()
@@ -129,7 +129,7 @@ def read_header(stored: dict[str, Any] | None) -> tuple[ev.Settings, RunInfo] | 
 
 @lru_cache(maxsize=4096)
 def declaration(stream: ev.Stream) -> msgspec.Raw:
-    """The stream, encoded. Defaults are left out, since every frame repeats it."""
+    """Encodes the stream. Defaults are left out, since every frame repeats it."""
     values = _stored_values(stream)
     given = {each.name: values[each.name] for each in fields(stream) if values[each.name] != each.default}
     return msgspec.Raw(msgspec.msgpack.encode(given))

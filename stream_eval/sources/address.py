@@ -28,7 +28,7 @@ NONE_FOUND = {
 
 
 def open_source(address: str, device: str, zone: tzinfo | None = None) -> Link:
-    """The source of the device so named. `zone` is that of an EmotiBit's host; None is this machine's.
+    """Opens the source of the device so named. `zone` is that of an EmotiBit's host; None is this machine's.
 
     What can be known to be wrong is refused here, before a run starts.
     """
@@ -38,7 +38,7 @@ def open_source(address: str, device: str, zone: tzinfo | None = None) -> Link:
 
 
 def open_sources(addresses: Mapping[str, Sequence[str]], zone: tzinfo | None = None) -> list[Link]:
-    """A source for each address of each device."""
+    """Opens a source for each address of each device."""
     sources = []
     for device, its_addresses in addresses.items():
         owners: dict[str, int] = {}

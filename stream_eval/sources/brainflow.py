@@ -224,7 +224,7 @@ class BrainFlowSource(Link):
 
 
 def _is_forbidden(port: str) -> bool:
-    """On Windows a port is no file, and anybody may open it."""
+    """Tells whether the user may not open the port. On Windows a port is no file, and anybody may."""
     if not port or sys.platform == "win32":
         return False
     return os.access(Path(port), os.F_OK) and not os.access(port, os.R_OK | os.W_OK)

@@ -354,7 +354,7 @@ def _resolved(address: Address) -> Endpoint:
 
 
 async def search(address: Address) -> list[Sighting]:
-    """With a host, only that one is asked. With none, every network of this computer is."""
+    """Lists the EmotiBits that answer at the address's host, or with none on all this computer's networks."""
     address.only(())
     answers = await (ask([_resolved(address)]) if address.location else ask(everywhere(), broadcast=True))
     sightings = []

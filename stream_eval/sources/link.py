@@ -71,14 +71,14 @@ class Link(ABC):
 
     @abstractmethod
     async def session(self) -> None:
-        """Connect, call `connected`, and post events. It returns or raises `LinkDown` when the link fails."""
+        """Connects, calls `connected`, and posts events. A failure ends it, or raises `LinkDown`."""
 
     def decode(self) -> list[Event]:
         """A link that decodes in batches gives the events of what has come since the last call."""
         return []
 
     def finish(self) -> list[Event]:
-        """The events that were held back until the end."""
+        """Gives the events that were held back until the end."""
         return []
 
     def wake(self) -> None:
@@ -161,8 +161,8 @@ class Link(ABC):
 
 
 def is_stopping() -> bool:
-    """Whether this task was cancelled. Libraries can hide that: a client may raise its own error in place of
-    the cancellation, and Python 3.11's `wait_for` swallows one that comes together with its result.
+    """Tells whether this task was cancelled. Libraries can hide that: a client may raise its own error in its
+    place, and Python 3.11's `wait_for` swallows a cancellation that comes together with its result.
     """
     task = asyncio.current_task()
     return bool(task and task.cancelling())

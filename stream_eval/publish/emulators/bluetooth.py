@@ -62,7 +62,7 @@ class Peripheral:
             await asyncio.sleep(TICK_S)
 
     async def send(self) -> None:
-        """Notify what is due."""
+        """Notifies what is due."""
 
 
 class H10(Peripheral):

@@ -54,7 +54,7 @@ def offers_ecg(features: bytes) -> bool:
 
 
 def status_of(reply: bytes, command: bytes) -> int | None:
-    """It is None for a reply to something else. A refusal of the packet size names no command."""
+    """Gives None for a reply to something else. A refusal of the packet size names no command."""
     if len(reply) > 3 and reply[0] == REPLY and (reply[1:3] == command[:2] or reply[3] == SMALL_MTU):
         return reply[3]
     return None
@@ -111,7 +111,7 @@ class Frames:
 
 
 def _signed(data: bytes, size: int) -> Floats:
-    """Little-endian integers of any size, which numpy has no type for when it is 3."""
+    """Reads little-endian integers of any size, since numpy has no type for those of 3 bytes."""
     digits = np.frombuffer(data, np.uint8).reshape(-1, size).astype(np.int64)
     half = 1 << (8 * size - 1)
     return np.asarray(((digits @ 256 ** np.arange(size)) ^ half) - half, np.float64)

@@ -123,6 +123,6 @@ class Oximeter(_Paced):
 
 
 def _short_float(bits: int) -> float:
-    """IEEE 11073's SFLOAT: a signed 4-bit power of ten above a signed 12-bit mantissa."""
+    """Reads IEEE 11073's SFLOAT: a signed 4-bit power of ten above a signed 12-bit mantissa."""
     exponent, mantissa = ((bits >> 12) ^ 0x8) - 0x8, ((bits & 0xFFF) ^ 0x800) - 0x800
     return float(f"{mantissa}e{exponent}")

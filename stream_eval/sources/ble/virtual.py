@@ -45,7 +45,7 @@ def _as_bleak_errors() -> Iterator[None]:
 
 @contextlib.asynccontextmanager
 async def _central(port: int) -> AsyncIterator[tuple[Any, "asyncio.Future[None]"]]:
-    """A Bluetooth host of its own, and a future that ends if the emulator does."""
+    """Gives a Bluetooth host of its own, and a future that ends if the emulator does."""
     async with await open_transport(f"tcp-client:127.0.0.1:{port}") as transport:
         address = Address(b"%b\xf0" % secrets.token_bytes(5))  # The top bits mark a static address.
         device = Device.with_hci("stream-eval", address, transport.source, transport.sink)

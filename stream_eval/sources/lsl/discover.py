@@ -76,7 +76,7 @@ class Found:
 
 
 def survey(listen_s: float = LISTEN_S) -> list[Found]:
-    """Find every stream and listen to each. It blocks for 3 s, or 10 s with an OpenBCI board."""
+    """Finds every stream and listens to each. It blocks for 3 s, or 10 s with an OpenBCI board."""
     outlets = liblsl.load().resolve_streams(SEARCH_S)
     with ThreadPoolExecutor(MAX_LISTENERS) as pool:
         found = pool.map(lambda outlet: _listen(outlet, listen_s), outlets)
@@ -84,7 +84,7 @@ def survey(listen_s: float = LISTEN_S) -> list[Found]:
 
 
 def is_board(info: Info) -> bool:
-    """Whether it is the OpenBCI GUI's time series."""
+    """Tells whether the stream is the OpenBCI GUI's time series."""
     return info.source_id == OPENBCI_SOURCE_ID and info.channel_count in BOARD_CHANNELS and not info.text
 
 
@@ -248,7 +248,7 @@ def _openbci_outlets(group: list[Found], ecg: tuple[Found, int] | None) -> list[
 
 
 def free_name(title: str, taken: Iterable[str]) -> str:
-    """A name for a reference that `live` accepts."""
+    """Gives a name for a reference that `live` accepts."""
     words = re.findall("[a-z0-9]+", without_addresses(title).lower())
     names = numbered("-".join(words)[:MAX_NAME_CHARS] or "reference")
     return next(name for name in names if name not in (*taken, *RESERVED, "emotibit", "wearable"))
@@ -259,7 +259,7 @@ def _under_test(each: Found) -> bool:
 
 
 def _address(group: list[Found], found: Sequence[Found], options: str = "") -> str:
-    """The shortest address that selects these streams and no others."""
+    """Gives the shortest address that selects these streams and no others."""
     info, names = group[0].info, sorted({each.info.name for each in group})
     rest = [each.info for each in found if each not in group]
     one_id = bool(info.source_id) and all(each.info.source_id == info.source_id for each in group)

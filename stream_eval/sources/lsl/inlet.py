@@ -93,7 +93,7 @@ class Inlet:
             self._correction_s = measured_s
 
     def _first_look(self, stamp: float) -> list[Event]:
-        """Find out which clock the sender stamps with."""
+        """Finds out which clock the sender stamps with."""
         ahead_of_unix_s = stamp - time.time()
         ahead_of_lsl_s = stamp + (self._correction_s or 0.0) - self._lsl.local_clock()
         self._unix_stamps = not self.info.published and abs(ahead_of_unix_s) < abs(ahead_of_lsl_s)

@@ -60,7 +60,7 @@ class Claims:
         self._retry_at: dict[str, float] = {}
 
     def is_rival(self, info: Info, held: bool, heard_at: float | None) -> bool:
-        """Whether this outlet is on another host than the stream's sender, or has run beside it.
+        """Tells whether this outlet is on another host than the stream's sender, or has run beside it.
 
         `held` says that an outlet of this name is open, and `heard_at` when it last sent.
         """

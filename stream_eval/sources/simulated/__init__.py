@@ -1,18 +1,23 @@
-"""A seeded experiment whose truth is known: `simulate(Scenario(...))`."""
+"""A seeded experiment whose truth is known, as streams or as the files that real programs would save."""
 
+import json
+import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 
 from stream_eval.datasets.dataset import Dataset
+from stream_eval.errors import InputError
 from stream_eval.events import Chunk, Event, Floats, Gap, Stream, chunk
 from stream_eval.formats.emotibit.tags import TAGS, TEXT_TAGS
-from stream_eval.formats.emotibit.write import BATCH_MS
+from stream_eval.formats.emotibit.write import BATCH_MS, Encoder, Timekeeping
 from stream_eval.results import RunInfo
-from stream_eval.sources.simulated import cyton, emotibit, release
+from stream_eval.sources.simulated import cyton, emotibit
 from stream_eval.sources.simulated.person import Person, Skin, live, skin_of
 from stream_eval.sources.simulated.scenario import DEVICE, REFERENCE, Responses, Scenario, Truth
 
@@ -23,6 +28,16 @@ BLOCK_S = 60.0  # a feed gives chunks of this length
 STANDARD_GRAVITY = 9.80665
 PREDICTION_LAG_S, PREDICTION_ERRORS = 1.0, 0.06  # the classifier's window, and its share of slips
 OXIMETER_EVERY_S, OXIMETER_LAG_S = 2.0, 3.0
+
+RAILED_UV = -187500.02  # what an input with nothing on it reads
+SKIN_COLUMNS = {"eda": "EDA (uS)", "temperature": "Temperature (degC)"}
+MEMBER_DATE = (2025, 1, 1, 0, 0, 0)  # fixed, so that a scenario always gives the same bytes
+ABOUT = """SIMULATED DATA. No person and no device was recorded.
+
+stream-eval's simulator made these files. The EmotiBit's time syncs are in UTC.
+
+{scenario}
+"""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -55,7 +70,35 @@ class Simulation:
 
     def write(self, zip_path: Path | str) -> None:
         """Writes the run as a release zip. An existing file is never replaced."""
-        release.write(Path(zip_path), self.device, self.reference, self._rows, self.truth)
+        scenario = self.truth.scenario
+        timekeeping = Timekeeping(
+            scenario.counter_error, scenario.first_sync_s, scenario.sync_every, scenario.sync_delay_s
+        )
+        encoder = Encoder(timekeeping=timekeeping)
+        for each in self.device:
+            encoder.push(each)
+        members: dict[str, str | bytes] = {
+            "SIMULATED.md": ABOUT.format(scenario=scenario),
+            f"{DEVICE}-data/EmotiBit.csv": b"".join(batch.lines for batch in encoder.flush()),
+            f"{REFERENCE}-data/{REFERENCE}.txt": _openbci_text(self._rows),
+        }
+        for each in self.device:
+            if each.stream.signal == "labels":
+                table = pl.DataFrame({"timestamp": each.t, "label": each.v[:, 0].tolist()})
+                members[f"{DEVICE}-data/activity.csv"] = table.write_csv(float_precision=3)
+                members[f"{REFERENCE}-data/posture_annotations.json"] = _annotations(self.truth)
+        for each in self.reference:
+            if column := SKIN_COLUMNS.get(each.stream.signal):
+                table = pl.DataFrame({"timestamp": each.t, column: each.v[:, 0]})
+                members[f"{REFERENCE}-data/{each.stream.signal}.csv"] = table.write_csv(float_precision=4)
+        try:
+            with zipfile.ZipFile(zip_path, "x") as archive:
+                for name, content in members.items():
+                    member = zipfile.ZipInfo(name, MEMBER_DATE)
+                    member.external_attr = 0o644 << 16
+                    archive.writestr(member, content, zipfile.ZIP_DEFLATED)
+        except OSError as error:
+            raise InputError(f"Cannot write {zip_path}: {error.strerror}. Choose another path.") from error
 
 
 def simulate(scenario: Scenario | None = None) -> Simulation:
@@ -155,3 +198,38 @@ def _reference(truth: Truth, rows: cyton.CytonRows) -> list[Chunk]:
     if scenario.labels:
         chunks.append(truth.labels())
     return chunks
+
+
+def _openbci_text(rows: cyton.CytonRows) -> str:
+    """The rows are written as version 5 of the OpenBCI GUI does. Only channel 0 has electrodes."""
+    stamp = pl.Series(np.round(rows.t * 1e6).astype(np.int64)).cast(pl.Datetime("us"))
+    columns: list[tuple[str, pl.Series | pl.Expr]] = [
+        ("Sample Index", pl.Series(rows.index % 256.0)),
+        ("EXG Channel 0", pl.Series(rows.ecg_uv)),
+        *((f"EXG Channel {i}", pl.lit(RAILED_UV)) for i in range(1, 8)),
+        *((f"Accel Channel {i}", pl.Series(rows.acc_g[:, i])) for i in range(3)),
+        ("Other", pl.lit(192.0)),
+        *[("Other", pl.lit(0.0))] * 6,
+        *((f"Analog Channel {i}", pl.lit(0.0)) for i in range(3)),
+        ("Timestamp", pl.Series(rows.t.round(6))),
+        ("Other", pl.lit(0.0)),
+        ("Timestamp (Formatted)", stamp.dt.to_string("%Y-%m-%d %H:%M:%S%.3f")),
+    ]
+    table = pl.select(values.alias(str(place)) for place, (_, values) in enumerate(columns))
+    return (
+        f"%OpenBCI Raw EXG Data\n%Number of channels = 8\n%Sample Rate = {cyton.NOMINAL_HZ:g} Hz\n"
+        "%Board = OpenBCI_GUI$BoardCytonSerial\n"
+        + ", ".join(name for name, _ in columns)
+        + "\n"
+        + table.write_csv(include_header=False).replace(",", ", ")
+    )
+
+
+def _annotations(truth: Truth) -> str:
+    """The postures are written in Unix seconds on the reference's clock."""
+    edges = truth.labels().t.round(3).tolist()
+    states = [
+        {"label": label, "start_time": start, "end_time": end}
+        for (_, label), (start, end) in zip(truth.postures, pairwise(edges), strict=True)
+    ]
+    return json.dumps({"description": "Simulated postures", "states": states}, indent=1)

@@ -63,7 +63,7 @@ def record(scenario: Scenario, person: Person, rng: np.random.Generator) -> Cyto
 
 
 def skin_sensors(scenario: Scenario, person: Person, skin: Skin, rng: np.random.Generator) -> list[Chunk]:
-    """Laboratory sensors that the same computer records."""
+    """Gives the laboratory sensors that the same computer records."""
 
     def measured(stream: Stream, t: Floats, values: Floats, noise: float) -> Chunk:
         values = np.abs(values + rng.normal(0, noise * scenario.noise, len(t))).round(4)

@@ -34,7 +34,7 @@ FREQUENCY_CUT_OFF_HZ = 1 / 180
 
 
 def _pulse(x: Floats) -> Floats:
-    """Blood volume: a quick rise that is steepest at 0, a slow run-off, and the reflected wave."""
+    """The blood volume has a quick rise that is steepest at 0, a slow run-off, and the reflected wave."""
     run_off = ramp(-x, -0.44, 0.32)
     shape: Floats = ramp(x, 0, 0.06) * run_off + 0.1 * bump(x, 0.38, 0.07)
     return shape
@@ -112,7 +112,7 @@ def skin_sensors(scenario: Scenario, person: Person, skin: Skin, rng: np.random.
 
 
 def heart_rate(t: Floats, infrared: Floats) -> Series:
-    """The firmware's detector: upward zero crossings of the filtered counts, timed to a whole sample."""
+    """The firmware's detector finds upward zero crossings of the filtered counts, timed to a whole sample."""
     size = 2 * len(t)
     delay = np.exp(-2j * np.pi * np.fft.rfftfreq(size))
     kept = np.exp(-2 * np.pi * HIGH_PASS_HZ * NOMINAL_PERIOD_MS / 1000)

@@ -58,18 +58,18 @@ class Person:
         return np.interp(t, self.t, series)
 
     def beat_lengths(self) -> Floats:
-        """How long each beat's waves last, against those at rest."""
+        """Gives how long each beat's waves last, against those at rest."""
         return 1 - RUNNING_HASTENS * self.at(self.beats, self.exertion)
 
     def gait(self, t: Floats) -> Floats:
-        """How hard a step would be, against a walking one."""
+        """Gives how hard a step would be, against a walking one."""
         return 1 + (RUNNING_IMPACT - 1) * self.at(t, self.running)
 
     def impacts(self) -> Floats:
         return self.gait(self.steps) * (1 + 0.15 * np.sin(self.steps * 7.3))
 
     def jolts(self, t: Floats) -> Floats:
-        """Acceleration from taps and steps, in g."""
+        """Gives the acceleration from taps and steps, in g."""
         taps = place(t, self.taps, lambda x: 1.1 * bump(x, 0, 0.03) - 0.25 * bump(x, 0.1, 0.05), (-0.2, 0.4))
         return taps + place(t, self.steps, _footfall, (-0.3, 0.6), self.impacts())
 
@@ -77,7 +77,7 @@ class Person:
         return STANDING_TILT * self.at(t, self.upright)
 
     def acceleration(self, t: Floats, mounting: Floats) -> Floats:
-        """The acceleration in g, with gravity, on the three axes of a sensor that `mounting` turns."""
+        """Gives the acceleration in g, with gravity, on the three axes of a sensor that `mounting` turns."""
         tilt = self.tilt(t)
         gravity = np.column_stack((np.sin(tilt), np.zeros(len(t)), np.cos(tilt)))
         felt: Floats = (gravity + np.outer(self.jolts(t), (0.36, 0.48, 0.8))) @ mounting
@@ -90,7 +90,7 @@ def _footfall(x: Floats) -> Floats:
 
 
 def mounting(rng: np.random.Generator) -> Floats:
-    """A random rotation, for the way that a sensor is strapped on."""
+    """Gives a random rotation, for the way that a sensor is strapped on."""
     return np.linalg.qr(rng.normal(size=(3, 3))).Q.astype(np.float64)
 
 

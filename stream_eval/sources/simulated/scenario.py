@@ -163,14 +163,14 @@ class Truth:
 
     @property
     def pulse_delay_s(self) -> float:
-        """The median time from an R peak to its pulse."""
+        """Gives the median time from an R peak to its pulse."""
         return float(np.median(self.pulses - self.beats))
 
     def offset_s(self, t: Any) -> Any:
-        """The reference's clock minus the EmotiBit's, at one EmotiBit time or an array of them."""
+        """Gives the reference's clock minus the EmotiBit's, at one EmotiBit time or an array of them."""
         return self.scenario.offset_after(t - self.scenario.start)
 
     def labels(self) -> Chunk:
-        """The postures on the reference's clock, closed by an empty label."""
+        """Gives the postures on the reference's clock, closed by an empty label."""
         t, labels = zip(*self.postures, (self.scenario.start + self.scenario.duration_s, ""), strict=True)
         return chunk(Stream(REFERENCE, "labels"), np.array(t) + self.offset_s(np.array(t)), labels)

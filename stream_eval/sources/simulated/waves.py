@@ -15,7 +15,7 @@ def bump(t: Any, at: float, width: float) -> Any:
 
 
 def ramp(t: Any, at: float, width: float) -> Any:
-    """A rise from 0 to 1 that is steepest at `at`, and nine tenths done within `width` either side."""
+    """Rises from 0 to 1, most steeply at `at`, and is nine tenths done within `width` either side."""
     return 0.5 + 0.5 * np.tanh(1.5 * (t - at) / width)
 
 
@@ -27,7 +27,7 @@ def place(
     gain: Any = 1.0,
     stretch: Any = 1.0,
 ) -> Floats:
-    """The sum of one `shape` at each event. It is zero outside `span`, and `stretch` widens both."""
+    """Sums one `shape` at each event. It is zero outside `span`, and `stretch` widens both."""
     first = t.searchsorted(events + span[0] * stretch)
     counts = t.searchsorted(events + span[1] * stretch) - first
     rows = spans(first, counts)
@@ -37,13 +37,13 @@ def place(
 
 
 def one_pole(values: Floats, samples: float) -> Floats:
-    """A low-pass filter with a time constant of so many samples, which starts at the first value."""
+    """Applies a low-pass filter with a time constant of so many samples, which starts at the first value."""
     kept = float(np.exp(-1 / samples))
     return np.array(list(accumulate(values.tolist(), lambda last, new: kept * last + (1 - kept) * new)))
 
 
 def wander(rng: np.random.Generator, t: Floats, scale_s: float) -> Floats:
-    """Smooth noise of about unit spread, which takes some `scale_s` to change."""
+    """Gives smooth noise of about unit spread, which takes some `scale_s` to change."""
     place, part = np.divmod((t - t[0]) / scale_s, 1)
     knots, index = rng.normal(size=int(place[-1]) + 2), place.astype(int)
     blend: Floats = knots[index] + (knots[index + 1] - knots[index]) * part * part * (3 - 2 * part)
