@@ -374,9 +374,9 @@ class Gate(Struct, frozen=True):
     unmet: list[str]
 
 
-def _shown() -> Any:
-    """Finds the module that shows a result. It is looked up by name when needed, as a plug-in is."""
-    return import_module("stream_eval.reports.notebook")
+def _reports(module: str) -> Any:
+    """Finds a module that shows a result. It is looked up by name when needed, as a plug-in is."""
+    return import_module(f"stream_eval.reports.{module}")
 
 
 class Result(Struct, frozen=True, kw_only=True, dict=True):
@@ -432,17 +432,17 @@ class Result(Struct, frozen=True, kw_only=True, dict=True):
         self, quantity: str | None = None, reference: str | None = None, ax: "Axes | None" = None
     ) -> "Axes":
         """Draws the reference and all that was scored against it. The default is the first quantity."""
-        return cast("Axes", _shown().plot(self, quantity, reference, ax))
+        return cast("Axes", _reports("pictures").in_notebook(self, quantity, reference, ax))
 
     def report(self, folder: str | PathLike[str] = "report") -> Path:
         """Writes what `--out` does, and gives the path of the page."""
-        return Path(_shown().report(self, folder))
+        return Path(_reports("html.page").write_report(self, folder)[0])
 
     def __str__(self) -> str:
-        return str(_shown().as_text(self))
+        return str(_reports("scorecard").as_text(self))
 
     def _repr_html_(self) -> str:
-        return str(_shown().as_html(self))
+        return str(_reports("html.page").as_html(self))
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         printer.text(str(self))

@@ -88,8 +88,8 @@ def _draw(
     import numpy as np
 
     from stream_eval.reports import figures
-    from stream_eval.reports.agreement_figures import Cloud, PairedValues, bland_altman, scatter
     from stream_eval.reports.epochs import Rows
+    from stream_eval.reports.figures import Cloud, PairedValues, bland_altman, scatter
     from stream_eval.reports.wording import number
 
     # Held values repeat, so only the changes need drawing.

@@ -6,6 +6,7 @@ from stream_eval.reports import summary
 from stream_eval.reports import wording as w
 from stream_eval.reports.headline import HRV, Line, no_better_than_constant, unscored, verdict_line
 from stream_eval.results import AgreementScore, CountScore, LabelScore, Pairing, Score
+from stream_eval.signals import signal_named
 
 
 def lines(quantity: str, pairing: Pairing) -> list[Line]:
@@ -46,7 +47,7 @@ def _extent(quantity: str, score: Score, device: str) -> Iterator[str]:
 
 def _agreement(quantity: str, score: AgreementScore) -> Iterator[str]:
     """Gives the main figures, and then sentences, as the two functions after it do."""
-    main = w.main_figure(quantity)
+    main = signal_named(quantity).main_figure
     interval = f" (95% CI {w.amounts(score.mae_ci)})" if score.mae_ci else ""
     yield w.joined(
         None if main == "mae" else w.figures(score, main),
@@ -66,7 +67,7 @@ def _agreement(quantity: str, score: AgreementScore) -> Iterator[str]:
     if score.device_mean is not None and score.reference_mean is not None:
         yield (
             f"Its mean was {w.amount(score.device_mean, score.unit)} and the reference's "
-            f"{w.amount(score.reference_mean)} (range {w.reach(score)})."
+            f"{w.amount(score.reference_mean)} (range {w.amounts(score.reference_range, score.unit)})."
         )
     if quantity not in (*HRV, "eda") and not no_better_than_constant(quantity, score):
         error = score.constant_mae if main == "mae" else score.constant_rmse

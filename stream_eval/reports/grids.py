@@ -4,6 +4,7 @@ from stream_eval.reports import epochs
 from stream_eval.reports import wording as w
 from stream_eval.reports.tables import TextGrid
 from stream_eval.results import AgreementScore, Difference, LabelScore, Pairing, Result, Score, Sides
+from stream_eval.signals import signal_named
 
 
 def algorithms(pairing: Pairing, every_quantity: bool = True) -> dict[str, TextGrid]:
@@ -32,7 +33,7 @@ def _side_by_side(pairing: Pairing, quantity: str, with_empty: bool) -> TextGrid
         rows.append(
             [
                 f"{name} ({each.failures} failed)" if each.failures else name,
-                w.figures(score, w.main_figure(quantity)) + _chance(score) if score else w.MISSING,
+                w.figures(score, signal_named(quantity).main_figure) + _chance(score) if score else w.MISSING,
                 w.share(score.coverage if score else None),
                 f"{ahead_s:.1f} s" if ahead_s else w.MISSING,
                 _difference(difference, getattr(score, "unit", "")),
@@ -78,14 +79,14 @@ def steps(pairing: Pairing, max_quantities: int | None = None) -> TextGrid:
 
 def _step_heading(pairing: Pairing, quantity: str) -> str:
     score = next(found for step in pairing.steps if (found := step.scores.get(quantity)))
-    heading = f"{w.title(quantity)} {w.FIGURES[w.main_figure(quantity)]}"
+    heading = f"{w.title(quantity)} {w.FIGURES[signal_named(quantity).main_figure]}"
     return w.in_unit(heading, score.unit) if isinstance(score, AgreementScore) else heading
 
 
 def _step_score(quantity: str, score: Score | None) -> str:
     if score is None:
         return w.MISSING
-    name, mark = w.main_figure(quantity), " ?" if score.withheld else " !" if score.no_pass else ""
+    name, mark = signal_named(quantity).main_figure, " ?" if score.withheld else " !" if score.no_pass else ""
     return f"{w.figure_value(name, getattr(score, name))}{mark}{_chance(score)} ({w.share(score.coverage)})"
 
 

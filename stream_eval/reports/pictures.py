@@ -5,9 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 from matplotlib.axes import Axes
 
+from stream_eval.errors import InputError
 from stream_eval.reports import epochs, figures
 from stream_eval.reports import wording as w
-from stream_eval.reports.agreement_figures import Cloud, PairedValues, bland_altman, scatter
+from stream_eval.reports.figures import Cloud, PairedValues, bland_altman, scatter
 from stream_eval.reports.html.markup import Picture
 from stream_eval.results import AgreementScore, LabelScore, Pairing, Result, Sides
 from stream_eval.text import file_name
@@ -89,3 +90,22 @@ def _by_step(pairing: Pairing, quantity: str, caveat: str) -> Iterator[Picture]:
     labels = [step.label for step in pairing.steps]
     png = figures.by_step(w.joined(names.quantity, caveat), names, labels, device, reference)
     yield Picture(f"{file_name(quantity)}_steps.png", "Each step as a whole: do both move the same way?", png)
+
+
+def in_notebook(result: Result, quantity: str | None, reference: str | None, axes: Axes | None) -> Axes:
+    choices = [(pairing, *each) for pairing in result.pairings for each in epochs.curves(pairing).items()]
+    fitting = [
+        each for each in choices if quantity in (None, each[1]) and reference in (None, each[0].reference)
+    ]
+    if not fitting:
+        known = ", ".join(f"{name} against {pairing.reference}" for pairing, name, _ in choices)
+        raise InputError(f"There is no such curve to plot. This result has: {known or 'none'}.")
+    with figures.styled():
+        if axes is None:
+            from matplotlib import pyplot
+
+            axes = pyplot.figure(figsize=figures.WIDE, layout="constrained").add_subplot()
+        draw_curves(axes, result, *fitting[0])
+        if result.run.simulated:
+            axes.set_title(w.SIMULATED.lower(), loc="right")
+    return axes

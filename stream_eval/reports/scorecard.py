@@ -1,5 +1,6 @@
 """The final result in the terminal, to be read in five seconds."""
 
+import io
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
@@ -15,17 +16,22 @@ from stream_eval.reports.tables import TextGrid, plain, to_rich
 from stream_eval.results import Pairing, Result
 
 TITLE_WIDTH = 16  # "Skin conductance"
-MAX_WIDTH = 100
+MAX_WIDTH, TEXT_COLUMNS = 100, 80
 MAX_ROWS = 24  # a screenful; a run of marked trials can have thousands of steps
 MAX_STEP_QUANTITIES = 3  # more do not fit in 80 columns
 LEVELS = {"error": "bold red", "warning": "yellow", "info": "dim"}
 _TONES = {"main": "bold", "good": "green", "bad": "red", "caution": "yellow", "plain": "", "quiet": "dim"}
 
 
-def print_scorecard(result: Result, console: Console | None = None, in_detail: bool = False) -> None:
-    console = console or Console()
+def print_scorecard(result: Result, console: Console, in_detail: bool = False) -> None:
     for part in _parts(result, in_detail):
         console.print(part, width=min(console.width, MAX_WIDTH))
+
+
+def as_text(result: Result) -> str:
+    file = io.StringIO()
+    print_scorecard(result, Console(file=file, width=TEXT_COLUMNS, force_jupyter=False, color_system=None))
+    return "\n".join(line.rstrip() for line in file.getvalue().splitlines())
 
 
 def _parts(result: Result, in_detail: bool) -> Iterator[RenderableType]:

@@ -38,7 +38,7 @@ def overview(pairing: Pairing) -> Iterator[Row]:
 
 
 def _marked(quantity: str, score: Score) -> Line:
-    text = w.figures(score, w.main_figure(quantity))
+    text = w.figures(score, signal_named(quantity).main_figure)
     if isinstance(score, LabelScore):
         text = f"{score.balanced_accuracy:.0%} right"
     elif isinstance(score, AgreementScore) and score.phasic_r is not None:
@@ -111,7 +111,8 @@ def cautions(quantity: str, score: Score) -> Iterator[str]:
             )
     elif score.narrow_range:
         if score.mae <= (signal_named(quantity).tolerance or math.inf):  # a large error shows enough
-            yield f"The reference hardly varied ({w.reach(score)}), so a small error shows little."
+            reach = w.amounts(score.reference_range, score.unit)
+            yield f"The reference hardly varied ({reach}), so a small error shows little."
     elif no_better_than_constant(quantity, score):
         yield w.against_constant("mae", score.constant_mae, score.unit, beaten=False)
 

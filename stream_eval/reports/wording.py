@@ -132,10 +132,6 @@ def span(interval: Interval | None, spec: str = "z.2f") -> str:
     return MISSING if interval is None else f"{interval[0]:{spec}} to {interval[1]:{spec}}"
 
 
-def reach(score: AgreementScore) -> str:
-    return amounts(score.reference_range, score.unit)
-
-
 def against_constant(
     figure_name: str, error: float, unit: str, beaten: bool, value: str = "one value"
 ) -> str:
@@ -196,7 +192,3 @@ def full_name(quantity: str, scored: str, device: str) -> str:
     """Names a source inside a sentence."""
     name = label(quantity, scored, device)
     return f"the {name}" if name == scored and name.startswith(BUILT_IN) else name
-
-
-def main_figure(quantity: str) -> str:
-    return signal_named(quantity).main_figure

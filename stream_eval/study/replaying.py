@@ -20,13 +20,14 @@ from stream_eval.errors import InputError
 from stream_eval.evaluator import Evaluator
 from stream_eval.evaluator.final.aligned import Aligned
 from stream_eval.evaluator.final.scores import pairing_of, score_sources
+from stream_eval.evaluator.final.timeline import matched_events
 from stream_eval.events import Settings
 from stream_eval.results import Result, scoring_of
 from stream_eval.study.cache import Cache, Entry
 from stream_eval.study.catalog import files_read_with
 from stream_eval.study.runs import StudyRun, run_of, stored_result
 from stream_eval.study.user_code import Pinned, digest_files
-from stream_eval.timeline import Timeline
+from stream_eval.timeline import Curve, Timeline
 
 READING = ("device", "reference", "timezone", "read")
 ALIGNING = ("align", "offset_s", "max_lag_s", "from_s", "to_s", "notes")
@@ -41,7 +42,8 @@ class AlignedRun(Struct, frozen=True):
     """It has all but the pairings."""
     pairings: list[Aligned]
     settings: Settings
-    timelines: list[Timeline] = []
+    curves: dict[str, list[Curve]] = {}
+    """The timeline of each reference has these, if the runs are to have pages."""
 
     def against(self, reference: str) -> Aligned:
         if found := [each for each in self.pairings if each.reference == reference]:
@@ -51,11 +53,11 @@ class AlignedRun(Struct, frozen=True):
     def cut(self, **choices: Any) -> Result:
         """Gives the result with these of the options in `CUTTING`."""
         settings = dataclasses.replace(self.settings, **choices)
-        pairings = [
-            pairing_of(each, score_sources(each, settings), settings.algorithms) for each in self.pairings
-        ]
-        result = replace(self.result, pairings=pairings, scoring=scoring_of(settings))
-        result.timelines.extend(self.timelines)
+        result = replace(self.result, pairings=[], scoring=scoring_of(settings))
+        for each in self.pairings:
+            sources, curves = score_sources(each, settings), self.curves.get(each.reference, [])
+            result.pairings.append(pairing_of(each, sources, settings.algorithms))
+            result.timelines.append(Timeline(each.device, each.reference, curves, matched_events(sources)))
         return result
 
 
@@ -118,9 +120,8 @@ class Replayer:
         if earlier and isinstance(source, Dataset):
             engine.evaluator.adopt(earlier, source.references[0])
         result, evaluator = scored(run_engine(engine)), engine.evaluator
-        return AlignedRun(
-            replace(result, pairings=[]), evaluator.aligned, engine.settings, result.timelines
-        ), evaluator
+        curves = {each.reference: each.curves for each in result.timelines}
+        return AlignedRun(replace(result, pairings=[]), evaluator.aligned, engine.settings, curves), evaluator
 
     def study_run(self, name: str, aligned: AlignedRun) -> StudyRun:
         result = aligned.cut(**self.chosen(CUTTING))

@@ -11,7 +11,7 @@ from msgspec import Struct
 from stream_eval.events import BUILT_IN
 from stream_eval.formats.documents import read_json
 from stream_eval.recording.manifest import read_result
-from stream_eval.reports.html.run import page_in_study, publishable
+from stream_eval.reports.html.page import page_in_study, publishable
 from stream_eval.reports.methods import reference_signals
 from stream_eval.results import RULES, Alignment, Pairing, Result, RunInfo, Scoring
 from stream_eval.study.outputs import Output, is_users, outputs_of

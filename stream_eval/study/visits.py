@@ -195,7 +195,7 @@ class _Scorer:
             t = on_device_clock(t, points(own.segments))
         if not (spans := labelled_spans(Samples(t, labels), own.run.end)):
             raise InputError(f"{self._visit.steps[0].name} has no step of {MIN_STEP_S:g} s or more")
-        return AlignedRun(result, [own.over_steps(spans)], run.settings, run.timelines)
+        return AlignedRun(result, [own.over_steps(spans)], run.settings, run.curves)
 
     def _logged(self, section: StepsSection, result: Result) -> Samples:
         """Reads the steps. `result` gives the start and the zone of the device whose clock they are on."""

@@ -12,8 +12,8 @@ from msgspec.structs import replace
 
 from stream_eval.errors import InputError
 from stream_eval.events import Notice
-from stream_eval.reports import agreement_figures, figures
-from stream_eval.reports.html.run import write_report
+from stream_eval.reports import figures
+from stream_eval.reports.html.page import write_report
 from stream_eval.reports.methods import methods
 from stream_eval.results import Alignment, Epochs, Gate, Result
 from tests.reports import built
@@ -165,11 +165,11 @@ def test_a_figure_shades_its_own_rows_over_the_whole_run():
 
 def test_no_label_is_cut_off():
     name, kept = "a very long name of a device, 心拍計 " * 3, []
-    tiny = agreement_figures.Cloud(np.arange(9) * 1e-6 - 5e-5, np.zeros(9))
+    tiny = figures.Cloud(np.arange(9) * 1e-6 - 5e-5, np.zeros(9))
 
     @figures.plot(figures.SQUARE)
     def drawn(axes):
-        agreement_figures.bland_altman.draw(axes, agreement_figures.PairedValues(name, name, [tiny]), 0, None)
+        figures.bland_altman.draw(axes, figures.PairedValues(name, name, [tiny]), 0, None)
         kept.append(axes.figure)
 
     drawn(name)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from stream_eval.reports.html import causes, packing
-from stream_eval.reports.html.run import write_report
+from stream_eval.reports.html.page import write_report
 from tests.reports import built
 
 NAME = '</script><img src="x.png"><b>%{x}&amp;'

@@ -19,7 +19,7 @@ from stream_eval.network import mqtt
 from stream_eval.publish.emulators import bluetooth, emotibit
 from stream_eval.publish.emulators.lab import emulate
 from stream_eval.recording.recorder import Recorder
-from stream_eval.reports.html.run import write_report
+from stream_eval.reports.html.page import write_report
 from stream_eval.results import RunInfo
 from stream_eval.sources import link
 from stream_eval.sources.address import keep_logs, open_sources

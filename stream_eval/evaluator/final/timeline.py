@@ -56,7 +56,7 @@ def timeline(
     ]
     if moved:
         curves.append(Curve(device, "motion", "", "device", *_motion_by_second(moved)))
-    return Timeline(device, reference, curves, [_events(each) for each in scored if each.table.matches])
+    return Timeline(device, reference, curves, matched_events(scored))
 
 
 def _motion_by_second(parts: list[Series]) -> tuple[Floats, Floats]:
@@ -71,6 +71,10 @@ def _motion_by_second(parts: list[Series]) -> tuple[Floats, Floats]:
         ]
     )
     return np.arange(first, end, dtype=np.float64), sizes
+
+
+def matched_events(scored: Sequence[Scored]) -> list[MatchedEvents]:
+    return [_events(each) for each in scored if each.table.matches]
 
 
 def _events(scored: Scored) -> MatchedEvents:

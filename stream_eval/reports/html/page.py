@@ -1,15 +1,22 @@
-"""The page of a run's report: how it went, the timeline, each family of scores, the data and the methods."""
+"""The report of a run: its page, and the figures, the result and the tables that lie beside it."""
 
+import dataclasses
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain
+from os import PathLike
+from pathlib import Path
 
-from stream_eval.reports import details, grids, summary
+from msgspec.structs import replace
+
+from stream_eval.reports import details, exports, grids, summary
 from stream_eval.reports import wording as w
+from stream_eval.reports.files import RESULT_FILE, distinct, write_new
 from stream_eval.reports.headline import HRV, Line, headline
 from stream_eval.reports.html import timeline
-from stream_eval.reports.html.markup import Picture, Section, element, figure, table, text
-from stream_eval.reports.methods import methods
-from stream_eval.reports.references import cited_in
+from stream_eval.reports.html.markup import Picture, Section, document, element, figure, link, table, text
+from stream_eval.reports.methods import cited_in, methods
 from stream_eval.results import Pairing, Result
+from stream_eval.text import file_name, without_folders
 
 # These quantities share a section, with these figures of steps. Any other has a section of its own.
 _FAMILIES = {
@@ -17,6 +24,7 @@ _FAMILIES = {
     "Heart-rate variability": (HRV, w.HRV_FIGURES),
     "Skin conductance and responses": (("eda", "scr"), w.EDA_FIGURES),
 }
+SCRIPT_FILE = "timeline.js"
 TERMS = {
     "Epoch": "A short, fixed stretch of time over which each side is averaged before the two are compared.",
     "MAE, MAPE": "The mean size of the error, in the quantity's unit and as a percentage of the reference.",
@@ -119,3 +127,38 @@ def _families(
         yield title, parts
     if others := [one for name, drawn in pictures.items() if name not in pairing.scores for one in drawn]:
         yield "The clocks", map(figure, others)
+
+
+def publishable(result: Result) -> Result:
+    """Takes the folders of the user's computer out of every message."""
+    notices = [dataclasses.replace(each, text=without_folders(each.text)) for each in result.notices]
+    gate = result.gate and replace(result.gate, unmet=list(map(without_folders, result.gate.unmet)))
+    return result.changed(notices=notices, gate=gate)
+
+
+def page_in_study(name: str, result: Result) -> bytes:
+    """Makes a run's page without figures, which take longer than its scoring. It needs `SCRIPT_FILE`."""
+    lead = [element("p", [link("Back to the study", "../report.html")]), *opening(result)]
+    return document(name, lead, sections(result), script_file=SCRIPT_FILE).encode(errors="replace")
+
+
+def write_report(result: Result, folder: str | PathLike[str]) -> list[Path]:
+    """Gives the files written, the page first. They go into a new subfolder if `folder` holds a report."""
+    from stream_eval.reports.pictures import pictures  # the runs of a study do without matplotlib
+
+    result = publishable(result)
+    drawn = [pictures(result, pairing) for pairing in result.pairings]
+    title = w.run_title(result.run) or "Validation report"
+    html = document(title, opening(result), sections(result, drawn), timeline.script())
+    files = {"report.html": html.encode(errors="replace"), RESULT_FILE: result.to_json().encode()}
+    files |= exports.tables(result)
+    for pairing, by_quantity in zip(result.pairings, drawn, strict=True):
+        for picture in chain.from_iterable(by_quantity.values()):
+            files[distinct(f"{file_name(pairing.reference)}_{picture.file}", files)] = picture.image
+    return write_new(files, Path(folder), "report")
+
+
+def as_html(result: Result) -> str:
+    """Gives what a notebook shows."""
+    pairings = (text("h4", f"{p.device} against {p.reference}") + overview(p) for p in result.pairings)
+    return "".join([*opening(result), *pairings])

@@ -10,7 +10,7 @@ from msgspec.structs import asdict
 
 from stream_eval.reports.files import write_new
 from stream_eval.reports.html import timeline
-from stream_eval.reports.html.run import SCRIPT_FILE
+from stream_eval.reports.html.page import SCRIPT_FILE
 from stream_eval.reports.tables import markdown_text, to_csv, to_markdown
 from stream_eval.study.cache import Cache
 from stream_eval.study.catalog import STUDY_FILE

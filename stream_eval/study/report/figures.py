@@ -10,19 +10,23 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from stream_eval.reports import wording as w
-from stream_eval.reports.agreement_figures import CLOUD_COLOURS, Cloud, PairedValues, bland_altman, scatter
 from stream_eval.reports.epochs import rows_of
 from stream_eval.reports.figures import (
     BLUE,
+    CLOUD_COLOURS,
     GREY,
     ORANGE,
     OTHERS,
     RED,
     SQUARE,
     WIDE,
+    Cloud,
+    PairedValues,
+    bland_altman,
     fitted,
     legend,
     plot,
+    scatter,
     styled,
 )
 from stream_eval.reports.files import distinct
