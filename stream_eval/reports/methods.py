@@ -108,6 +108,8 @@ def compared(devices: Iterable[str], references: Iterable[str], signals: Collect
     yield f"The device under test was {device} and the reference was {reference}{recorded}."
     if "ecg" in signals and not {"hr", "beats", "ibi"} & set(signals):
         yield "The reference's beats were found in its ECG by stream-eval's detector, with no check by hand."
+    if any(each.startswith(("ecg", "ppg", "beats", "ibi")) for each in signals):
+        yield "A rate from beats was the beats counted over the time: each 60/RR held over its own interval."
 
 
 def _clock(pairing: Pairing) -> Iterator[str]:
@@ -206,7 +208,6 @@ def _readings(subject: str, quantity: str, score: AgreementScore, epoch_s: float
         "reported more slowly."
     )
     if quantity == "hr":
-        yield "A rate from beats was the beats counted over the time: each 60/RR held over its own interval."
         if score.convention == "beats":
             yield "The delay of the device's beats was removed first, but not any lag of its heart rate."
         else:

@@ -135,7 +135,7 @@ def span(interval: Interval | None, spec: str = "z.2f") -> str:
 def against_constant(
     figure_name: str, error: float, unit: str, beaten: bool, value: str = "one value"
 ) -> str:
-    """The yardstick of an agreement score: the error of the best constant."""
+    """Gives the yardstick of an agreement score, which is the error of the best constant."""
     score = named_figure(figure_name, error, unit)
     if beaten:
         return f"Always giving {value} would score {score} at best."

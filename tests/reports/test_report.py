@@ -14,7 +14,7 @@ from stream_eval.errors import InputError
 from stream_eval.events import Notice
 from stream_eval.reports import figures
 from stream_eval.reports.html.page import write_report
-from stream_eval.reports.methods import methods
+from stream_eval.reports.methods import compared, methods
 from stream_eval.results import Alignment, Epochs, Gate, Result
 from tests.reports import built
 
@@ -142,13 +142,14 @@ def test_methods_name_an_allowance_only_where_the_table_has_it():
     def said(**causes):
         return " ".join(methods(built.result(built.pairing(epochs={"hr": built.epochs(**causes)}))))
 
-    assert "own interval" in said() and "70%" in said() and "90%" in said()
+    assert "own interval" not in said() and "70%" in said() and "90%" in said()
     for cause, words in (
         ("reference", "was excluded"),
         ("stuck", "stood for a minute"),
         ("early", "first window"),
     ):
         assert words in said(**{cause: [0]}) and words not in said()
+    assert "own interval" in " ".join(compared(["ring"], ["strap"], ["ibi"]))
     assert "--" not in said() and "MAE" not in said()
 
 
