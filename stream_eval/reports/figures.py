@@ -64,6 +64,7 @@ _STYLE: dict[Any, object] = {
     "legend.handlelength": 1.5,
     "legend.handletextpad": 0.4,
     "legend.columnspacing": 1,
+    "legend.markerscale": 1.4,
     "agg.path.chunksize": 10_000,
     "svg.fonttype": "none",  # text stays text, which a journal can edit
 }
@@ -94,9 +95,7 @@ class Plot(Generic[P]):
     size: tuple[float, float]
 
     def __call__(self, title: str, /, *args: P.args, **kwargs: P.kwargs) -> bytes:
-        # The least compression makes a file a third larger, in half the time.
-        saving = {"format": "png", "pil_kwargs": {"compress_level": 1}}
-        return self._render(title, saving, lambda axes: self.draw(axes, *args, **kwargs))
+        return self._render(title, {"format": "png"}, lambda axes: self.draw(axes, *args, **kwargs))
 
     def svg(self, title: str, /, *args: P.args, **kwargs: P.kwargs) -> bytes:
         saving = {"format": "svg", "dpi": SVG_BITMAP_DPI, "metadata": {"Date": None}}

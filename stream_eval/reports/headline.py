@@ -163,9 +163,10 @@ def _missing_reference(pairing: Pairing, quantity: str, origin: float) -> Iterat
     if not rows or quantity == "labels" or seconds.reference >= WHOLE_REFERENCE_SHARE * seconds.run:
         return
     spans = [each for each in rows.spans() if each.cause in ("reference", "clock")]
+    if len(spans) > MAX_NAMED:
+        spans.sort(key=lambda each: each.start - each.end)  # the longest are named
     times = [
-        f"from {w.clock(round(each.start - origin))} to {w.clock(round(each.end - origin))}"
-        for each in sorted(spans, key=lambda each: each.start - each.end)
+        f"from {w.clock(round(each.start - origin))} to {w.clock(round(each.end - origin))}" for each in spans
     ]
     where = f": it is missing {w.listed(times, MAX_NAMED)}" if times else ""
     yield Line(
@@ -202,7 +203,7 @@ def _poor_quantities(pairing: Pairing, leading: str) -> Iterator[str]:
     for quantity, score in pairing.scores.items():
         mape = None if quantity == leading or signal_named(quantity).caveat else getattr(score, "mape", None)
         if score and not score.withheld and (mape or 0) > FAR_OUT_MAPE:
-            yield f"{w.noun(quantity)} was {mape:.0f}% out"
+            yield f"{w.noun(quantity)} was {mape:.0f}% out on average"
         elif score.no_pass if score else unscored(pairing, quantity).tone == "bad":
             unpassed.append(w.noun(quantity))
     if unpassed:

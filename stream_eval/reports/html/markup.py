@@ -72,7 +72,9 @@ def link(content: str, address: str) -> str:
 
 def figure(picture: Picture) -> str:
     if picture.file.endswith(".svg"):  # its links work only if it is part of the page
-        image = "<svg" + picture.image.decode(errors="replace").partition("<svg")[2]
+        image = "<svg" + picture.image.decode(errors="replace").partition("<svg")[2].replace(
+            ' target="_blank"', ""
+        )
     else:
         source = f"data:image/png;base64,{b64encode(picture.image).decode()}"
         image = f'<img alt="{escape(picture.caption)}" src="{source}">'

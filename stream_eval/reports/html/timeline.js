@@ -9,7 +9,7 @@ const EVENTS = {
   false: { y: 0, color: "#882255", symbol: "x-thin-open" },
 };
 const PIXELS = { curves: 92, events: 44, steps: 20, line: 18, top: 22, bottom: 28, left: 54, right: 20, tick: 80, letter: 7 };
-const PAPER = { width: 660, height: 840 }; // in pixels, within the margins of both A4 and Letter
+const PAPER = { width: 660, height: 800 }; // in pixels, within the margins of both A4 and Letter
 const LEAST_PIXELS = 280;
 const NARROW_PIXELS = 560; // below this, a panel's heading takes two lines
 const TICKS_S = [0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 14400];

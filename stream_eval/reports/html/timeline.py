@@ -39,13 +39,13 @@ def section(result: Result, pairing: Pairing) -> str:
     if not curves:
         return ""
     buttons = (text("button", label, move=move) for move, label in _BUTTONS.items())
-    parts = [
+    drawing = [
         text("h3", "Timeline"),
         element("div", [*buttons, text("span", "", "shown")], "controls"),
         element("div", [text("noscript", "The timeline needs JavaScript.")], "key"),
         element("div", [element("div", [], "plot"), element("div", [], "headings")], "panels"),
-        text("p", _caption(pairing), "quiet"),
     ]
+    parts = [element("div", drawing, "drawn"), text("p", _caption(pairing), "quiet")]
     data = _data(pairing, curves, timeline.events, origin)
     if errors := causes.errors_of(pairing, timeline):
         parts.append(causes.worst_epochs(pairing, errors, timeline, origin))

@@ -76,8 +76,8 @@ def overview(study: Findings, pools: Sequence[Pool] | None = None, narrow: bool 
     """Gives a row for each pool, by default of the whole run. A narrow one fits a terminal."""
     rows = (
         {"": f"  {step_name(pool)}" if pool.step else f"{w.title(pool.quantity)} from {pool.source}"}
-        | counts(pool)
         | {"mean (95% CI)": score(pool)}
+        | counts(pool)
         | ({} if narrow else agreement(pool))
         for pool in (study.whole_run_pools if pools is None else pools)
     )
