@@ -150,11 +150,11 @@ def _qualifications(result: Result, pairing: Pairing) -> Iterator[Line]:
     score = pairing.scores[quantity]
     if score and score.excused_by:
         yield Line(f"if it was meant to start late or stop early, give {score.excused_by}")
-    yield from _missing_reference(pairing, quantity, epochs.origin(result, pairing))
-    yield from _steps(pairing, quantity)
     verdict = verdict_line(score) if score else None
     if verdict and verdict.tone == "good" and (others := list(_poor_quantities(pairing, quantity))):
         yield Line(f"but {w.listed(others)}", "caution")
+    yield from _missing_reference(pairing, quantity, epochs.origin(result, pairing))
+    yield from _steps(pairing, quantity)
 
 
 def _missing_reference(pairing: Pairing, quantity: str, origin: float) -> Iterator[Line]:
@@ -203,7 +203,7 @@ def _poor_quantities(pairing: Pairing, leading: str) -> Iterator[str]:
     for quantity, score in pairing.scores.items():
         mape = None if quantity == leading or signal_named(quantity).caveat else getattr(score, "mape", None)
         if score and not score.withheld and (mape or 0) > FAR_OUT_MAPE:
-            yield f"{w.noun(quantity)} was {mape:.0f}% out on average"
+            yield f"{w.noun(quantity)} was {mape:.0f}% out"
         elif score.no_pass if score else unscored(pairing, quantity).tone == "bad":
             unpassed.append(w.noun(quantity))
     if unpassed:
