@@ -61,7 +61,7 @@ class Aligner:
         return bool(self._heart and self._heart.at_edge)
 
     def delay_s(self, beats: Series, reference: Series) -> float | None:
-        """Return the delay of these beats on top of the offset, if they are the ones that are followed."""
+        """Gives the delay of these beats on top of the offset, if they are the ones that are followed."""
         heart, weighed = self._heart, self._weighed
         if heart and weighed and heart.hearts.device is beats and heart.hearts.reference is reference:
             return weighed.delay_s(heart.fitted_t)
@@ -75,7 +75,7 @@ class Aligner:
         return Findings(heart.hearts, heart.standing(), matches, heart.shaky, challenged_t)
 
     def horizon(self, t: float, search: Search) -> float:
-        """Return the last reference time that `step` may use at `t`."""
+        """Gives the last reference time that `step` may use at `t`."""
         if self._lag_s is None:
             return t + max(search.centres) + self._max_lag_s + 1
         heart = self._heart
@@ -150,7 +150,7 @@ class Aligner:
 
 
 def uncertainty_s(sd_s: float, swayed: bool) -> float:
-    """Return half the 95% interval. `swayed` says that the offset rests on movement other than taps."""
+    """Gives half the 95% interval. `swayed` says that the offset rests on movement other than taps."""
     return Z_95 * math.hypot(sd_s, SWAY_SD_S if swayed else SENSOR_SD_S)
 
 

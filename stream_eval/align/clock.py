@@ -51,7 +51,7 @@ class Clock:
             del self.measurements[-1], self.estimates[-1]
 
     def miss_s(self, measured: Measurement, slack_s: float) -> float:
-        """Return how far a measurement is from the model, or 0 if noise and `slack_s` explain it."""
+        """Gives how far a measurement is from the model, or 0 if noise and `slack_s` explain it."""
         if not self.estimates:
             return 0.0
         expected = self.at(measured.t)
@@ -59,7 +59,7 @@ class Clock:
         return miss_s if abs(miss_s) > slack_s + 3 * math.hypot(expected.sd_s, measured.sd_s) else 0.0
 
     def smooth(self) -> None:
-        """Revise every estimate with hindsight. Nothing may be added afterwards."""
+        """Revises every estimate with hindsight. Nothing may be added afterwards."""
         expected = (self._expected(measured, k - 1) for k, measured in enumerate(self.measurements))
         self.estimates = kalman.smoothed(list(zip(expected, self.estimates, strict=True)), self.estimates[-1])
 
@@ -72,7 +72,7 @@ class Clock:
         return expected
 
     def drift_ppm(self, least_s: float = 0.0) -> float | None:
-        """Return the drift if the data shows it, and it has moved the lag by more than `least_s`."""
+        """Gives the drift if the data shows it, and it has moved the lag by more than `least_s`."""
         if not self.estimates:
             return None
         first, last = self.estimates[0], self.estimates[-1]
@@ -81,6 +81,6 @@ class Clock:
 
 
 def split(lock: Lock, apart: Callable[[Measurement, Measurement], bool]) -> list[Lock]:
-    """Cut between each two measurements that are `apart`."""
+    """Cuts between each two measurements that are `apart`."""
     starts = (k for k in range(1, len(lock)) if apart(lock[k - 1], lock[k]))
     return [lock[a:b] for a, b in pairwise([0, *starts, len(lock)]) if b > a]

@@ -51,7 +51,7 @@ class Waveform(NamedTuple):
     def on_grid(
         self, first: int, count: int, rate_hz: int, limit: float = math.inf
     ) -> tuple[Floats, np.ndarray]:
-        """Return its values at `count` grid points, 0 where it has none, and which points it covers."""
+        """Gives its values at `count` grid points, 0 where it has none, and which points it covers."""
         x, covered = np.zeros(count + 1), np.zeros(count + 1, bool)
         start, end = first / rate_hz, (first + count - 1) / rate_hz
         if not self.of_beats:
@@ -113,7 +113,7 @@ def find_peak(
     caution: float = 0.0,
     alone: bool = False,
 ) -> Finding | None:
-    """Find the lag in `ranges` that best explains the end of `span`, using the reference up to `limit`.
+    """Finds the lag in `ranges` that best explains the end of `span`, using the reference up to `limit`.
 
     `caution` is the log of how many times more lags than usual the ranges were picked from.
     With `alone`, lags outside the ranges do not compete.
@@ -189,7 +189,7 @@ def _saturated(x: Floats) -> Floats:
 
 
 def _z(values: Floats) -> float:
-    """Return the mean in standard errors, shrunk to allow for few values (Wallace 1959)."""
+    """Gives the mean in standard errors, shrunk to allow for few values (Wallace 1959)."""
     dof = len(values) - 1
     mean = float(values.sum()) / len(values)
     spread = values - mean
@@ -198,14 +198,14 @@ def _z(values: Floats) -> float:
 
 
 def borne_out(gains: Floats, covered: np.ndarray) -> tuple[int, int]:
-    """Return the run of blocks or beats whose gains most exceed a third of their mean."""
+    """Gives the run of blocks or beats whose gains most exceed a third of their mean."""
     total = np.concatenate([[0], np.cumsum((gains - gains.sum() / covered.sum() / 3) * covered)])
     until = int((total - np.minimum.accumulate(total)).argmax())
     return int(total[: until + 1].argmin()), until
 
 
 def _scatter_s(sums: Floats, how: Correlating) -> float:
-    """Return the standard error of the peak's place: the scatter of the blocks' slopes over its bend."""
+    """Gives the standard error of the peak's place: the scatter of the blocks' slopes over its bend."""
     slopes, bend = (sums[2] - sums[0]) / 2, float((2 * sums[1] - sums[0] - sums[2]).sum())
     if bend <= 0:
         return how.apart_s

@@ -40,7 +40,7 @@ class Hearts:
 
     @property
     def slide_s(self) -> float:
-        """How far the lag can move with no jump of a clock."""
+        """Gives how far the lag can move with no jump of a clock."""
         return MAX_SLIP_S if self.rebuilt else MAX_SLIDE_S
 
 

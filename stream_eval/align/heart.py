@@ -31,6 +31,7 @@ from stream_eval.results import Interval
 
 RECENT_S = 60.0  # This much is searched by itself too, since a jump may lie further back.
 SEARCH_GROWTH = 1 / 12  # A search is repeated when its data has grown by this share, or by RECENT_S.
+SETTLED_S = 9.0  # A settled lag is measured only when this much is new.
 PULSE_CHECK_S = 15.0  # This much pulse makes one measurement, where the beats give none.
 FIT_BEATS = 40  # The share of measurements that fit is averaged over about this many beats.
 MIN_FIT = 0.4  # When a smaller share fits, those that do may be chance.
@@ -73,30 +74,30 @@ class HeartTracker:
 
     @property
     def fitted_t(self) -> float:
-        """The latest time at which the lag fitted."""
+        """Gives the latest time at which the lag fitted."""
         return self.clock.measurements[-1].t if self.found else -math.inf
 
     @property
     def shaky(self) -> bool:
-        """Whether beat times were rebuilt, and too poorly to be matched one by one."""
+        """Tells whether beat times were rebuilt, and too poorly to be matched one by one."""
         return self.hearts.rebuilt and self._fitted < STEADY_FIT * self._groups
 
     def standing(self) -> Lock:
-        """Return the measurements, without those of a last lock that is still unproven."""
+        """Gives the measurements, without those of a last lock that is still unproven."""
         end = self._trial.start if self._trial and self._is_unproven(self._trial) else math.inf
         return [measured for measured in self.clock.measurements if measured.t <= end]
 
     def furthest_s(self, t: float, lag_s: float) -> float:
-        """Return the greatest lag that a jump may have led to, or infinity while that cannot be known."""
+        """Gives the greatest lag that a jump may have led to, or infinity while that cannot be known."""
         reference = self.hearts.reference
         if reference.frontier < math.inf and not (len(reference.t) and reference.t[-1] > t + lag_s):
             return math.inf  # The reference is in a hole, whose size shows only at its end.
         return lag_s + max((jump.size_s for jump in [*self._jumps, *self._new_jumps(t, lag_s)]), default=0.0)
 
     def advance(self, t: float, ranges: Sequence[Interval], limit: float) -> None:
-        """Use what the device had given by `t`, and the reference up to `limit`."""
+        """Uses what the device had given by `t`, and the reference up to `limit`."""
         end = t - self.hearts.lookahead_s
-        if self.found:
+        if self.found and not (self.settled and end - self._followed < SETTLED_S):
             self._follow(end, limit)
         if self._since is not None:
             start = max(self._since, self.hearts.device.t.item(0) if len(self.hearts.device.t) else end)
@@ -139,7 +140,7 @@ class HeartTracker:
             self._since, self._trial, self._jumps, self.challenged = self._trial.locked_t, None, [], False
 
     def _is_unproven(self, trial: _Trial) -> bool:
-        """Return whether a lock on trial has fitted for under half of the time in which it could have."""
+        """Tells whether a lock on trial has fitted for under half of the time in which it could have."""
         return self.fitted_t - trial.start < (self._followed - trial.searched_t) / 2
 
     def _search(self, span: Interval, ranges: Sequence[Interval], limit: float) -> None:
@@ -183,7 +184,7 @@ class HeartTracker:
         self._followed, self._holes_seen, self._fit = finding.span[1], end + NEIGHBOURS_S, 1.0
 
     def _history(self, finding: Finding, limit: float) -> list[Measurement]:
-        """Measure the time that bears a finding out. This goes backwards, from where its lag is known."""
+        """Measures the time that bears a finding out. This goes backwards, from where its lag is known."""
         start, end = finding.span
         found, lag_s = [], finding.lag_s
         edges = self.hearts.device.between(start, end).t[:: -2 * GROUP_BEATS].tolist()

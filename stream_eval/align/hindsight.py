@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
+from msgspec import structs
 
 from stream_eval.align import wide
 from stream_eval.align.aligner import FRESH_S, PULSE_CREEP_S, Findings, skin_uncertainty_s, uncertainty_s
@@ -60,13 +61,13 @@ def hindsight(evidence: Evidence, found: Findings, span: Interval, max_lag_s: fl
     )
 
 
-def _joined(hearts: Hearts, locks: Sequence[Lock]) -> tuple[Clock, list[float], list[float]]:
-    """Return one clock through all the locks, the times at which it jumped, and the sizes of its slides.
+def _joined(hearts: Hearts, locks: Sequence[Lock]) -> tuple[Clock, list[float], float]:
+    """Gives one clock through all the locks, the times at which it jumped, and its largest slide.
 
     A detector can move to another part of each pulse, and rebuilt times can slip by a beat or two. So a
     small change of lag is a jump of the clock only if a hole of that size shows it.
     """
-    clock, jumps, slides_s = Clock(PULSE_WALK_S), [], []
+    clock, jumps, slide_s = Clock(PULSE_WALK_S), [], 0.0
     for first, *others in locks:
         if miss_s := clock.miss_s(first, SAME_LAG_S / 2):
             last = clock.measurements[-1]
@@ -74,94 +75,73 @@ def _joined(hearts: Hearts, locks: Sequence[Lock]) -> tuple[Clock, list[float], 
             if abs(miss_s) > hearts.slide_s or any(abs(each.size_s - miss_s) < SAME_LAG_S for each in holes):
                 jumps.append(first.t)
             else:
-                slides_s.append(abs(miss_s))
+                slide_s = max(slide_s, abs(miss_s))
         for measured in (first._replace(anew=bool(miss_s)), *others):
             clock.add(measured)
-    clock.smooth()
-    return clock, jumps, slides_s
+    return clock, jumps, slide_s
 
 
 def _by_heart(hearts: Hearts, locks: Sequence[Lock], matches: Sequence[Match], span: Interval) -> Hindsight:
-    clock, jumps, slides_s = _joined(hearts, locks)
+    clock, jumps, slide_s = _joined(hearts, locks)
     weighed = weigh(clock, matches)
-    believed, fitted = weighed.believed, (locks[0][0].t, locks[-1][-1].t)
+    believed = weighed.believed
     # Movement carries the model through the time before the first lock, and after the last.
-    beyond = [m for m in believed if not fitted[0] <= m.t <= fitted[1]]
+    beyond = [m for m in believed if not locks[0][0].t <= m.t <= locks[-1][-1].t]
     if moved := [Measurement(m.t, m.lag_s - weighed.delay_s(m.t), m.sd_s) for m in beyond]:
         clock = Clock(PULSE_WALK_S, sorted([*clock.measurements, *moved]))
-        clock.smooth()
-    segments = _segments(clock, jumps, span, weighed)
-    drift_ppm = _followed(believed).drift_ppm()
-    if drift_ppm is None and not slides_s and all(map(_is_straight, segments)):
+    found = _model(clock, jumps, span, weighed)
+    drift_ppm = found.alignment.drift_ppm
+    if drift_ppm is None and not slide_s and all(map(_is_straight, found.segments)):
         drift_ppm = clock.drift_ppm(PULSE_CREEP_S)
-    swayed = bool(believed) and not any(match.taps for match in believed)
-    offset_s = segments[0].offset_s.item(0)
-    alignment = Alignment(
-        state="locked" if span[1] - clock.measurements[-1].t <= FRESH_S else "holding",
+    alignment = structs.replace(
+        found.alignment,
         basis="motion" if believed else hearts.basis,
-        offset_s=offset_s,
         drift_ppm=drift_ppm,
-        uncertainty_s=uncertainty_s(clock.at(span[0], 0).sd_s, swayed) + max(slides_s, default=0.0),
+        uncertainty_s=(found.alignment.uncertainty_s or 0.0) + slide_s,
         includes_beat_delay=not believed,
         beat_delay_s=float(np.mean(weighed.delays_s)) if believed else None,
-        zone_s=time_zone_in(offset_s),
-        taps=_taps(believed),
-        model=points(segments),
     )
-    return Hindsight(alignment, segments, hearts, outvoted_s=weighed.outvoted_s)
+    return Hindsight(alignment, found.segments, hearts, outvoted_s=weighed.outvoted_s)
 
 
-def _followed(matches: Sequence[Match]) -> Clock:
-    tracker = MotionTracker()
-    for match in matches:
-        tracker.take(match)
-    return tracker.clock
+def _by_motion(matches: list[Match], span: Interval) -> Hindsight | None:
+    clock = MotionTracker(matches).clock
+    jumps = [measured.t for measured in clock.measurements if measured.anew]
+    return _model(clock, jumps, span, Weighed(matches, 0.0)) if matches else None
 
 
-def _by_motion(matches: Sequence[Match], span: Interval) -> Hindsight | None:
-    if not matches:
-        return None
-    clock = _followed(matches)
+def _model(clock: Clock, jumps: Sequence[float], span: Interval, weighed: Weighed) -> Hindsight:
+    """Gives a clock's segments, and what the believed movements say of it."""
     clock.smooth()
-    segments = _segments(clock, [measured.t for measured in clock.measurements if measured.anew], span)
-    first = clock.at(span[0], 0)
-    alignment = Alignment(
-        state="locked" if span[1] - matches[-1].t <= FRESH_S else "holding",
-        basis="motion",
-        offset_s=first.offset_s,
-        drift_ppm=clock.drift_ppm(),
-        uncertainty_s=uncertainty_s(first.sd_s, swayed=not matches[0].taps),
-        zone_s=time_zone_in(first.offset_s),
-        taps=_taps(matches),
-        model=points(segments),
-    )
-    return Hindsight(alignment, segments)
-
-
-def _segments(
-    clock: Clock, jumps: Sequence[float], span: Interval, weighed: Weighed | None = None
-) -> tuple[Segment, ...]:
+    first, believed = clock.at(span[0], 0), weighed.believed
     inner = [each for each in clock.estimates if span[0] < each.at_s < span[1]]
-    t, offset_s = np.array([each[:2] for each in (clock.at(span[0], 0), *inner, clock.at(span[1]))]).T
-    segments = []
+    t, lag_s = np.array([each[:2] for each in (first, *inner, clock.at(span[1]))]).T
+    offset_s, segments = lag_s + np.interp(t, weighed.t, weighed.delays_s), []
     for part in np.split(np.arange(len(t)), t.searchsorted(jumps)):
         kept = np.union1d(part[np.unique(t[part] // POINT_S, return_index=True)[1]], part[-1:])
-        delays_s = [weighed.delay_s(each) if weighed else 0.0 for each in t[kept]]
-        segments.append(Segment(t[kept], offset_s[kept] + delays_s))
-    return tuple(segments)
+        segments += [Segment(t[kept], offset_s[kept])] if len(kept) else []
+    taps: list[Tap] = []
+    for match in believed:
+        taps += [
+            Tap(at, at + match.lag_s) for at in match.taps if not taps or at > taps[-1].t + HALF_STRIDE_S
+        ]
+    alignment = Alignment(
+        state="locked" if span[1] - clock.measurements[-1].t <= FRESH_S else "holding",
+        basis="motion",
+        offset_s=offset_s.item(0),
+        drift_ppm=MotionTracker(believed).clock.drift_ppm(),
+        uncertainty_s=uncertainty_s(first.sd_s, swayed=bool(believed) and not taps),
+        zone_s=time_zone_in(offset_s.item(0)),
+        taps=taps,
+        model=points(segments),
+    )
+    return Hindsight(alignment, tuple(segments))
 
 
 def _is_straight(segment: Segment) -> bool:
     """Drift is a straight line. The pulse's delay, which changes with the heart rate, is not."""
     line_s = np.interp(segment.t, segment.t[[0, -1]], segment.offset_s[[0, -1]])
     return bool(np.abs(segment.offset_s - line_s).max() < PULSE_CREEP_S / 3)
-
-
-def _taps(matches: Sequence[Match]) -> list[Tap]:
-    taps: list[Tap] = []
-    for match in matches:
-        taps += [Tap(t, t + match.lag_s) for t in match.taps if not taps or t > taps[-1].t + HALF_STRIDE_S]
-    return taps
 
 
 def _by_skin(evidence: Evidence, span: Interval) -> Hindsight | None:

@@ -29,7 +29,7 @@ class Jump(NamedTuple):
 
 
 def possible_jumps(hearts: Hearts, span: Interval, lags_s: Interval) -> list[Jump]:
-    """Return a jump for each hole in `span`. `lags_s` are the lags at its start and at its end."""
+    """Gives a jump for each hole in `span`. `lags_s` are the lags at its start and at its end."""
     of_device = _holes(hearts.device, *span)
     of_reference = _holes(hearts.reference, span[0] + lags_s[0], span[1] + lags_s[1])
     jumps = [Jump(hole.end, -hole.size_s) for hole in of_device]
@@ -38,7 +38,7 @@ def possible_jumps(hearts: Hearts, span: Interval, lags_s: Interval) -> list[Jum
 
 
 def _holes(series: Series, start: float, end: float) -> list[Hole]:
-    """Return the holes that overlap this time, give or take a few beats.
+    """Gives the holes that overlap this time, give or take a few beats.
 
     A plain list of beats declares no holes, but a long silence in it gives the size of one roughly.
     """
@@ -54,7 +54,7 @@ def _holes(series: Series, start: float, end: float) -> list[Hole]:
 def find_foretold(
     hearts: Hearts, span: Interval, lag_s: float, otherwise_s: float, limit: float = math.inf
 ) -> Finding | None:
-    """Test a lag that a hole foretells against the lag that a dropout would leave.
+    """Tests a lag that a hole foretells against the lag that a dropout would leave.
 
     While the reference has too little for that one, the foretold lag need only lead its neighbours by half.
     """

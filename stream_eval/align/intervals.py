@@ -64,7 +64,7 @@ def find_lag(
     alone: bool = False,
     caution: float = 0.0,
 ) -> Finding | None:
-    """Find the lag within `ranges` that best explains the device's latest beats.
+    """Finds the lag within `ranges` that best explains the device's latest beats.
 
     With `alone`, lags outside the ranges do not compete. `caution` is further evidence to ask for.
     """
@@ -103,12 +103,12 @@ def find_lag(
 
 
 def scatter(lags_s: Floats) -> float:
-    """Return a standard deviation that neither drift nor a stray beat disturbs."""
+    """Gives a standard deviation that neither drift nor a stray beat disturbs."""
     return 1.05 * median(np.abs(lags_s[1:] - lags_s[:-1]))
 
 
 def _bias_per_beat(true_t: Floats, scatter_s: float) -> float:
-    """Return by how much per beat the device's errors could favour a neighbouring lag, however many agree.
+    """Gives by how much per beat the device's errors could favour a neighbouring lag, however many agree.
 
     Motion can spoil beats in step with the heart. Breathing moves the pulse in step with it too, which
     matters where that masks the heart's own variation.
@@ -119,7 +119,7 @@ def _bias_per_beat(true_t: Floats, scatter_s: float) -> float:
 
 
 def _propose(device: Floats, reference: Floats, low: float, high: float) -> Floats:
-    """Return the peaks of the cross-correlation of the two smoothed trains of beats."""
+    """Gives the peaks of the cross-correlation of the two smoothed trains of beats."""
     low -= EDGE_S
     bins = round((high + EDGE_S - low) / BIN_S)
     first, last = reference.searchsorted([device[0] + low, device[-1] + low + bins * BIN_S])
@@ -130,7 +130,7 @@ def _propose(device: Floats, reference: Floats, low: float, high: float) -> Floa
 
 
 def _pair(device: Floats, reference: Floats, lags: Floats) -> _Paired:
-    """Follow each lag back through time, block by block, so that drift cannot slip it."""
+    """Follows each lag back through time, block by block, so that drift cannot slip it."""
     shape = len(lags), len(device)
     paired = _Paired(np.empty(shape, np.intp), np.empty(shape, bool), np.empty(shape))
     for end in range(len(device), 0, -BLOCK_BEATS):
@@ -149,22 +149,18 @@ def _pair(device: Floats, reference: Floats, lags: Floats) -> _Paired:
 
 
 def _gains(device: Floats, reference: Floats, paired: _Paired) -> Table:
-    """Return each candidate's evidence from each beat after the first."""
+    """Gives each candidate's evidence from each beat after the first."""
     valid = paired.covered[:, 1:] & paired.covered[:, :-1]
     errors = _unforeseen(_lag_errors(reference[paired.partner] - device, paired), valid, STIFFNESS)
-    # A climbing rate is foreseen better from its changes, and a level one from its values.
-    own = np.diff(device)
-    views = np.array([own - np.median(own), np.diff(own, prepend=own[0])])
-    everywhere = np.ones(views.shape, bool)
-    views = _unforeseen(views, everywhere)
-    surprise = views[_likelihood(views, everywhere).sum(axis=1).argmax()]
+    own = np.diff(device)[None]
+    surprise = _unforeseen(own - np.median(own), np.ones(own.shape, bool))
     gains = _likelihood(errors, valid) - _likelihood(np.broadcast_to(surprise, valid.shape), valid)
     # Any lag explains the long interval that a missed beat leaves, so that earns nothing.
     return np.where(np.diff(paired.partner, axis=1) == 1, gains, np.minimum(gains, 0)) * valid
 
 
 def _lag_errors(lags_s: Table, paired: _Paired) -> Table:
-    """Return how far each beat's lag is from the mean of those before it, leaving strays out of the mean."""
+    """Gives how far each beat's lag is from the mean of those before it, leaving strays out of the mean."""
     sound = paired.covered & (np.abs(lags_s - paired.centres_s) < SAME_LAG_S)
     running = np.cumsum([lags_s * sound, sound], axis=2)
     running[..., LEVEL_BEATS:] -= running[..., :-LEVEL_BEATS].copy()
@@ -179,7 +175,7 @@ def _medians(x: Table, valid: Table) -> Table:
 
 
 def _unforeseen(x: Table, valid: Table, stiffness: float = 0.0) -> Table:
-    """Return what each row's own past does not foresee, by an autoregression that ignores outliers.
+    """Gives what each row's own past does not foresee, by an autoregression that ignores outliers.
 
     `stiffness` pulls the sum of its coefficients to zero, so that it cannot foresee a slow wander.
     """
@@ -195,7 +191,7 @@ def _unforeseen(x: Table, valid: Table, stiffness: float = 0.0) -> Table:
 
 
 def _likelihood(error: Table, valid: Table) -> Table:
-    """Return the log density under Student's t (3 degrees of freedom), scaled to each row, plus strays."""
+    """Gives the log density under Student's t (3 degrees of freedom), scaled to each row, plus strays."""
     squared = error * error
     scale2 = _medians(squared, valid) / 0.765**2 + FINEST_S**2
     weighted = np.where(valid, 4 * squared / (3 + squared / scale2), 0).sum(axis=1, keepdims=True)

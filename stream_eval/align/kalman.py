@@ -27,7 +27,7 @@ class Estimate(NamedTuple):
         return self.offset_s + self.drift * (at_s - self.at_s)
 
     def carried_to(self, at_s: float, offset_walk_s: float, drift_walk: float) -> "Estimate":
-        """Carry it to an earlier or later time, while each unknown wanders by this much per root second."""
+        """Carries it to an earlier or later time, while each unknown wanders by this much per root second."""
         dt = at_s - self.at_s
         wander = drift_walk**2 * abs(dt)
         oo = self.oo + 2 * dt * self.od + dt * dt * (self.dd + wander / 3) + offset_walk_s**2 * abs(dt)
@@ -35,7 +35,7 @@ class Estimate(NamedTuple):
         return Estimate(at_s, self.offset_at(at_s), self.drift, oo, od, self.dd + wander)
 
     def given(self, offset_s: float, variance: float) -> "Estimate":
-        """Take in one measurement of the offset."""
+        """Takes in one measurement of the offset."""
         at_s, expected_s, drift, oo, od, dd = self
         total = oo + variance
         pull, kept = (offset_s - expected_s) / total, variance / total
@@ -45,7 +45,7 @@ class Estimate(NamedTuple):
 
 
 def smoothed(updates: Sequence[tuple[Estimate, Estimate]], last: Estimate) -> list[Estimate]:
-    """Revise each estimate in the light of the later ones (Rauch, Tung and Striebel).
+    """Revises each estimate in the light of the later ones (Rauch, Tung and Striebel).
 
     `updates` holds the estimates just before and just after each measurement, and `last` the final one.
     """

@@ -20,7 +20,7 @@ LIKELY = 0.5  # A finding of this strength cannot lock, but can bear out a lag o
 
 
 def around(lags_s: Sequence[float], reach_s: float) -> list[Interval]:
-    """Return ranges of lags to search, with those that overlap made one."""
+    """Gives ranges of lags to search, with those that overlap made one."""
     ranges: list[Interval] = []
     for lag_s in sorted(lags_s):
         joins = ranges and lag_s - reach_s < ranges[-1][1]
@@ -36,7 +36,7 @@ def find_heart_lag(
     caution: float = 0.0,
     alone: bool = False,
 ) -> Finding | None:
-    """Find the best lag within `ranges` at the end of `span`, using the reference up to `limit`.
+    """Finds the best lag within `ranges` at the end of `span`, using the reference up to `limit`.
 
     The beats and the pulse each pick a lag. If they agree, their strengths add as independent errors do. If
     not, the stronger wins by the difference, since spoilt beats can favour a lag that the pulse denies.
@@ -60,7 +60,7 @@ def find_heart_lag(
 
 
 def pair_beats(hearts: Hearts, span: Interval, lag_s: float, limit: float) -> tuple[Floats, Floats]:
-    """Return the device's beats in `span` that have a reference beat near this lag, and the lag of each."""
+    """Gives the device's beats in `span` that have a reference beat near this lag, and the lag of each."""
     beats = hearts.device.between(*span).t
     reference = hearts.reference.between(span[0] + lag_s - 1, min(limit, span[1] + lag_s + 1)).t
     if not len(reference):
@@ -71,7 +71,7 @@ def pair_beats(hearts: Hearts, span: Interval, lag_s: float, limit: float) -> tu
 
 
 def measure_beats(beats: Floats, lags_s: Floats, lag_s: float, scatter_s: float) -> Measurement | None:
-    """Measure the lag from a group of beats, if most of them agree on one that is near `lag_s`."""
+    """Measures the lag from a group of beats, if most of them agree on one that is near `lag_s`."""
     if len(beats) < GROUP_BEATS:
         return None
     scatter_s = max(MIN_SCATTER_S, scatter_s)
@@ -85,7 +85,7 @@ def measure_beats(beats: Floats, lags_s: Floats, lag_s: float, scatter_s: float)
 
 
 def measure_pulse(hearts: Hearts, span: Interval, lag_s: float, limit: float) -> Measurement | None:
-    """Measure the lag from the pulse, if that bears out `lag_s`."""
+    """Measures the lag from the pulse, if that bears out `lag_s`."""
     near = around([lag_s], SAME_LAG_S)
     peak = hearts.waveforms and find_peak(*hearts.waveforms, span, near, PULSE, limit=limit, alone=True)
     if peak is None or peak.over_chance < LIKELY:
@@ -94,7 +94,7 @@ def measure_pulse(hearts: Hearts, span: Interval, lag_s: float, limit: float) ->
 
 
 def beat_delay(device: Floats, reference: Floats) -> tuple[float, float] | None:
-    """Return how long after the reference's beats the device's come on one clock, and how sure that is.
+    """Gives how long after the reference's beats the device's come on one clock, and how sure that is.
 
     Below 1, the delay might be a whole beat out.
     """

@@ -17,6 +17,7 @@ from stream_eval.align.clock import DRIFT_SD, MAX_DRIFT, PULSE_WALK_S, Clock, Lo
 from stream_eval.align.correlation import Finding
 from stream_eval.align.evidence import Evidence, Hearts
 from stream_eval.align.holes import MIN_JUMP_S, find_foretold, possible_jumps
+from stream_eval.align.intervals import BLOCK_BEATS
 from stream_eval.align.lags import LIKELY, NEIGHBOURS_S, PULSE_SD_S, around, find_heart_lag
 from stream_eval.results import Interval
 
@@ -37,7 +38,7 @@ class _Gap(NamedTuple):
 def follow(
     evidence: Evidence, span: Interval, centres: Sequence[float], max_lag_s: float, caution: float = 0.0
 ) -> Findings:
-    """Go over a stretch as a run would have, searching around these lags, and skipping time with no data."""
+    """Goes over a stretch as a run would have, searching around these lags, and skipping time with no data."""
     aligner, search = Aligner(max_lag_s, span[0], caution), Search(evidence, centres)
     times = [series.t for series in (evidence.device.beats, *evidence.device.motion[:1]) if series]
     t = span[0]
@@ -51,7 +52,7 @@ def follow(
 def search_everywhere(
     evidence: Evidence, hearts: Hearts, found: Findings, span: Interval
 ) -> tuple[list[Lock], list[Findings]]:
-    """Return the locks that stand, in order of time, and the findings that were made anew."""
+    """Gives the locks that stand, in order of time, and the findings that were made anew."""
     pieces = _standing(hearts, found.beats)
     fresh: list[Findings] = []
     searched: set[Interval] = set()
@@ -67,7 +68,7 @@ def search_everywhere(
 
 
 def _standing(hearts: Hearts, measurements: Lock) -> list[Lock]:
-    """Return the locks that are not refuted, cut into pieces wherever they did not fit for a while."""
+    """Gives the locks that are not refuted, cut into pieces wherever they did not fit for a while."""
     locks = [lock for lock in split(measurements, lambda _, b: b.anew) if not _refuted(hearts, lock)]
     return [piece for lock in locks for piece in split(lock, lambda a, b: b.t - a.t > MIN_GAP_S)]
 
@@ -83,36 +84,36 @@ def _gaps(pieces: Sequence[Lock], span: Interval) -> Iterator[_Gap]:
 def _best_of_all(
     hearts: Hearts, window: Interval, reference: Interval, known_s: Sequence[float]
 ) -> tuple[Finding | None, float]:
-    """Return the best lag of a window against this stretch of the reference, and the caution that it took."""
+    """Gives the best lag of a window against this stretch of the reference, and the caution that it took."""
     lags_s = wide.heart_lags(hearts, window, reference)
     if not lags_s:
         return None, 0.0
     beats, others = hearts.device.between(*window).t, hearts.reference.between(*reference).t
     caution = wide.caution(float(beats[-1] - beats[0] + others[-1] - others[0]))
     # The window ends at the last beat that the reference has too, at the likeliest lag.
-    end = max(min(beats.item(-1), others.item(-1) - lags_s[0]), beats.item(wide.MIN_BEATS - 1))
+    end = max(min(beats.item(-1), others.item(-1) - lags_s[0]), beats.item(BLOCK_BEATS - 1))
     ranges = around([*lags_s, *known_s], NEIGHBOURS_S)
     return find_heart_lag(hearts, (window[0], end), ranges, caution=caution), caution
 
 
-def _among_all(hearts: Hearts, lock: Lock) -> tuple[bool, float]:
-    """Compare a lock with far lags over its own time. Return whether it is the best, and by what strength."""
+def _among_all(hearts: Hearts, lock: Lock, reach_s: float) -> tuple[bool, float]:
+    """Compares a lock with far lags over its own time. Tells if it is the best, and by what strength."""
     window = lock[0].t - NEIGHBOURS_S, min(lock[-1].t, lock[0].t + WINDOW_S) + NEIGHBOURS_S
     lags_s = [lock[0].lag_s, *wide.heart_lags(hearts, window, (-math.inf, math.inf))]
-    best = find_heart_lag(hearts, window, around(lags_s, wide.USUAL_S / 4))
+    best = find_heart_lag(hearts, window, around(lags_s, reach_s))
     return (abs(best.lag_s - lags_s[0]) < NEIGHBOURS_S, best.strength) if best else (True, 0.0)
 
 
 def _refuted(hearts: Hearts, lock: Lock) -> bool:
-    """Return whether a lock drifts as no clock can, or a lag that its search did not reach fits better."""
+    """Tells whether a lock drifts as no clock can, or a lag that its search did not reach fits better."""
     if abs(Clock(PULSE_WALK_S, lock).estimates[-1].drift) > MAX_DRIFT:
         return True
-    is_best, strength = _among_all(hearts, lock)
+    is_best, strength = _among_all(hearts, lock, NEIGHBOURS_S)
     return not is_best and strength >= LIKELY
 
 
 def _only_in_step(hearts: Hearts, pieces: Sequence[Lock], span: Interval) -> bool:
-    """Return whether the locks may be chance, as when two hearts at one rate fall into step for a while.
+    """Tells whether the locks may be chance, as when two hearts at one rate fall into step for a while.
 
     Lags that lasted for nearly all the run have proved themselves. Otherwise, one must be found again among
     all lags. A rhythm that repeats, as under a pacemaker, then has rivals.
@@ -123,7 +124,7 @@ def _only_in_step(hearts: Hearts, pieces: Sequence[Lock], span: Interval) -> boo
     end = min(span[1], hearts.reference.t.item(-1) - every[-1].lag_s)
     if sum(lock[-1].t - lock[0].t for lock in locks) > PROVEN_SHARE * (end - start):
         return False
-    compared = (_among_all(hearts, lock) for lock in locks)
+    compared = (_among_all(hearts, lock, wide.USUAL_S / 4) for lock in locks)
     return not any(is_best and strength >= 1 for is_best, strength in compared)
 
 
@@ -132,7 +133,7 @@ def _search(evidence: Evidence, hearts: Hearts, gap: _Gap) -> Findings | None:
     if after and (earlier := _before_a_hole(hearts, gap.span, after.lag_s)):
         return Findings(hearts, earlier)
     beats = hearts.device.between(start, end).t
-    if len(beats) < wide.MIN_BEATS:
+    if len(beats) < BLOCK_BEATS:
         return None
     # Even a short stretch is searched in halves too, since it may hold a jump that no one lag explains.
     count = min(MAX_WINDOWS, math.ceil((beats[-1] - beats[0]) / WINDOW_S))
@@ -154,7 +155,7 @@ def _search(evidence: Evidence, hearts: Hearts, gap: _Gap) -> Findings | None:
 
 
 def _before_a_hole(hearts: Hearts, span: Interval, lag_s: float) -> Lock:
-    """Return a lock for the start of `span`, if a hole in it was a jump to `lag_s`."""
+    """Gives a lock for the start of `span`, if a hole in it was a jump to `lag_s`."""
     for jump in possible_jumps(hearts, span, (lag_s, lag_s)):
         # That time was worked out as if `lag_s` had held before the hole.
         found = find_foretold(

@@ -9,15 +9,15 @@ import numpy as np
 from stream_eval.events import Floats
 
 ZONE_S = 1800.0
-MAX_ZONES_S = 26 * 3600.0  # from UTC-12 to UTC+14
-OFF_ZONE_S = 300.0  # clocks that are further than this from a zone are simply wrong
+MAX_ZONES_S = 26 * 3600.0  # Zones run from UTC-12 to UTC+14.
+OFF_ZONE_S = 300.0  # Clocks that are further than this from a zone are simply wrong.
 
 Points: TypeAlias = Sequence[tuple[float, float]]
 
 
 @dataclass(frozen=True, slots=True)
 class Segment:
-    """A stretch of device time with no clock step in it."""
+    """A stretch of device time with no jump of the clock in it."""
 
     t: Floats
     offset_s: Floats
@@ -47,6 +47,6 @@ def nearest_zone(offset_s: float) -> float:
 
 
 def time_zone_in(offset_s: float) -> float:
-    """The part of an offset that a time zone explains."""
+    """Gives the part of an offset that a time zone explains."""
     zone_s = nearest_zone(offset_s)
     return zone_s if abs(zone_s) <= MAX_ZONES_S and abs(offset_s - zone_s) < OFF_ZONE_S else 0.0

@@ -1,4 +1,7 @@
-"""The lag between two devices that were moved together, from the change in their acceleration."""
+"""Finds the lag between two devices that were moved together, from the change in their acceleration.
+
+The size of that change does not depend on units, gravity or how a sensor is turned, so sizes are correlated.
+"""
 
 import math
 from collections.abc import Sequence
@@ -12,29 +15,28 @@ from stream_eval.results import Interval
 from stream_eval.streams.filters import correlate, hann, peaks, smooth
 from stream_eval.streams.series import Series
 
-RATE_HZ = 25  # of the motion series
-WINDOW_S = 12.0  # holds three unhurried taps whole at one step or another
-STIR_RATIO = 3.5  # sensor noise peaks at under three times its lower quartile
-SATURATION = 0.3  # of a window's strongest jolt: two sensors seldom agree on which tap was the hardest
+RATE_HZ = 25  # The motion series has this rate.
+WINDOW_S = 12.0  # A window holds three unhurried taps whole, at one tick or another.
+STIR_RATIO = 3.5  # A sensor's noise peaks at under three times its lower quartile.
+SATURATION = 0.3  # Jolts above this share of the strongest count alike, as sensors differ on the hardest.
 MIN_CORRELATION = 0.65
-MIN_LEAD = 1.7  # every rival must leave this many times more unexplained; two taps of three leave 0.33
-LEAST_MISFIT = 0.15  # a closer fit than this proves no more: steps of a walk differ by as much
-LEAST_TAP_MISFIT = 0.08
-MIN_JOLTS = 3  # one or two bumps can coincide by chance
-JOLT_SHARE = 0.3  # of the strongest, in the geometric mean of the two signals
-MAX_TAPS = 8  # more jolts than this in a window are ordinary movement
-REST_SHARE = 0.25  # between taps, the signal falls below this share of them
-MIN_TAP_LEAD = 0.08
-TAP_APART_S = 0.65  # the first steps of a walk come quicker than this
-SWAY_RADIANS = 0.2  # the slower a movement, the further apart in time two parts of a body make it
+MIN_LEAD = 1.7  # Every rival must leave this many times more unexplained. Two taps of three leave 0.33.
+LEAST_MISFIT = 0.15  # A closer fit than this proves no more, since the strides of a walk differ by as much.
+LEAST_TAP_MISFIT = 0.08  # Taps differ by less.
+MIN_JOLTS = 3  # One or two bumps can coincide by chance.
+JOLT_SHARE = 0.3  # A jolt reaches this share of the strongest.
+REST_SHARE = 0.25  # Between taps, the signal falls below this share of them.
+MAX_TAPS = 8  # More jolts than this in a window are ordinary movement.
+TAP_APART_S = 0.65  # The first strides of a walk come quicker than this.
+SWAY_RADIANS = 0.2  # The slower a movement, the further apart in time two parts of a body make it.
 MIN_FIT = 0.4
-MIN_FIT_CHI2 = 30.0  # nine free numbers in the turning make about 9 by chance
-INDEPENDENT_SHARE = 0.4  # of the samples of a series that was smoothed to 8 Hz
-APART = 6  # samples between jolts, and between rival lags
-CANDIDATES = 4  # in each range, that are looked at closely
-JOLT_SD_S = 0.04  # of one jolt's lag, when half of it is noise
-FINEST_SD_S = 0.004  # a tap falls anywhere between two samples
-HALF_STRIDE_S = 0.12  # under half of a running step, so a lag known this well cannot slip
+MIN_FIT_CHI2 = 30.0  # Turning the axes has nine free numbers, which make about 9 by chance.
+INDEPENDENT_SHARE = 0.4  # Only this share of the samples is independent, after smoothing to 8 Hz.
+APART = 6  # Jolts, and rival lags, are at least this many samples apart.
+CANDIDATES = 4  # This many lags of each range are looked at closely.
+JOLT_SD_S = 0.04  # One jolt's lag is this uncertain, when half of it is noise.
+FINEST_SD_S = 0.004  # A tap falls anywhere between two samples.
+HALF_STRIDE_S = 0.12  # A lag that is known this well cannot slip by one stride of a run.
 
 _COUNT = round(WINDOW_S * RATE_HZ)
 _JOLT, _TREND = hann(3), hann(31)
@@ -56,7 +58,7 @@ class _Peak(NamedTuple):
 
 
 def _axes(parts: Sequence[Series], first: int, count: int) -> Floats:
-    """The change in acceleration along every axis, at `count` grid points; 0 with no data."""
+    """Gives the change in acceleration along every axis at `count` grid points, and 0 with no data."""
     parts = [part for part in parts if len(part.t)]
     axes, row = np.zeros((sum(part.v.shape[1] for part in parts) or 1, count)), 0
     for part in parts:
@@ -68,7 +70,6 @@ def _axes(parts: Sequence[Series], first: int, count: int) -> Floats:
 
 
 def _size(axes: Floats) -> Floats:
-    """Free of how a sensor is turned."""
     return smooth(np.sqrt((axes * axes).sum(axis=0)), _JOLT)
 
 
@@ -77,13 +78,13 @@ def motion(parts: Sequence[Series], first: int, count: int) -> Floats:
 
 
 def _floor(x: Floats) -> float:
-    """The level of a sensor at rest."""
+    """Gives the level of a sensor at rest."""
     seen = x[x > 0]
     return float(np.partition(seen, len(seen) // 4)[len(seen) // 4]) if len(seen) else 0.0
 
 
 def texture(x: Floats, saturate: bool = False) -> Floats:
-    """Compressed, so that no one jolt decides, and without the slow swell that any two movements share."""
+    """Compresses it so that no one jolt decides, and removes the slow swell that any two movements share."""
     floor = 1.5 * _floor(x)
     if x.max() <= floor:
         return np.zeros(len(x))
@@ -95,7 +96,7 @@ def texture(x: Floats, saturate: bool = False) -> Floats:
 def _candidates(
     raw: Floats, tested: Floats, reference: Sequence[Series], first: int, low: float, high: float
 ) -> list[_Peak]:
-    # A margin outside the range, where a peak may compete but not win.
+    # A peak just outside the range may compete, but not win.
     shift, lags = round(low * RATE_HZ) - RATE_HZ, round((high - low + 2) * RATE_HZ) + 1
     whole = motion(reference, first + shift, _COUNT + lags - 1)
     other = texture(whole)
@@ -122,7 +123,7 @@ def find_motion(
     ranges: Sequence[Interval],
     known_s: float | None = None,
 ) -> Match | None:
-    """The one lag at which the window that closes at `end` matches the reference, if there is just one.
+    """Gives the lag at which the window that closes at `end` matches the reference, if there is just one.
 
     Where the lag is `known_s` to within `HALF_STRIDE_S`, a faint movement or a periodic one can refine it.
     """
@@ -141,7 +142,7 @@ def find_motion(
 def _search(raw: Floats, reference: Sequence[Series], first: int, ranges: Sequence[Interval]) -> Match | None:
     jolts, _ = peaks(np.pad(raw, APART), APART)
     if np.count_nonzero(raw[jolts] > 2 * _floor(raw) + JOLT_SHARE**2 * raw.max() / 2) < MIN_JOLTS:
-        return None  # which spares the search for every change of posture
+        return None  # This spares a search at every change of posture.
     tested = texture(raw, saturate=True)
     found = [peak for span in ranges for peak in _candidates(raw, tested, reference, first, *span)]
     found.sort(key=lambda peak: -peak.height)
@@ -163,7 +164,7 @@ def _search(raw: Floats, reference: Sequence[Series], first: int, ranges: Sequen
         )
         # Evenly spaced taps also fit one tap along, but that leaves a tap facing nothing.
         short = tapped and (rival.other[jolts] < REST_SHARE * best.other[jolts]).any()
-        if not (beaten or (short and rival.height < best.height - MIN_TAP_LEAD)):
+        if not (beaten or (short and rival.height < best.height - LEAST_TAP_MISFIT)):
             return None
     times = (first + jolts) / RATE_HZ
     noise = max(0.0, 1 / best.height**2 - 1) / min(len(jolts), MAX_TAPS)

@@ -1,4 +1,4 @@
-"""Where to look, among every lag at which two recordings could overlap: a coarse correlation."""
+"""Proposes where to search, by a coarse correlation over every lag at which two recordings could overlap."""
 
 import math
 from collections.abc import Sequence
@@ -7,6 +7,7 @@ import numpy as np
 
 from stream_eval.align.correlation import PULSE
 from stream_eval.align.evidence import Hearts
+from stream_eval.align.intervals import BLOCK_BEATS
 from stream_eval.align.motion import RATE_HZ, motion, texture
 from stream_eval.events import Floats
 from stream_eval.results import Interval
@@ -15,20 +16,19 @@ from stream_eval.streams.filters import correlate, hann, smooth
 from stream_eval.streams.series import Series
 
 RHYTHM_HZ = 2
-MAX_SPAN_S = 48 * 3600.0  # of a reference's rhythm, which bounds memory
-MAX_WAVEFORM_S = 12 * 3600.0  # of a pulse or of motion
-MIN_BEATS = 20
+MAX_SPAN_S = 48 * 3600.0  # No more of a rhythm is correlated, which bounds memory.
+MAX_WAVEFORM_S = 12 * 3600.0  # No more of a pulse or of motion is correlated.
 CANDIDATES = 3
 APART_S = 5.0
 USUAL_S = 60.0  # The thresholds of a lock were set for a range of lags this wide.
-MIN_MOTION_Z = 4.0  # standard deviations above the other lags; the aligner then has to confirm it
+MIN_MOTION_Z = 4.0  # A lag of motion must stand this many standard deviations above the others.
 _SLOW = hann(20 * RHYTHM_HZ)
 
 
 def heart_lags(hearts: Hearts, span: Interval, reference_span: Interval) -> list[float]:
-    """The likeliest lags between these stretches, best first. They are only proposals."""
+    """Gives the likeliest lags between these stretches, best first. They are only proposals."""
     device, reference = hearts.device.between(*span).t, hearts.reference.between(*reference_span).t
-    if min(len(device), len(reference)) < MIN_BEATS:
+    if min(len(device), len(reference)) < BLOCK_BEATS:
         return []
     lags = _best(_rhythm(device), _rhythm(reference), float(reference[0] - device[0]), RHYTHM_HZ)
     if hearts.waveforms:
@@ -60,7 +60,7 @@ def _grid(start: float, end: float, rate_hz: float) -> tuple[int, int]:
 
 
 def _rhythm(beats: Floats) -> Floats:
-    """The quick changes of the interval, which no two hearts share; 0 where beats are missing."""
+    """Gives the quick changes of the interval, which no two hearts share, and 0 where beats are missing."""
     grid = np.arange(beats[0], min(beats[-1], beats[0] + MAX_SPAN_S), 1 / RHYTHM_HZ)
     intervals = np.diff(beats)
     sound = (intervals > BEAT_INTERVAL_S[0]) & (intervals < BEAT_INTERVAL_S[1])

@@ -24,11 +24,13 @@ SAME_DELAY_S = 0.25  # If two movements imply delays further apart than this, on
 class MotionTracker:
     """Follows the clock by movement alone."""
 
-    def __init__(self) -> None:
+    def __init__(self, matches: Sequence[Match] = ()) -> None:
         self.clock = Clock(walk_s=0.0)
         self.matches: list[Match] = []
         """The movements that are in the clock, one for each of its measurements."""
         self._dissent: Match | None = None
+        for match in matches:
+            self.take(match)
 
     def take(self, match: Match) -> None:
         last = self.matches[-1] if self.matches else None
@@ -63,7 +65,7 @@ class Weighed(NamedTuple):
 
 
 def weigh(heart: Clock, matches: Sequence[Match]) -> Weighed:
-    """Believe the movements that imply one delay of the beats, if they are a majority."""
+    """Believes the movements that imply one delay of the beats, if they are a majority."""
     expected = [heart.at(m.t, max(0, bisect(heart.measurements, (m.t,)) - 1)) for m in matches]
     delays_s = np.array([m.lag_s - each.offset_s for m, each in zip(matches, expected, strict=True)])
     sds_s = np.array([each.sd_s for each in expected])
@@ -85,7 +87,7 @@ def weigh(heart: Clock, matches: Sequence[Match]) -> Weighed:
 
 
 def unrivalled(matches: Sequence[Match]) -> list[Match]:
-    """Leave out movements that claim the same movement of the reference, since they cannot both be right."""
+    """Leaves out movements that claim the same movement of the reference, since they cannot both be right."""
     ordered = sorted(matches, key=lambda match: match.t + match.lag_s)
     rivals = {
         match

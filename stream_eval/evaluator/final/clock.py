@@ -150,7 +150,7 @@ def _never_locked(done: Finished) -> str:
 
 
 def _as_stamped(done: Finished, model: Points) -> list[tuple[float, float]]:
-    """Return the model on the devices' own stamps, as they were before intake undid any jump back."""
+    """Gives the model on the devices' own stamps, as they were before intake undid any jump back."""
 
     def added_s(shifts: Sequence[Shift], t: Floats) -> Floats:
         return np.array([0.0, *(each.total_s for each in shifts)])[np.searchsorted([s.t for s in shifts], t)]
@@ -164,7 +164,7 @@ def _as_stamped(done: Finished, model: Points) -> list[tuple[float, float]]:
 
 
 def _undone(done: Finished, model: Points) -> Iterator[tuple[float, float]]:
-    """Yield the device time of each jump that intake undid, and by how much it changed the offset."""
+    """Yields the device time of each jump that intake undid, and by how much it changed the offset."""
     for side, sign, points_of_side in ((done.device, 1, ()), (done.reference, -1, model)):
         t = on_device_clock(np.array([shift.t for shift in side.shifts]), points_of_side)
         sizes_s = sign * np.diff([0.0, *(shift.total_s for shift in side.shifts)])
@@ -172,7 +172,7 @@ def _undone(done: Finished, model: Points) -> Iterator[tuple[float, float]]:
 
 
 def _jumps(done: Finished, model: Hindsight) -> list[tuple[float, float]]:
-    """Return the jumps between segments and those that intake undid, as the devices' stamps show them."""
+    """Gives the jumps between segments and those that intake undid, as the devices' stamps show them."""
     found = [(t, t, size_s) for t, size_s in _undone(done, points(model.segments))]
     for a, b in pairwise(model.segments):
         found.append((float(a.t[-1]), float(b.t[0]), float(b.offset_s[0] - a.offset_s[-1])))
