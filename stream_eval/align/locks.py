@@ -38,7 +38,7 @@ class _Gap(NamedTuple):
 def follow(
     evidence: Evidence, span: Interval, centres: Sequence[float], max_lag_s: float, caution: float = 0.0
 ) -> Findings:
-    """Goes over a stretch as a run would have, searching around these lags, and skipping time with no data."""
+    """Goes over a stretch as a run would have, searching around these lags. Time with no data is skipped."""
     aligner, search = Aligner(max_lag_s, span[0], caution), Search(evidence, centres)
     times = [series.t for series in (evidence.device.beats, *evidence.device.motion[:1]) if series]
     t = span[0]

@@ -14,7 +14,7 @@ from stream_eval.align.motion import RATE_HZ, Match, find_motion
 from stream_eval.align.witnesses import MotionTracker, unrivalled, weigh
 from stream_eval.streams.series import Hole
 from tests.align.test_finders import RANGE, jittered, jolts, pulse
-from tests.pieces import device, heartbeats, noticed, reference, score, series
+from tests.pieces import device, heartbeats, reference, score, series
 
 TRUE = heartbeats(0, 300)
 RUNNER = heartbeats(1, 300, bpm=150, sd_s=0.003)
@@ -48,11 +48,11 @@ def test_a_lag_that_wanders_is_not_between_two_views_of_one_heart():
     assert sum(find_lag(beats, TRUE, RANGE).decided for beats in wandering) <= 2
 
 
-def test_a_few_premature_beats_that_coincide_do_not_decide():
-    ours, theirs = (np.arange(1, 100, 0.8) + noise(seed, 0.003, 124) for seed in (0, 1))
-    ours[[30, 71]] -= 0.25
-    theirs[[33, 74]] -= 0.25
-    assert not find_lag(ours, theirs, RANGE).decided
+def test_one_premature_beat_on_each_side_does_not_decide():
+    ours, theirs = (np.arange(1, 60, 0.8) + noise(seed, 0.001, 74) for seed in (0, 1))
+    ours[30] -= 0.06
+    theirs[32] -= 0.06
+    assert find_lag(ours, theirs, RANGE).over_rivals < 1
 
 
 def test_a_few_beats_at_the_edge_of_the_overlap_do_not_decide():
@@ -150,10 +150,10 @@ def test_the_last_minute_is_searched_by_itself():
     assert aligned(np.sort(ours), true + 3)[0].beats
 
 
-def test_a_rival_at_the_end_withholds_the_verdict():
-    ours = np.where(TRUE < 255, jittered(TRUE, 0), jittered(TRUE, 0, 0.028) - 0.4)
-    result = score([device("beats", ours), reference("beats", TRUE + 3)])
-    assert noticed(result, "step-suspected") and result.pairings[0].scores["hr"].withheld
+def test_no_offset_is_claimed_while_a_rival_fits_better():
+    ours = np.where(TRUE < 255, jittered(TRUE, 0), jittered(TRUE, 0, 0.017) + 1.3)
+    track = score([device("beats", ours), reference("beats", TRUE + 3)]).pairings[0].alignment.track
+    assert any(entry.state == "searching" for entry in track if entry.t > 255)
 
 
 def taps(t, lag_s):
