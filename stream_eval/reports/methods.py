@@ -104,8 +104,7 @@ def reference_signals(result: Result, pairing: Pairing) -> list[str]:
 def compared(devices: Iterable[str], references: Iterable[str], signals: Collection[str]) -> Iterator[str]:
     """`signals` names what the references recorded."""
     recorded = f", which recorded {w.listed(map(w.noun, signals))}" if signals else ""
-    device, reference = w.listed(devices), w.listed(references)
-    yield f"The device under test was {device} and the reference was {reference}{recorded}."
+    yield f"The test was of {w.listed(devices)}, against {w.listed(references)} as the reference{recorded}."
     if "ecg" in signals and not {"hr", "beats", "ibi"} & set(signals):
         yield "The reference's beats were found in its ECG by stream-eval's detector, with no check by hand."
     if any(each.startswith(("ecg", "ppg", "beats", "ibi")) for each in signals):

@@ -40,7 +40,7 @@ class Entry:
     key: str = ""
 
     def recall(self, kind: type[T]) -> T | None:
-        """None unless the work was done from the same inputs, and its file is undamaged."""
+        """Gives what was kept, if the work was done from the same inputs and its file is undamaged."""
         with contextlib.suppress(OSError, ValueError, TypeError, msgspec.DecodeError):
             stored = self.file.read_bytes() if self.file else b""
             if stored[:DIGEST_BYTES] == self._seal(body := stored[DIGEST_BYTES:]):

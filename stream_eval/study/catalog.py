@@ -33,7 +33,7 @@ class Entry:
 
 
 def find(root: Path, filters: Sequence[str] = (), *, results: bool = False) -> list[Entry]:
-    """The datasets in or under `root`, and with `results` the stored results of `replay` too."""
+    """Finds the datasets in or under `root`, and with `results` the stored results of `replay` too."""
     if not root.exists():
         raise InputError(f"{root} does not exist. Name a dataset, or a folder of them.")
     top = root.absolute()
@@ -50,7 +50,7 @@ def find(root: Path, filters: Sequence[str] = (), *, results: bool = False) -> l
 
 
 def short_names(paths: Sequence[Path]) -> list[str]:
-    """The paths without the folders that all of them share."""
+    """Gives the paths without the folders that all of them share."""
     parts = [path.absolute().parts for path in paths]
     shared = 0
     while all(len(each) > shared + 1 and each[shared] == parts[0][shared] for each in parts):
@@ -79,7 +79,7 @@ def files_read_with(path: Path) -> list[Path]:
 
 
 def children(folder: Path) -> list[Path]:
-    """What a folder holds, without hidden files. A file, or a folder that cannot be opened, holds nothing."""
+    """Lists a folder without its hidden files. A file, or a folder that cannot be opened, holds nothing."""
     try:
         return sorted(child for child in folder.iterdir() if not child.name.startswith((".", "__", "~$")))
     except OSError:
@@ -87,12 +87,12 @@ def children(folder: Path) -> list[Path]:
 
 
 def is_output(folder: Path) -> bool:
-    """Whether `compare` or `bench` wrote its results or its cache here."""
+    """Tells whether `compare` or `bench` wrote its results or its cache here."""
     return any(os.path.lexists(folder / name) for name in (CACHE_TAG, STUDY_FILE, "summary-1.json"))
 
 
 def like_runs(names: Sequence[str], with_runs: Sequence[str]) -> list[str]:
-    """The names of folders that should hold runs too, going by the folders beside them that do.
+    """Names the folders that should hold runs too, going by the folders beside them that do.
 
     Beside P01 and P02 only a name like P03 is a person's. Beside `ann` and `bo`, almost any name is.
     """

@@ -85,7 +85,7 @@ def _difference(group: Group, pool: Pool, other: Group, against: Pool) -> Iterat
 
 
 def _occasion(member: Member) -> object:
-    """A study file's devices were worn together at each session. Other runs share only a recording."""
+    """Gives what two runs must share to be paired: a study file's session, or else a recording."""
     run = member.run
     return (run.subject, run.info.session) if run.device else run.recording, member.output.reference
 

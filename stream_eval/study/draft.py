@@ -87,7 +87,7 @@ def _files(folder: Path, depth: int = 0) -> Iterator[Path]:
 
 
 def _subjects(names: Sequence[str]) -> dict[str, tuple[str, str]]:
-    """For each file of a person: the text that comes before the person's name in its path, and that name.
+    """Gives for each file of a person the text before the person's name in its path, and that name.
 
     People are told by the first number in the paths that varies, or else by top folders that are alike.
     """

@@ -39,7 +39,7 @@ class Findings:
 
     @classmethod
     def of(cls, runs: list[StudyRun], design: Design, requirements: Sequence[Requirement]) -> Self:
-        """The runs must have been screened."""
+        """Works out every figure from runs that have been screened."""
         grouped = list(groups(runs, design))
         pools = list(map(pool_of, grouped))
         differences = list(paired_differences(grouped, pools))

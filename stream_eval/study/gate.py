@@ -68,7 +68,7 @@ def checked(baseline: Baseline) -> Baseline:
 
 
 def unmet(study: Findings, requirement: Requirement) -> Iterator[str]:
-    """Every pool that is under test must meet it, with no run left out or in doubt.
+    """Says why a bound is not met. Each pool under test must meet it, with no run left out or in doubt.
 
     A bound of a study file, or of a step, must hold for the whole interval. A bound on the whole of some
     recordings gates an algorithm on just those, so there the figure itself decides.
@@ -96,7 +96,7 @@ def _falls_short(bound: bounds.Bound, value: float | Interval) -> str:
 
 
 def _absent(study: Findings, requirement: Requirement, tested: Sequence[Pool]) -> Iterator[str]:
-    """No other output can pass for an algorithm, or for a device whose runs were all left out."""
+    """Names the algorithms and devices that have no pool to test, since no other can pass for them."""
     names = study.algorithms or [BUILT_IN] * (BUILT_IN in requirement.algorithms)
     given = {pool.kind.scored if study.algorithms else BUILT_IN for pool in tested}
     yield from (f"the algorithm {name}" for name in names if name not in given)
@@ -144,7 +144,7 @@ def regressions(study: Findings, baseline: Baseline, margin_percent: float) -> l
 
 
 def _scored_otherwise(study: Findings, baseline: Baseline) -> Iterator[str]:
-    """Each subject's runs must have been scored as they were then, over the same span."""
+    """Names each option that differs between a subject's runs and those in the baseline."""
     for subject in dict.fromkeys(run.subject.casefold() for run in baseline.runs):
         then, now = (
             [asdict(run.scoring) for run in runs if run.scoring and run.subject.casefold() == subject]

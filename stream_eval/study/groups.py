@@ -81,7 +81,7 @@ def groups(runs: Sequence[StudyRun], design: Design) -> Iterator[Group]:
 
 
 def concerns(run: StudyRun, kind: ScoreKind) -> bool:
-    """A run of another of the study file's devices, or of another procedure, is not missing from a pool."""
+    """Tells whether a run is of this pool's device and procedure, or might be, and so must be counted."""
     return run.device in ("", kind.device) and run.procedure in ("", kind.procedure)
 
 

@@ -23,7 +23,7 @@ def id_key(name: str) -> str:
 
 
 def cells_of(path: Path) -> list[list[str]]:
-    """The rows of a text table, or of a workbook's first sheet, without the empty ones."""
+    """Gives the rows of a text table, or of a workbook's first sheet, without the empty ones."""
     file = as_text(disk_file(path))[0]
     if file.size > MAX_DOCUMENT_BYTES:
         raise InputError(f"{path} is too large for a table of participants. Check its name.")

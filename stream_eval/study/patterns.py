@@ -42,7 +42,7 @@ def matches(root: Path, pattern: str) -> list[Match]:
 
 
 def subjects_without_files(root: Path, pattern: str, found: Sequence[Match]) -> list[str]:
-    """The subjects whose folders are there, but hold nothing that the pattern matches."""
+    """Names the subjects whose folders are there, but hold nothing that the pattern matches."""
     parts = _parts(pattern)
     depth = next((k for k, part in enumerate(parts[:-1], 1) if SUBJECT in part), 0)
     folders = [each.subject for each in _walk(root, parts[:depth], {}) if depth and each.path.is_dir()]

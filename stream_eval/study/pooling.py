@@ -194,7 +194,7 @@ def pool_of(group: Group) -> Pool:
 
 
 def mean_with_interval(figure: str, values: Sequence[float]) -> tuple[float, Interval | None]:
-    """The t interval is cut off at the values that the figure can take."""
+    """Gives the mean and its t interval, which is cut off at the values that the figure can take."""
     interval, (least, most) = agreement.mean_interval(values), RANGES.get(figure, (-math.inf, math.inf))
     return fmean(values), interval and (max(interval[0], least), min(interval[1], most))
 

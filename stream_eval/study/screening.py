@@ -59,7 +59,7 @@ def screen(runs: Sequence[StudyRun], same_procedure: bool = False) -> list[Study
 
 
 def _with_silence(run: StudyRun, kinds: Iterable[ScoreKind]) -> StudyRun:
-    """A source that gave nothing in this run, though the reference was good, was silent throughout."""
+    """Adds as silent each source that gave nothing in this run, though the reference was good."""
     outputs = list(run.outputs)
     for kind in kinds:
         own = [x for x in outputs if (x.kind.quantity, x.kind.device) == (kind.quantity, kind.device)]

@@ -41,7 +41,7 @@ class DeviceSection(Struct, frozen=True):
 
     @property
     def reading(self) -> object:
-        """All that it says which could change a score."""
+        """Gives all that this section says which could change a score."""
         return self.read, self.offset, self.align, self.timezone
 
 
@@ -236,7 +236,7 @@ def _visits(layout: Layout, table: Path | None, lone_subject: str) -> list[Visit
 
 
 def _distinct(names: Sequence[str]) -> list[str]:
-    """Each name once, as it was first spelled, with P2 before P10."""
+    """Gives each name once, as it was first spelled, with P2 before P10."""
     spellings = {name.casefold(): name for name in reversed(names) if name}
     return sorted(spellings.values(), key=lambda name: (len(name), name.casefold()))
 

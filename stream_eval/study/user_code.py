@@ -30,7 +30,7 @@ class Pinned:
     """This is a digest of its code, or None where that cannot be told."""
 
     def target(self) -> Any:
-        """The function, class or model."""
+        """Gives the function, class or model."""
         if not isinstance(self.spec, str):
             return self.spec
         if self.spec.endswith(trained.SUFFIX):
@@ -101,7 +101,7 @@ def _loaded(spec: str, code: str | None) -> Any:
 
 
 def _own_modules(file: Path) -> list[ModuleType]:
-    """What has been imported from a user's file, or from beside it."""
+    """Finds what has been imported from a user's file, or from beside it."""
     files = set(map(str, {file, *_beside(file.resolve())}))
     return [
         module
@@ -112,7 +112,7 @@ def _own_modules(file: Path) -> list[ModuleType]:
 
 
 def _beside(file: Path) -> Iterator[Path]:
-    """A user's file, and all the code that it can import from its own folder."""
+    """Lists a user's file, and all the code that it can import from its own folder."""
     yield from (each for pattern in ("*.py", "*.so", "*.pyd") for each in file.parent.glob(pattern))
     for marker in file.parent.glob("*/__init__.py"):
         yield from marker.parent.rglob("*.py")

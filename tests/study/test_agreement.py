@@ -199,3 +199,7 @@ def test_the_variance_within_subjects_has_the_freedom_that_its_spread_shows(sds,
 def test_the_icc_and_the_slope_need_three_pairs(n):
     sums = Sums.of_pairs(*made.values(0, 1, n))
     assert [f(sums) is not None for f in (agreement.icc, agreement.proportional_bias)] == [n == 3] * 2
+
+
+def test_perfect_agreement_has_an_interval():
+    assert pooled([made.values(k, 0) for k in range(3)]).icc_ci == pytest.approx((1, 1))

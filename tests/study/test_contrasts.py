@@ -119,6 +119,7 @@ def test_levels_are_compared_by_welchs_interval_if_they_have_enough_people(dark)
         len(dark) > 2
     )
     for each in found.level_differences[:1]:
+        assert each.by == "skin"
         assert (each.level, each.against, each.subjects, each.against_subjects) == ("light", "dark", 4, 3)
         assert each.mean == pytest.approx(np.mean(light) - np.mean(dark))
         assert each.ci == pytest.approx(stats.ttest_ind(light, dark, equal_var=False).confidence_interval())
@@ -204,3 +205,9 @@ def test_a_subject_is_compared_only_if_both_devices_have_a_figure():
         [beats(0, "ring", 60), beats(0, "watch", 100), beats(1, "ring", 90), beats(1, "watch", 0)]
     ).device_differences
     assert (found.subjects, found.n, found.better, found.mean) == (1, None, 1, pytest.approx(0.25))
+
+
+def test_a_subgroup_counts_only_its_own_runs_that_are_pooled_apart():
+    runs = [pair(0, 1, 1)[1], pair(1, 1, 1, epoch_s=8.0)[1]]
+    found = study(runs, participants={"s0": {"sex": "f"}, "s1": {"sex": "m"}}, by=("sex",))
+    assert [(x.level, x.runs, x.apart) for x in found.subgroups[:2]] == [("f", 1, 0), ("m", 0, 1)]

@@ -276,3 +276,15 @@ def test_a_pool_with_no_run_is_not_said_to_lack_a_minute():
     assert compare(run(1, procedure="freeform"), require="hr.mae<9").bounds[0].doubts == [
         "left out: result #1: no procedure was followed (freeform)"
     ]
+
+
+def test_each_subject_is_held_to_its_own_span_in_the_baseline():
+    trimmed = {"scoring": {"from_s": 10.0}}
+    before = compare([run(1, **trimmed), run(2)])
+    assert not unmet([run(1, **trimmed), run(2), run(3, **trimmed)], baseline=before)
+    assert "from_s was 10.0 and is now the default" in unmet([run(1), run(2, **trimmed)], baseline=before)
+
+
+def test_a_further_algorithm_is_not_held_to_the_baseline_of_another():
+    before = compare(with_algorithms(1, mine=1.0))
+    assert not unmet(with_algorithms(1, mine=1.0, trial=9.0), baseline=before)

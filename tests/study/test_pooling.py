@@ -189,6 +189,10 @@ def test_counts_are_added_within_a_subject():
     )
     assert pool.mean == pytest.approx((180 / 290 + 20 / 30) / 2)
     assert (pool.figures["recall"], pool.figures["precision"]) == pytest.approx(((0.45 + 1) / 2, 0.75))
+    assert compare([beats(1, "a", 90, 30, 10), beats(2, "a", 10, 0, 0)]).pool("beats").mean == pytest.approx(
+        200 / 240
+    )
+    assert compare([beats(1, "a", 99, 0, 1), beats(2, "b", 50, 0, 50)]).pool("beats").ci == (0, 1)
     assert (pool.limits, pool.ci) == (
         None,
         (pytest.approx(0.35149, abs=1e-4), pytest.approx(0.93587, abs=1e-4)),
@@ -242,7 +246,11 @@ def test_figures_of_steps_and_their_changes():
     def levels(seed, sit, walk):
         base = run(seed, hr={"quantity": "rmssd"}, labels=["sit", "walk", "sit"])
         steps = [
-            replace(step, end=step.start + length_s, figures={"pnn50": r.Sides(device, reference)})
+            replace(
+                step,
+                end=step.start + length_s,
+                figures={"pnn50": r.Sides(device, reference), "hf": r.Sides(1, 1)},
+            )
             for step, length_s, device, reference in zip(
                 base.pairings[0].steps,
                 (100, 100, 300),
@@ -349,3 +357,28 @@ def test_a_step_with_no_reference_is_left_out_of_its_own_pool_only():
         ("walk", 1, 1),
     ]
     assert study.pool("hr", "walk").left_out_runs[0].reason == "it has no time with a good reference"
+
+
+def test_a_run_that_was_scored_otherwise_is_apart_unless_it_had_no_reference():
+    unreferenced = made.result(made.values(2, 1)[0], np.full(24, np.nan), "b", {"epoch_s": 8.0})
+    pools = [compare([run(1), other]).pools[0] for other in (run(2, hr={"epoch_s": 8.0}), unreferenced)]
+    assert [(pool.apart, pool.left_out) for pool in pools] == [(1, 0), (0, 1)]
+
+
+def test_an_algorithm_is_not_called_silent_where_there_was_no_reference():
+    nothing = made.result(made.values(2, 1)[0], np.full(24, np.nan), "b", algorithms={"mine": None})
+    study = compare([made.with_algorithms(1, mine=1.0), nothing])
+    assert (study.pool("hr").left_out, study.pool("hr").no_pass, len(study.runs[1].outputs)) == (1, 0, 1)
+
+
+def test_an_algorithm_is_named_with_its_device_only_among_several():
+    other = made.result(
+        *made.values(2, 1), "b", algorithms={"mine": made.values(2, 2)[0]}, device_name="ring"
+    )
+    assert compare(other).pool("hr").source == "mine"
+    assert compare([other, run(1)]).pool("hr", scored="mine").source == "mine on ring"
+
+
+def test_unnamed_runs_of_one_dataset_name_are_different_people():
+    runs = [run(k, "", dataset=name) for k, name in enumerate(["a.zip", "b.zip", "b.zip"])]
+    assert [x.subject for x in compare(runs, same_procedure=True).runs] == ["a", "b.zip #2", "b.zip #3"]

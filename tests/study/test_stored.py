@@ -33,6 +33,10 @@ def test_an_older_result_is_shown_whole_and_cannot_pass(path, tmp_path):
     )
     pairs = np.array([epochs["device"], epochs["reference"]], float)
     assert pool.reference_mean == pytest.approx(pairs[1, np.isfinite(pairs).all(0)].mean())
+    table, first = study.members[pool.kind][0].output.table, stored["steps"][0]
+    inside = [first["start"] <= t + 2.5 < first["end"] for t in table.t]
+    until = inside.index(True) + sum(inside) + 1
+    assert [label == first["label"] for label in table.step[:until]] == inside[:until]
     assert (pool.kind.epoch_s, pool.withheld, pool.unconfirmed) == (5, 1, 0)
     assert "score its recording again" in study.unmet[0] and "earlier release" in study.summary[0]
 

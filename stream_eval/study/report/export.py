@@ -47,7 +47,7 @@ def document(study: Findings) -> dict[str, Any]:
 
 
 def _with_kind(item: Any) -> Row:
-    """An item's own fields come before those of its kind."""
+    """Gives an item's fields with those of its kind. Where both have one, the item's own is kept."""
     return (asdict(item.kind) if hasattr(item, "kind") else {}) | asdict(item)
 
 

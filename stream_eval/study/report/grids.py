@@ -56,7 +56,7 @@ def step_name(pool: Pool) -> str:
 
 
 def counts(pool: Pool) -> Row:
-    """Every table of pools has these. The runs in doubt are among those that are pooled."""
+    """Gives the cells that every table of pools has. The runs in doubt are among those that are pooled."""
     subjects = f"{pool.answering} of {pool.subjects}" if pool.answering < pool.subjects else pool.subjects
     row: Row = {"subjects": subjects, "available": w.share(pool.availability)}
     return row | {what: len(runs) or "" for what, runs in pool.doubted.items()}
