@@ -34,6 +34,7 @@ def write(folder, subjects=2, sessions=2, **options):
             place = Path(folder, f"sub-{subject:02}", f"ses-{session:02}")
             place.mkdir(parents=True)
             with zipfile.ZipFile(place / "simulated-imagery_v1.0.0_muse.zip", "x") as archive:
+                archive.writestr("SIMULATED.md", "SIMULATED DATA. No person and no device was recorded.\n")
                 archive.writestr(
                     "muse-data/muse.csv", imagery(100 * subject + session, **options).write_csv()
                 )
