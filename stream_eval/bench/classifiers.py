@@ -1,6 +1,7 @@
 """The built-in solvers. Each takes trials of shape (trials, channels, times).
 
 All weigh the classes equally: the score is balanced accuracy, and P300 targets are rare.
+Saved models name the functions here, so this module and they must keep their names.
 """
 
 from collections.abc import Callable

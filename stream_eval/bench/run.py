@@ -7,16 +7,12 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import msgspec
-
-from stream_eval.bench import paradigms
 from stream_eval.bench.folds import fold_rows, train
-from stream_eval.bench.paradigms import PARADIGMS, Paradigm
 from stream_eval.bench.plan import Plan
 from stream_eval.bench.replays import replay
-from stream_eval.bench.report import Report, Row, flat, fold_summary
+from stream_eval.bench.report import Report, Row, flat, fold_summary, write
 from stream_eval.bench.solvers import Classifier, choose
-from stream_eval.bench.trials import Trials, read_streams, read_trials
+from stream_eval.bench.trials import IMAGERY, P300, PARADIGMS, Paradigm, Trials, read_streams, read_trials
 from stream_eval.datasets.dataset import ReadOptions
 from stream_eval.errors import InputError
 from stream_eval.events import DEVICE
@@ -72,18 +68,12 @@ def benchmark(
         summary += replayed.summary
         notices += replayed.notices
         reused += replayed.reused
-    settings["simulated"] = any(each.simulated for each in recordings) or any(
-        row.get("simulated") for row in rows
-    )
-    rows = flat(rows)
-    report = Report(
-        rows=rows, summary=summary, settings=settings, notices=[*dict.fromkeys(notices)], reused=reused
-    )
-    files = []
+    rows, notices = flat(rows), list(dict.fromkeys(notices))
+    simulated = [*(each.simulated for each in recordings), *(row.get("simulated") for row in rows)]
+    settings["simulated"] = any(simulated)
+    report = Report(rows=rows, summary=summary, settings=settings, notices=notices, reused=reused)
     if plan.out:
-        from stream_eval.bench.files import write
-
-        files = write(report, plan.out)
+        report.files.extend(write(report, plan.out))
     if plan.save:
         if all(row["error"] for row in rows):
             raise InputError(f"{plan.save} was not saved. {rows[0]['dataset']}: {rows[0]['error']}")
@@ -91,8 +81,8 @@ def benchmark(
         if isinstance(model, Failure):
             raise InputError(f"{plan.save} was not saved, because training failed: {model.message}")
         trained.save(model, plan.save, classifiers[0].own_modules())
-        files.append(str(plan.save))
-    return msgspec.structs.replace(report, files=files)
+        report.files.append(str(plan.save))
+    return report
 
 
 def _check(
@@ -138,15 +128,15 @@ def _markers(entries: Sequence[Entry], recordings: Sequence[Trials], options: Re
 
 def _paradigm(plan: Plan, markers: Callable[[], set[str]]) -> Paradigm:
     if plan.paradigm is None:
-        base = paradigms.guess(plan.classes.values() or markers())
+        names_a_side = any(map(IMAGERY.class_of, plan.classes.values() or markers()))
+        base = IMAGERY if names_a_side else P300
     elif plan.paradigm in PARADIGMS:
         base = PARADIGMS[plan.paradigm]
     else:
         raise InputError(f"Choose --paradigm from: {', '.join(PARADIGMS)}.")
     recipe = Recipe(plan.window_s or base.recipe.window_s, plan.band_hz or base.recipe.band_hz)
-    return replace(
-        base, recipe=recipe, classes=dict(plan.classes or base.classes), channels=tuple(plan.channels)
-    )
+    classes = dict(plan.classes or base.classes)
+    return replace(base, recipe=recipe, classes=classes, channels=tuple(plan.channels))
 
 
 def _read(

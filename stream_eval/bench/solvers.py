@@ -61,13 +61,9 @@ def _solver(name: str, spec: Any) -> Pinned:
     except InputError as error:
         known = ", ".join([*classifiers.CLASSIFIERS, DEVICE])
         raise InputError(f"{error}\nThe built-in solvers are: {known}.") from error
-    if not loader.is_built_in(spec) and _is_estimator(name, pinned.target()):
-        return Classifier(name, pinned.spec, pinned.code)
+    if not loader.is_built_in(spec) and hasattr(target := pinned.target(), "fit"):
+        if hasattr(target, "get_params"):
+            return Classifier(name, pinned.spec, pinned.code)
+        raise InputError(f"{name} has `fit` but cannot be cloned. Derive it from sklearn.base.BaseEstimator.")
     pinned.algorithm()  # so that a mistake is told once, before any work
     return pinned
-
-
-def _is_estimator(name: str, target: Any) -> bool:
-    if hasattr(target, "fit") and not hasattr(target, "get_params"):
-        raise InputError(f"{name} has `fit` but cannot be cloned. Derive it from sklearn.base.BaseEstimator.")
-    return hasattr(target, "fit")

@@ -1,19 +1,19 @@
-"""The labelled trials of a recording, from a dataset or from MNE epochs."""
+"""What a trial is, and the labelled trials of a recording, from a dataset or from MNE epochs."""
 
+import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_eval.bench.paradigms import Paradigm
 from stream_eval.datasets.dataset import Dataset, ReadOptions
 from stream_eval.datasets.open import open_dataset
 from stream_eval.errors import InputError
 from stream_eval.events import Chunk, Floats, Notice, Stream
-from stream_eval.plugins.trained import cut, fingerprint, fingerprint_at
+from stream_eval.plugins.trained import Recipe, cut, fingerprint, fingerprint_at
 from stream_eval.streams.intake import Intake
 from stream_eval.study.catalog import Entry
 
@@ -21,6 +21,39 @@ SIGNALS = frozenset({"eeg", "markers"})
 MAX_ODDBALL_SHARE = 0.4  # a P300 needs a rare target; classes this even suggest another paradigm
 OPENING_ROWS = 100
 MARKERS_SHOWN = 10
+
+
+@dataclass(frozen=True, slots=True)
+class Paradigm:
+    """It holds a trial's window and band, and says which markers stand for which class."""
+
+    name: str
+    recipe: Recipe
+    classes: Mapping[str, str]
+    """The class of each marker value. Other markers are no trials."""
+    evoked: bool
+    """Classes differ in a waveform locked to the marker, rather than in band power."""
+    channels: tuple[str, ...] = ()
+    """The channels that are used. If none is named, all are."""
+
+    def class_of(self, marker: str) -> str | None:
+        return next((name for key, name in self.classes.items() if _plain(key) == _plain(marker)), None)
+
+
+def _plain(marker: str) -> str:
+    """`Left Hand` is `left_hand`, and `2.0` is `2`."""
+    return re.sub(r"[\s_]+|(?<=\w)-|(?<=\d)\.0+\s*$", "", marker).casefold()
+
+
+_TARGETS = {"1": "non-target", "2": "target", "non-target": "non-target", "target": "target"}
+# 769 and 770 are the cues' event codes in GDF files.
+_SIDES = {
+    **dict.fromkeys(("left", "left_hand", "769"), "left"),
+    **dict.fromkeys(("right", "right_hand", "770"), "right"),
+}
+P300 = Paradigm("p300", Recipe(window_s=(0.0, 0.8), band_hz=(1.0, 20.0)), _TARGETS, evoked=True)
+IMAGERY = Paradigm("left-right", Recipe(window_s=(0.5, 2.5), band_hz=(8.0, 32.0)), _SIDES, evoked=False)
+PARADIGMS = {paradigm.name: paradigm for paradigm in (P300, IMAGERY)}
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -157,15 +190,9 @@ def from_epochs(
     epochs = epochs.copy().load_data().pick("data", exclude="bads")
     x = epochs.get_data(copy=False).astype(np.float32)
     names = {code: name for name, code in epochs.event_id.items()}
+    columns = [names[code] for code in epochs.events[:, 2]] if labels is None else labels, subject, session
     try:
-        y, subjects, sessions = (
-            np.broadcast_to(np.asarray(column).astype(str), len(x))
-            for column in (
-                [names[c] for c in epochs.events[:, 2]] if labels is None else labels,
-                subject,
-                session,
-            )
-        )
+        y, subjects, sessions = (np.broadcast_to(np.asarray(each).astype(str), len(x)) for each in columns)
     except ValueError as error:
         raise InputError(f"Give labels, subject and session for each of the {len(x)} epochs.") from error
     reach = np.array([epochs.tmin - margin_s, epochs.tmax + margin_s])

@@ -54,8 +54,8 @@ def command(
     json: bool = common.JSON,
 ) -> None:
     """Evaluate EEG classifiers, or heart-rate and SpO2 algorithms, on many datasets."""
-    from stream_eval.bench.display import show, warn
     from stream_eval.bench.plan import EVALUATIONS
+    from stream_eval.bench.report import show, warn
     from stream_eval.bench.run import benchmark
     from stream_eval.study.workers import progress_bar
 

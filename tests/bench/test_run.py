@@ -10,10 +10,9 @@ from sklearn.model_selection import cross_validate
 
 from examples.bench import simulate_eeg
 from stream_eval.bench import classifiers
-from stream_eval.bench.paradigms import PARADIGMS
+from stream_eval.bench.folds import JoinedTrials, split
 from stream_eval.bench.run import benchmark
-from stream_eval.bench.splits import JoinedTrials, split
-from stream_eval.bench.trials import from_epochs
+from stream_eval.bench.trials import PARADIGMS, from_epochs
 from stream_eval.errors import InputError
 
 SOLVER = Path(simulate_eeg.__file__).with_name("solver.py")

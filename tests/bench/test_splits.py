@@ -9,8 +9,8 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
+from stream_eval.bench.folds import JoinedTrials, leaks, split
 from stream_eval.bench.run import benchmark
-from stream_eval.bench.splits import JoinedTrials, leaks, split
 from stream_eval.bench.trials import Trials
 
 NEAREST = make_pipeline(FunctionTransformer(lambda x: x.reshape(len(x), -1)), KNeighborsClassifier(1))
@@ -80,8 +80,6 @@ def test_overlapping_windows_of_noise_fool_plain_cross_validation_but_not_the_be
 
     assert cross_val_score(NEAREST, x, y, cv=StratifiedKFold(shuffle=True, random_state=0)).mean() > 0.9
     assert score() < 0.58
-    monkeypatch.setattr("stream_eval.bench.splits.BLOCKS_PER_FOLD", 30)
-    monkeypatch.setattr(
-        "stream_eval.bench.splits.leaks", lambda pool, train, test: np.zeros(len(train), bool)
-    )
+    monkeypatch.setattr("stream_eval.bench.folds.BLOCKS_PER_FOLD", 30)
+    monkeypatch.setattr("stream_eval.bench.folds.leaks", lambda pool, train, test: np.zeros(len(train), bool))
     assert score() > 0.7
