@@ -45,7 +45,7 @@ from stream_eval.results import RunInfo
 from stream_eval.streams.intake import MIN_WAVEFORM_HZ, is_waveform
 
 DEFAULTS = ReadOptions()
-REPORT_FILES = {"epochs.csv", "result.json"}
+_OF_A_RUN = re.compile(r".*\.(zip|log|html|png)|result\.json|(epochs|beats|intervals|responses|labels)\.csv")
 # All but EEG, whose many channels a reference's board often carries unused, and which are slow to parse.
 LIGHT_SIGNALS = frozenset({*RAW_SIGNALS, *(tag.signal for tag in TAGS.values())} - {"eeg"})
 _OPTIONAL_SIGNALS = RAW_SIGNALS | {tag.signal for tag in TAGS.values()} - ALWAYS_READ
@@ -270,11 +270,11 @@ def open_recorded(path: Path, options: ReadOptions = DEFAULTS) -> Dataset | None
 
 def _zip_of_run(path: Path, files: Mapping[str, File]) -> Path | None:
     """Finds the zip in a finished run's folder, where all else is the report and the links' logs."""
-    others = {name for name, file in files.items() if file.suffix not in (".zip", ".log")}
-    if not path.is_dir() or (others and not others >= REPORT_FILES):
+    if not path.is_dir() or not all(_OF_A_RUN.fullmatch(file.path.name) for file in files.values()):
         return None
-    zips = [file.on_disk for name, file in files.items() if file.suffix == ".zip" and "/" not in name]
-    zips = [each for each in zips if each and read_manifest(each)]
+    zips = [
+        f.on_disk for f in files.values() if f.suffix == ".zip" and f.on_disk and read_manifest(f.on_disk)
+    ]
     if len(zips) > 1:
         names = listed([str(each) for each in zips], 20)
         raise InputError(f"{path} holds several recordings: {names}. Give one of them.")

@@ -51,8 +51,8 @@ def test_a_recording_opens_however_it_is_kept(release, unpacked, tmp_path):
 def test_a_finished_run_s_folder_is_replayed_from_its_zip(tmp_path):
     (packed,) = pack(interrupted(tmp_path, RATES, Settings(align="none")))
     result = evaluate(packed)
-    for name, content in {"epochs.csv": "start,hr\n0,1\n", "result.json": "{}", "link-1-a.log": ""}.items():
-        (packed.parent / name).write_text(content, encoding="utf-8")
+    result.report(packed.parent)
+    (packed.parent / "link-1-emotibit.log").touch()
     assert evaluate(packed.parent).to_json() == result.to_json()
     shutil.copy(packed, packed.with_name("other.zip"))
     with pytest.raises(InputError, match=rf"several recordings: .*other\.zip.*{packed.name}.*Give one"):
