@@ -1,6 +1,6 @@
 """`compare` of a study file: many simulated people, each with an ECG and three devices for ten minutes.
 
-It is timed beside a tenth as many people, beside a call of `replay` for each device, and again from its cache.
+It is timed beside a tenth as many people, beside `replay` of each device, and again from its cache.
 """
 
 import argparse

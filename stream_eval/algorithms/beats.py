@@ -96,7 +96,7 @@ def qrs_humps(piece: Piece) -> list[Hump]:
 
 
 def qrs_sharpness(hump: Hump) -> float:
-    """The share of a hump's height that comes from fast changes."""
+    """Gives the share of a hump's height that comes from fast changes."""
     fast = np.convolve(hump.signal[hump.at - _FAST_REACH : hump.at + _FAST_REACH + 1], _FAST_BAND, "valid")
     return math.sqrt((fast * fast * _QRS_SMOOTH).sum()) / hump.height
 
@@ -144,9 +144,9 @@ def pulse_humps(piece: Piece) -> list[Hump]:
 
 
 def _noise(piece: Piece) -> tuple[NDArray[np.intp], Floats, Floats]:
-    """The blocks' edges, in samples from the piece's first, and what holds at each.
+    """Gives the blocks' edges, in samples from the piece's first, and two values at each.
 
-    That is the narrow filter's share, and the noise that passes the filters, which is infinite if no pulse
+    They are the narrow filter's share, and the noise that passes the filters, which is infinite if no pulse
     shows. Both are measured up to the edge before, so they are known all along the block between.
     """
     origin = PPG_HISTORY + PPG_PAD
@@ -161,7 +161,7 @@ def _noise(piece: Piece) -> tuple[NDArray[np.intp], Floats, Floats]:
     ratio = power[:, _PULSE_BINS] / floor[:, None]
 
     def passed(gains: NDArray[np.complex128]) -> tuple[Floats, Floats]:
-        """The standard deviation of the noise behind a filter, and all the power there over the noise's."""
+        """Gives the noise's standard deviation behind a filter, and all the power there over the noise's."""
         squared = np.abs(gains) ** 2
         return np.sqrt(floor * squared.sum(axis=-1)), (ratio * squared).sum(axis=1) / squared.sum(axis=-1)
 
@@ -172,7 +172,7 @@ def _noise(piece: Piece) -> tuple[NDArray[np.intp], Floats, Floats]:
 
 
 def are_alike(pulses: list[Hump]) -> NDArray[np.bool_]:
-    """For each pulse but the first, whether it looks like the one before."""
+    """Tells for each pulse but the first whether it looks like the one before."""
     outlines = np.array([pulse.signal[pulse.at] for pulse in pulses])
     energy = (outlines * outlines).sum(axis=1)
     return np.asarray(2 * (outlines[1:] * outlines[:-1]).sum(axis=1) > ALIKE * (energy[1:] + energy[:-1]))
@@ -289,7 +289,7 @@ class BeatDetector(Stage):
         return self._is_highest(hump, until_s=max(DUE[1] * usual_s, since_s + RIVAL_S))
 
     def _is_echo(self, hump: Hump) -> bool:
-        """Whether a hump that closely follows a beat is that beat's T wave or dicrotic wave."""
+        """Tells whether a hump that closely follows a beat is that beat's T wave or dicrotic wave."""
         if hump.height < self._shape.echo_share * self._last.height:
             return True
         sharpness = self._shape.sharpness(hump)
@@ -320,12 +320,12 @@ class BeatDetector(Stage):
         )
 
     def _is_highest(self, hump: Hump, until_s: float) -> bool:
-        """Whether nothing as high follows it, up to this long after the last beat."""
+        """Tells whether nothing as high follows the hump, up to `until_s` after the last beat."""
         rivals = (other for other in self._ahead(hump) if other.t - self._last.t < until_s)
         return all(other.height < hump.height for other in rivals)
 
     def _may_be_beat(self, hump: Hump, following: Hump) -> bool:
-        """Whether a hump that was passed over leaves the interval around it in doubt."""
+        """Tells whether a hump that was passed over leaves the interval around it in doubt."""
         echo_s, last = self._shape.echo_s, self._last
         past_t_wave = hump.t - last.t >= echo_s
         if following.t - last.t > PAUSE * self._usual_s:
@@ -336,7 +336,7 @@ class BeatDetector(Stage):
         return has_room and stands_out and self._shape.sharpness(hump) >= T_WAVE_SHARPNESS
 
     def _halves(self, hump: Hump, following: Hump) -> bool:
-        """Whether a pulse that was passed over lies midway, as when pulses are high and low by turns."""
+        """Tells whether a pulse that was passed over lies midway, as when high and low ones alternate."""
         part = (hump.t - self._last.t) / (following.t - self._last.t)
         return abs(part - 0.5) < MIDWAY and hump.height >= SKIPPED_PULSE * self._level
 

@@ -59,7 +59,7 @@ class MixedColours(Stage):
         return {"ppg": Samples(new.t, mixed)}
 
     def _side_by_side(self, inputs: Mapping[str, Samples]) -> Samples:
-        """The first colour's new samples up to the frontier, each with the other colours' nearest."""
+        """Gives the first colour's new samples up to the frontier, each with the other colours' nearest."""
         known = {name: joined([old, inputs.get(name, NO_SAMPLES)]) for name, old in self._unmixed.items()}
         ready = int(known["ppg"].t.searchsorted(self.frontier, "right"))
         at = known["ppg"].t[:ready]
@@ -77,7 +77,7 @@ class MixedColours(Stage):
 
 
 def _weights(t: Floats, light: Floats, first: int, last: int) -> Floats:
-    """Shape (blocks, colours), from block `first` to `last`.
+    """Gives the colours' weights from block `first` to `last`, with shape (blocks, colours).
 
     They make the pulse as high as it is in its strongest colour, or they are 0 if only flicker shows.
     """

@@ -84,7 +84,7 @@ def _analyse(piece: Piece) -> dict[str, Samples]:
 
 
 def _sums(x: NDArray[Any], reach: int) -> Floats:
-    """For each of the piece's own points, the sum of the values within `reach` of it."""
+    """Gives for each of the piece's own points the sum of the values within `reach` of it."""
     sums = np.convolve(x, np.ones(2 * reach + 1), "same")
     return np.asarray(sums[_BEHIND:-_AHEAD], dtype=np.float64)
 
@@ -111,7 +111,7 @@ def _faults(raw: Floats, measured: slice) -> NDArray[np.bool_]:
 
 
 def _responses(t: Floats, smooth: Floats, good: NDArray[np.bool_]) -> tuple[Floats, Floats, Floats]:
-    """The time of each response's peak, the time of its onset, and its amplitude."""
+    """Gives the time of each response's peak, the time of its onset, and its amplitude."""
     slope = np.diff(smooth)  # from each point to the next
     at = np.flatnonzero(good & (slope[_BEHIND - 1 : -_AHEAD] > 0) & (slope[_BEHIND:][: len(t)] <= 0))
     if not len(at):

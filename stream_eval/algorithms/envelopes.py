@@ -40,7 +40,7 @@ _SLOPE_SCALE = hann(3 * PULSE.rate_hz - 2)
 
 
 def _change(x: Floats) -> Floats:
-    """The change along each axis, below about 8 Hz. Gravity drops out."""
+    """Gives the change along each axis, below about 8 Hz. Gravity drops out."""
     # Filtering the interleaved parts one by one computes only the values that are kept.
     stride, count = _MOTION_STRIDE, x.shape[1] - len(_CHANGE) + 1
     parts = [
@@ -50,7 +50,7 @@ def _change(x: Floats) -> Floats:
 
 
 def _perfusion(x: Floats) -> Floats:
-    """The pulsing part of the light over its steady part, once a second."""
+    """Gives the pulsing part of the light over its steady part, once a second."""
     edge = len(_PULSING) // 2
     pulsing = np.sqrt(np.convolve(np.convolve(x[0], _PULSING, "valid") ** 2, _STEADY, "valid"))
     steady = np.abs(np.convolve(x[0, edge:-edge], _STEADY, "valid"))
@@ -59,7 +59,7 @@ def _perfusion(x: Floats) -> Floats:
 
 
 def _scaled_fall(x: Floats) -> Floats:
-    """How fast the light falls, over its own recent RMS, so that no jolt outweighs the pulses."""
+    """Gives how fast the light falls, over its own recent RMS, so that no jolt outweighs the pulses."""
     fall, edge = np.convolve(x[0], _SLOPE, "valid"), len(_SLOPE_SCALE) // 2
     rms = np.sqrt(np.convolve(fall * fall, _SLOPE_SCALE, "valid"))
     context = edge + len(_SLOPE) // 2

@@ -78,7 +78,7 @@ class PulseRate(AveragingStage):
     def _decide(
         self, slope: Floats, motion: Floats, centres: NDArray[np.intp], beats: "_Beats", first: int
     ) -> Iterator[tuple[float, list[tuple[float, float]]]]:
-        """For each second from the piece's `first` on: its rate, and any intervals that stand in for it."""
+        """Gives the rate of each second from the piece's `first` on, and any intervals that replace it."""
         moves = spectrum.motion_spectra(motion, centres)
         rhythmic, felt = spectrum.is_rhythmic(moves).tolist(), (moves[:, 0] > 0).tolist()
         spectra = None  # these cost the most, so they are made only once a second needs them
@@ -105,7 +105,7 @@ class PulseRate(AveragingStage):
             yield (bpm, by_beats) if trusted else (math.nan, [])
 
     def _motion_beside(self, piece: Piece) -> Floats:
-        """The motion on each axis, column for column with the piece, and zero where either has no data."""
+        """Gives each axis's motion, column for column with the piece, and zero where either has no data."""
         t, v = self._motion
         if not len(t):
             return np.empty((0, piece.x.shape[1]))
@@ -146,6 +146,6 @@ class _Beats:
         self._rates = list(zip(starts.tolist(), (60 / intervals_s).tolist(), strict=True))
 
     def rates_near(self, k: int, bpm: float) -> list[tuple[float, float]]:
-        """The start and rate of each interval that overlaps second `k`, if all are near `bpm`."""
+        """Gives the start and rate of each interval that overlaps second `k`, if all are near `bpm`."""
         rates = self._rates[self._rows[k]]
         return rates if all(NEAR_RATIO[0] <= each / bpm <= NEAR_RATIO[1] for _, each in rates) else []

@@ -70,19 +70,19 @@ def _over_peak(power: Floats, bins: NDArray[np.intp] | slice = slice(None)) -> F
 
 
 def motion_spectra(motion: Floats, centres: NDArray[np.intp]) -> Floats:
-    """The power of the motion around each centre, which is 0 where there is no accelerometer."""
+    """Gives the power of the motion around each centre, which is 0 where there is no accelerometer."""
     return np.asarray(_power(_windows(motion, centres) * _TAPER, _COARSE_SIZE).sum(axis=1))
 
 
 def is_rhythmic(spectra: Floats) -> NDArray[np.bool_]:
-    """For each of the motion's spectra, whether the motion repeats at a rate that a heart could have."""
+    """Tells for each spectrum whether the motion repeats at a rate that a heart could have."""
     band = spectra[:, _COARSE_BINS]
     peak = (band[:, :-2] + band[:, 1:-1] + band[:, 2:]).max(axis=1)
     return np.asarray(peak > RHYTHMIC_SHARE * spectra.sum(axis=1))
 
 
 def _pulse_spectra(slope: Floats, motion: Floats, centres: NDArray[np.intp]) -> tuple[Floats, Floats]:
-    """The power of the PPG's slope around each centre: as it is, and with the motion taken out."""
+    """Gives the power of the PPG's slope around each centre: as it is, and with the motion taken out."""
     size = _windows(np.sqrt(np.convolve(slope * slope, hann(JOLT_SAMPLES), "same"))[None], centres)
     usual = np.sort(size[..., ::8])[..., WINDOW // 16, None]
     gain = _TAPER * np.minimum(1, JOLT * usual / (size + _TINY))
@@ -100,7 +100,7 @@ def _pulse_spectra(slope: Floats, motion: Floats, centres: NDArray[np.intp]) -> 
 
 
 def noise_power(power: Floats) -> Floats:
-    """The sensor's noise in each spectrum, going by the low points above the highest rate."""
+    """Estimates the sensor's noise in each spectrum from the low points above the highest rate."""
     above = np.sort(power[..., BINS[-1] :: 4])
     return above[..., above.shape[-1] // 3]
 
@@ -173,7 +173,7 @@ class RateTracker:
             self._share, self._contrast, self._windows = 1.0, 1.0, MEMORY
 
     def update(self, evidence: Floats, power: Floats, in_motion: bool) -> tuple[float, bool]:
-        """The likeliest rate, and whether it can be trusted."""
+        """Gives the likeliest rate, and whether it can be trusted."""
         belief = (np.convolve(self._belief, _CHANGE, "same") + JUMP_SHARE / len(BINS)) * evidence
         self._belief = belief = belief / belief.sum()
         best = int(belief.argmax())
@@ -202,7 +202,7 @@ class RateTracker:
 
 
 def has_rival(power: Floats, bpm: float) -> bool:
-    """Whether a second rhythm shows beside the track, so that either of them may be steps."""
+    """Tells whether a second rhythm shows beside the track, so that either of them may be footfalls."""
     multiple = np.maximum(np.rint(RATES_BPM / bpm), 1)
     apart = np.abs(RATES_BPM - multiple * bpm) > (1 + multiple / 2) * PEAK_BPM
     own = power[round(bpm / BIN_BPM)]

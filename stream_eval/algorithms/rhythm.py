@@ -73,7 +73,7 @@ class FilledBeats(Stage):
 
 
 def _moved(listed: Samples, beats: Floats) -> Floats:
-    """The listed beats' times on the clock of these later beats, and NaN where they are in doubt."""
+    """Gives the listed beats' times on the clock of these later beats, and NaN where they are in doubt."""
     summed, middle = listed.v[:, STATED].cumsum(), beats[len(beats) // 2]
     fits = []
     for row in np.flatnonzero(np.abs(listed.t - middle) < MAX_SHIFT_S):

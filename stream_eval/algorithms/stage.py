@@ -43,7 +43,7 @@ def joined(parts: Sequence[Samples]) -> Samples:
 
 
 def since(samples: Samples, start: float, before: int = 0) -> Samples:
-    """The samples from `start` on, with `before` earlier ones."""
+    """Gives the samples from `start` on, with `before` earlier ones."""
     first = max(0, int(samples.t.searchsorted(start)) - before)
     return Samples(samples.t[first:], samples.v[first:])
 
@@ -75,7 +75,7 @@ class Grid:
 
     @property
     def given_until(self) -> float:
-        """The time of the last grid point whose context is whole. Infinite if no segment is open."""
+        """Gives the time of the last grid point whose context is whole, or inf if no segment is open."""
         return math.inf if self._x is None else (self._next - self.pad - 1) / self.rate_hz
 
     def push(self, t: Floats, v: Floats, ends: bool = False) -> Iterator[Piece]:

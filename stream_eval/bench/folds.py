@@ -49,7 +49,7 @@ class JoinedTrials:
         self.clock = np.unique(clocks, return_inverse=True)[1][self.recording]
 
     def named(self, name: str, rows: Rows) -> str:
-        """The datasets, subjects or sessions that these trials are from."""
+        """Lists the datasets, subjects or sessions that these trials are from."""
         recordings = (self.recordings[k] for k in np.unique(self.recording[rows]))
         return ", ".join(dict.fromkeys(getattr(each, name) for each in recordings))
 
@@ -108,7 +108,7 @@ def split(
 
 
 def leaks(trials: JoinedTrials, train: Rows, test: Rows) -> NDArray[np.bool_]:
-    """Which training trials overlap a test trial in time, or are a copy of one."""
+    """Tells which training trials overlap a test trial in time, or are a copy of one."""
     leaking = np.isin(trials.fingerprints[train], trials.fingerprints[test])
     for clock in np.unique(trials.clock[test]):
         starts, ends = np.sort(trials.spans[test[trials.clock[test] == clock]], axis=0).T

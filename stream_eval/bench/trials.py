@@ -81,7 +81,7 @@ class Trials:
 
 
 def read_streams(entry: Entry, options: ReadOptions) -> tuple[Dataset, list[Chunk], list[Notice]]:
-    """A dataset's EEG and marker streams, each whole and retimed as it would be live."""
+    """Gives a dataset's EEG and marker streams, each whole and retimed as it would be live."""
     dataset = open_dataset(entry.path, replace(options, signals=SIGNALS))
     intakes: dict[Stream, Intake] = {}
     pieces: defaultdict[Stream, list[Chunk]] = defaultdict(list)

@@ -10,6 +10,7 @@ from pathlib import PurePosixPath
 from stream_eval.datasets.contents import Item
 from stream_eval.datasets.dataset import ReadOptions
 from stream_eval.errors import InputError
+from stream_eval.events import Notice
 from stream_eval.formats.base import EMOTIBIT, IGNORE, listed, squash
 from stream_eval.signals import PPG_SIGNALS, SIGNALS, TEXT_SIGNALS
 from stream_eval.text import file_name
@@ -172,3 +173,20 @@ def under_test(devices: dict[str, list[Item]], options: ReadOptions, named_refer
     candidates = [name for name in names if name in testable and name != _clean(named_reference)] or names
     candidates = [name for name in candidates if senses(devices[name])] or candidates
     return candidates[0] if len(candidates) == 1 else None
+
+
+def references_of(
+    devices: dict[str, list[Item]], device: str, options: ReadOptions, notices: list[Notice]
+) -> list[str]:
+    others = [name for name in devices if name != device]
+    if not options.reference:
+        return others
+    # A file that holds both sides gives its ECG a name only later.
+    own = options.reference == OWN_ECG and with_own_ecg({device: devices[device]}, device)
+    chosen = (
+        [] if own and OWN_ECG not in others else [device_named(others, options.reference, "--reference ")]
+    )
+    if unused := [name for name in others if name not in chosen and senses(devices[name])]:
+        text = f"Not read, as {options.reference} is the one reference: {listed(unused)}."
+        notices.append(Notice(text, code="devices-unread"))
+    return chosen

@@ -5,21 +5,22 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime, time, timedelta, tzinfo
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from stream_eval.datasets.contents import Item
 from stream_eval.datasets.dataset import Dataset, Feed
-from stream_eval.datasets.devices import senses
+from stream_eval.datasets.devices import require_one_source, senses
 from stream_eval.errors import InputError
-from stream_eval.events import Chunk, Event, Gap, Notice, Packets, Stream, chunk
+from stream_eval.events import OPERATOR, Chunk, Event, Gap, Notice, Packets, Stream, chunk
 from stream_eval.formats.base import Clock, Skips, condensed, listed
 from stream_eval.formats.emotibit.tags import PARSED_LAYOUT, RAW_LAYOUT, TAGS, TEXT_TAGS
 from stream_eval.formats.table.columns import own_name, parse_name
 from stream_eval.formats.table.dates import DAY_S
 from stream_eval.signals import TEXT_SIGNALS
+from stream_eval.streams.intake import MIN_WAVEFORM_HZ, is_waveform
 
 _Name = tuple[str, str]  # of a stream within its device: the signal and the part
 ALIKE_ROWS = 100  # files whose first samples agree this far are copies
@@ -214,3 +215,50 @@ def began(items: Sequence[Item]) -> Start | None:
     sensors = sensors or [item for item in items if item.reading.origin != "recording"]
     first = start_of(item.reading.events() for item in sensors)
     return first or (Start(0.0, "own") if items else None)
+
+
+def said_of(item: Item) -> list[Notice]:
+    guesses = [each.notice(item.file.name) for each in item.reading.inferences if each.from_values]
+    text = f"skin conductance comes at under {MIN_WAVEFORM_HZ:g} Hz, so only its level can be scored"
+    slow = any(stream.signal == "eda" and not is_waveform(stream) for stream in item.reading.streams)
+    levels = [item.file.notice(f"{text}, and no responses.", "eda-slow")] if slow else []
+    return [*item.reading.notices, *guesses, *levels]
+
+
+def placed_files(
+    devices: dict[str, list[Item]], device: str, zone: tzinfo | None, notices: list[Notice]
+) -> dict[str, list[Item]]:
+    """Put each device's files on its clock, and add what there is to say of them to `notices`."""
+    for owner, items in devices.items():
+        devices[owner] = without_parsed_copies(items, notices)
+        said = (each for item in devices[owner] for each in said_of(item))
+        notices += condensed(replace(each, device=owner) for each in said)
+    require_one_source(devices)
+
+    @cache
+    def start(*owners: str) -> Start | None:
+        return began([item for owner in owners for item in devices[owner]])
+
+    tested = {item.file for item in devices[device]}
+
+    def placed(owner: str, item: Item) -> Item:
+        reading = item.reading
+        if reading.origin == "midnight":
+            return place(item, start(*devices), zone)
+        if reading.origin == "recording" or (reading.origin == "own" and not senses([item])):
+            counted_from = device if reading.origin == "recording" else owner
+            item = place(item, start(counted_from), zone)
+            if item.shift_s:
+                text = f"{item.file.name}: its times count from the first sample of {counted_from}."
+                notices.append(Notice(text, code="times-placed"))
+            return item if owner == counted_from else replace(item, clock="shared")
+        # A record's annotations share a clock with that record alone.
+        if reading.streams and reading.streams[0].clock == "shared" and item.file not in tested:
+            record = next(i for items in devices.values() for i in items if i.file is item.file)
+            return replace(item, clock="unix" if record.reading.local_time else "own")
+        return item
+
+    found = {owner: [placed(owner, item) for item in items] for owner, items in devices.items()}
+    if OPERATOR in found:
+        found[OPERATOR] = [replace(each, clock="shared") for each in found[OPERATOR]]
+    return found

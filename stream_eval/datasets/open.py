@@ -3,13 +3,11 @@
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from datetime import tzinfo
-from functools import cache
 from itertools import chain
 from pathlib import Path
 
 from stream_eval.datasets import feeds, steps
-from stream_eval.datasets.contents import Item, nothing_read, open_file, open_files, zone_named
+from stream_eval.datasets.contents import nothing_read, open_file, open_files, zone_named
 from stream_eval.datasets.dataset import Dataset, Feed, ReadOptions
 from stream_eval.datasets.devices import (
     OWN_ECG,
@@ -18,8 +16,7 @@ from stream_eval.datasets.devices import (
     device_named,
     device_of,
     made_from_the_ecg,
-    require_one_source,
-    senses,
+    references_of,
     shared_signals,
     under_test,
     with_own_ecg,
@@ -42,7 +39,6 @@ from stream_eval.recording.manifest import (
 from stream_eval.recording.names import ReleaseName, parse_release_name
 from stream_eval.recording.run_folder import LOOSE_JOURNAL
 from stream_eval.results import RunInfo
-from stream_eval.streams.intake import MIN_WAVEFORM_HZ, is_waveform
 
 DEFAULTS = ReadOptions()
 _OF_A_RUN = re.compile(r".*\.(zip|log|html|png)|result\.json|(epochs|beats|intervals|responses|labels)\.csv")
@@ -84,12 +80,12 @@ def open_dataset(path: Path, options: ReadOptions = DEFAULTS, *, any_device: boo
         )
     device = device or next(iter(devices))
     notices = contents.notices + contents.unmatched
-    references = _references(devices, device, options, notices)
+    references = references_of(devices, device, options, notices)
     told = options.told("steps_clock")
     notices += steps.refile(devices, device, references, told)
     kept = (device, *references, OPERATOR, ANNOTATIONS)
     devices = {name: items for name, items in devices.items() if name in kept}
-    placed = placed_files(devices, device, contents.zone, notices)
+    placed = feeds.placed_files(devices, device, contents.zone, notices)
     references = [owner for owner in devices if owner not in (device, OPERATOR)]
     if both := with_own_ecg(devices, device):
         ecg = next(name for name in (OWN_ECG, f"{device}_{OWN_ECG}") if name not in devices)
@@ -130,31 +126,6 @@ def open_dataset(path: Path, options: ReadOptions = DEFAULTS, *, any_device: boo
     )
 
 
-def _references(
-    devices: dict[str, list[Item]], device: str, options: ReadOptions, notices: list[Notice]
-) -> list[str]:
-    others = [name for name in devices if name != device]
-    if not options.reference:
-        return others
-    # A file that holds both sides gives its ECG a name only later.
-    own = options.reference == OWN_ECG and with_own_ecg({device: devices[device]}, device)
-    chosen = (
-        [] if own and OWN_ECG not in others else [device_named(others, options.reference, "--reference ")]
-    )
-    if unused := [name for name in others if name not in chosen and senses(devices[name])]:
-        text = f"Not read, as {options.reference} is the one reference: {listed(unused)}."
-        notices.append(Notice(text, code="devices-unread"))
-    return chosen
-
-
-def _said_of(item: Item) -> list[Notice]:
-    guesses = [each.notice(item.file.name) for each in item.reading.inferences if each.from_values]
-    text = f"skin conductance comes at under {MIN_WAVEFORM_HZ:g} Hz, so only its level can be scored"
-    slow = any(stream.signal == "eda" and not is_waveform(stream) for stream in item.reading.streams)
-    levels = [item.file.notice(f"{text}, and no responses.", "eda-slow")] if slow else []
-    return [*item.reading.notices, *guesses, *levels]
-
-
 def read_file(
     path: Path,
     device: str,
@@ -172,48 +143,9 @@ def read_file(
     unplaced = any(item.reading.origin != "fixed" for item in contents.items)
     start = feeds.start_in(beside, beside.device) if beside and unplaced else None
     files = [feeds.place(item, start, contents.zone) for item in contents.items]
-    notices = [*contents.notices, *(each for item in contents.items for each in _said_of(item))]
+    notices = [*contents.notices, *(each for item in contents.items for each in feeds.said_of(item))]
     found = feeds.device_feeds(device, files, notices, algorithm)
     return lambda: chain(*(feed() for feed in found), notices)
-
-
-def placed_files(
-    devices: dict[str, list[Item]], device: str, zone: tzinfo | None, notices: list[Notice]
-) -> dict[str, list[Item]]:
-    """Put each device's files on its clock, and add what there is to say of them to `notices`."""
-    for owner, items in devices.items():
-        devices[owner] = feeds.without_parsed_copies(items, notices)
-        said = (each for item in devices[owner] for each in _said_of(item))
-        notices += condensed(replace(each, device=owner) for each in said)
-    require_one_source(devices)
-
-    @cache
-    def start(*owners: str) -> feeds.Start | None:
-        return feeds.began([item for owner in owners for item in devices[owner]])
-
-    tested = {item.file for item in devices[device]}
-
-    def place(owner: str, item: Item) -> Item:
-        reading = item.reading
-        if reading.origin == "midnight":
-            return feeds.place(item, start(*devices), zone)
-        if reading.origin == "recording" or (reading.origin == "own" and not senses([item])):
-            counted_from = device if reading.origin == "recording" else owner
-            placed = feeds.place(item, start(counted_from), zone)
-            if placed.shift_s:
-                text = f"{item.file.name}: its times count from the first sample of {counted_from}."
-                notices.append(Notice(text, code="times-placed"))
-            return placed if owner == counted_from else replace(placed, clock="shared")
-        # A record's annotations share a clock with that record alone.
-        if reading.streams and reading.streams[0].clock == "shared" and item.file not in tested:
-            record = next(i for items in devices.values() for i in items if i.file is item.file)
-            return replace(item, clock="unix" if record.reading.local_time else "own")
-        return item
-
-    found = {owner: [place(owner, item) for item in items] for owner, items in devices.items()}
-    if OPERATOR in found:
-        found[OPERATOR] = [replace(each, clock="shared") for each in found[OPERATOR]]
-    return found
 
 
 def _folder_value(path: Path, key: str) -> str:

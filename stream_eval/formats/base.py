@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 from stream_eval.errors import InputError
 from stream_eval.events import Chunk, Event, Notice, Stream
-from stream_eval.formats.files import File, without_shell_marks
+from stream_eval.formats.files import without_shell_marks
 from stream_eval.signals import PROCEDURE, SIGNALS, WAVEFORMS
 
 EMOTIBIT = "emotibit"
@@ -192,13 +192,6 @@ class Reading:
     inferences: tuple[Inference, ...] = ()
     during: During | None = None
     """An all-day log is read later, by this function: the part in a span, or with no span all of it."""
-
-
-def require_within(file: File, limit_bytes: int, kind: str) -> None:
-    """Refuse a file that is too large for a format which is loaded whole."""
-    if file.size > limit_bytes:
-        limit = f"{limit_bytes >> 30} GiB" if limit_bytes >> 30 else f"{limit_bytes >> 20} MiB"
-        raise InputError(f"{file.name} is over {limit}, the limit for {kind}. Split it.")
 
 
 def in_pieces(samples: Chunk) -> Iterator[Chunk]:

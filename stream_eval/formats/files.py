@@ -20,16 +20,9 @@ from zipfile import BadZipFile
 
 from stream_eval.errors import InputError
 from stream_eval.events import Notice
+from stream_eval.formats import limits
 from stream_eval.formats.inflate import Pieces, gunzipped, open_member, stream_of, zlib
-from stream_eval.formats.limits import (
-    EXPANSION_FREE_BYTES,
-    MAX_EXPANDED_BYTES,
-    MAX_EXPANSION,
-    MAX_FILES,
-    MAX_LINE_BYTES,
-    MAX_PATH_CHARS,
-    require_at_most,
-)
+from stream_eval.formats.limits import MAX_EXPANSION, MAX_FILES, MAX_PATH_CHARS, require_at_most
 
 BLOCK_BYTES = 2**22  # large enough to hide the cost of a call, small enough to stay in the cache
 HEAD_BYTES = 2**18  # what a format is recognised from
@@ -130,11 +123,11 @@ class File:
 
     def _short(self, data: bytes) -> bytes:
         start = 0
-        while len(data) - start > MAX_LINE_BYTES:
-            start = data.rfind(b"\n", start, start + MAX_LINE_BYTES + 1) + 1
+        while len(data) - start > limits.MAX_LINE_BYTES:
+            start = data.rfind(b"\n", start, start + limits.MAX_LINE_BYTES + 1) + 1
             if not start:
                 raise Unrecognised(
-                    f"{self.name} has a line of over {MAX_LINE_BYTES:,} bytes, which is the limit. "
+                    f"{self.name} has a line of over {limits.MAX_LINE_BYTES:,} bytes, which is the limit. "
                     "Save it as text with one sample on each line."
                 )
         return data
@@ -177,7 +170,7 @@ def expanded(file: File, contents: Callable[[], Pieces]) -> File:
     """What a packed file holds, under its name, refused once it outgrows the limit."""
 
     def within_limit() -> Pieces:
-        left = EXPANSION_FREE_BYTES + MAX_EXPANSION * file.size
+        left = limits.EXPANSION_FREE_BYTES + MAX_EXPANSION * file.size
         for piece in contents():
             if (left := left - len(piece)) < 0:
                 raise InputError(
@@ -256,7 +249,9 @@ def _in_zip(path: Path) -> list[File]:
     entries = archive.infolist()
     require_at_most(MAX_FILES, len(entries), "files", path, "Give one dataset.")
     size = sum(entry.file_size for entry in entries)
-    if size > min(MAX_EXPANDED_BYTES, EXPANSION_FREE_BYTES + MAX_EXPANSION * path.stat().st_size):
+    if size > min(
+        limits.MAX_EXPANDED_BYTES, limits.EXPANSION_FREE_BYTES + MAX_EXPANSION * path.stat().st_size
+    ):
         raise InputError(
             f"{path} expands to {size:,} bytes. The limit is {MAX_EXPANSION} times its size, and 1 TB. "
             "If you trust it, unpack it and give the folder."
@@ -280,3 +275,10 @@ def _in_zip(path: Path) -> list[File]:
         finder = partial(beside, posixpath.dirname(name))
         files[name] = inflated(File(name, entry.file_size, partial(open_member, archive, entry), finder))
     return list(files.values())
+
+
+def require_within(file: File, limit_bytes: int, kind: str) -> None:
+    """Refuse a file that is too large for a format which is loaded whole."""
+    if file.size > limit_bytes:
+        limit = f"{limit_bytes >> 30} GiB" if limit_bytes >> 30 else f"{limit_bytes >> 20} MiB"
+        raise InputError(f"{file.name} is over {limit}, the limit for {kind}. Split it.")

@@ -1,7 +1,7 @@
 """Any table with a time column, a list of intervals, or a list of beat times."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -10,24 +10,19 @@ from stream_eval.errors import InputError
 from stream_eval.events import Floats, Notice, Stream
 from stream_eval.formats.base import IGNORE, Context, Inference, Reading
 from stream_eval.formats.files import Unrecognised
-from stream_eval.formats.table import long_form
+from stream_eval.formats.table import long_form, quantities
 from stream_eval.formats.table.columns import ColumnGroup, group, listed_names, parse_name, signal_of
 from stream_eval.formats.table.quantities import (
-    SAMPLED_IBI,
-    are_the_waits,
-    checked,
     checked_by_pace,
     has_lists,
     interval_scale,
-    of_unknown_columns,
     pick_of,
     pick_of_lists,
 )
-from stream_eval.formats.table.row_times import RowTiming, Timed, counted, stamped_by_packet
 from stream_eval.formats.table.rows import Rows, Table
 from stream_eval.formats.table.stated import Stated
-from stream_eval.formats.table.streams import Pick, table_reading
-from stream_eval.formats.table.timing import column_timing, epoch_unit, find_timing
+from stream_eval.formats.table.streams import Pick, Plan, table_reading
+from stream_eval.formats.table.timing import RowTiming, Timed, column_timing, counted, epoch_unit, find_timing
 from stream_eval.signals import (
     BEAT_INTERVAL_S,
     SIGNALS,
@@ -46,6 +41,8 @@ MAX_LEVEL_CORRELATION = 0.99  # of each value with the next; skin conductance is
 MAX_CHANGE_CORRELATION = 0.5  # of each change with the next; a pulse is above it
 FAR_ROWS, MAX_FAR_CHANGE = 40, 3.5  # an ECG changes more over so many rows, in changes from row to row
 MIN_JUDGED_ROWS = 20  # fewer show no smoothness, and would be under a second of a waveform
+MIN_PACKETS = 3
+STAMPED_SHARE = 0.55  # of the rows at most; with more, a row that has no time is a damaged one
 
 
 def read(table: Table, context: Context) -> list[Reading]:
@@ -64,23 +61,22 @@ def read(table: Table, context: Context) -> list[Reading]:
     return [replace(reading, notices=tuple(notices), inferences=inferences, companions=stated.companions)]
 
 
-def plan(table: Table, context: Context) -> tuple[RowTiming, list[Pick], list[Notice]]:
+def plan(table: Table, context: Context) -> Plan:
     """The table's time and its streams, for a device's format to adjust."""
     names = table.names
     _check_shape(table)
     values = [i for i, name in enumerate(names) if not name.is_time or context.named(name.text, name.label)]
     if table.whole:
         values = [i for i in values if _is_filled(table, i)]
-    form = long_form.long_form(table, values, context)
-    if form and (timing := find_timing(table, context, form.signals)):
-        return timing, *long_form.picks_of(table, form, timing, context)
+    if planned := long_form.plan(table, values, context):
+        return planned
     groups = [_believed(each, table, context) for each in group(names, values, context, table.file)]
     if len(names) == 1 and (alone := _single_column(table, groups, context)):
-        return *alone, []
+        return alone
     signals = [each.signal for each in groups if not names[each.columns[0]].may_be_time or each.known]
     timing = find_timing(table, context, signals) or _untimed(table, groups, context)
     if timing.columns and WAVEFORMS.intersection(signals):
-        timing = stamped_by_packet(timing, table)
+        timing = _stamped_by_packet(timing, table)
     groups = [each for each in groups if not set(each.columns) & set(timing.columns)]
     usable = [each for each in groups if _has_values(each, table)]
     if not usable:
@@ -89,25 +85,23 @@ def plan(table: Table, context: Context) -> tuple[RowTiming, list[Pick], list[No
             return timing, [Pick(Stream("", "beats"), (), inferences=(said,))], []
         raise _no_values(table, groups)
     t = timing.of(table)
-    read = [
-        checked_by_pace(each, names[each.columns[0]], t, table.sample.numbers[each.columns[0]], context)
-        for each in usable
-    ]
-    picks = [
-        pick_of_lists(each, table, t) if has_lists(each, table) else pick_of(each, t, table.sample)
-        for each in read
-    ]
+    read, picks, sample = [], [], table.sample
+    for named in usable:
+        each = checked_by_pace(named, names[named.columns[0]], t, sample.numbers[named.columns[0]], context)
+        read.append(each)
+        picks.append(pick_of_lists(each, table, t) if has_lists(each, table) else pick_of(each, t, sample))
     grouped = {*timing.columns, *(i for each in groups for i in each.columns)}
-    if unread := [i for i in values if i not in grouped and names[i].describes_the_row]:
-        timing = timing.because(f"{_listed(table, unread)} hold(s) no quantity", "of the name")
-    return timing, picks, _notices(table, read, [each for each in groups if each not in usable], picks)
+    if unread := [names[i] for i in values if i not in grouped and names[i].describes_the_row]:
+        timing = timing.because(f"{listed_names(unread)} hold(s) no quantity", "of the name")
+    unusable = [i for each in groups if each not in usable for i in each.columns]
+    return timing, picks, _notices(table, read, unusable, picks)
 
 
 def _believed(each: ColumnGroup, table: Table, context: Context) -> ColumnGroup:
     if has_lists(each, table):  # its cells do not read as numbers
         return each
     first = each.columns[0]
-    return checked(each, table.names[first], table.sample.numbers[first], context, table.file)
+    return quantities.checked(each, table.names[first], table.sample.numbers[first], context, table.file)
 
 
 def _pairs_beats_with_intervals(table: Table) -> bool:
@@ -116,7 +110,7 @@ def _pairs_beats_with_intervals(table: Table) -> bool:
         return False
     t, values = table.sample.block((0, 1))[table.sample.with_numbers()].T
     intervals_s = values * interval_scale("", values) / 1000
-    return _paced_like_a_heart(t) and are_the_waits(t, intervals_s)
+    return _paced_like_a_heart(t) and quantities.are_the_waits(t, intervals_s)
 
 
 def _check_shape(table: Table) -> None:
@@ -131,24 +125,18 @@ def _check_shape(table: Table) -> None:
         )
 
 
-def _notices(
-    table: Table, read: list[ColumnGroup], unread: list[ColumnGroup], picks: list[Pick]
-) -> list[Notice]:
+def _notices(table: Table, read: list[ColumnGroup], unread: list[int], picks: list[Pick]) -> list[Notice]:
     file, names = table.file, table.names
-    notices = of_unknown_columns([(each, [names[i] for i in each.columns]) for each in read], file)
-    if textual := [i for each in unread for i in each.columns if _is_filled(table, i)]:
-        text = f"columns not read, as they hold no numbers: {_listed(table, textual)}."
-        way = f"Name one as in {file.answer(names[textual[0]].text, 'labels')}."
+    notices = quantities.of_unknown_columns([(each, [names[i] for i in each.columns]) for each in read], file)
+    if textual := [names[i] for i in unread if _is_filled(table, i)]:
+        text = f"columns not read, as they hold no numbers: {listed_names(textual)}."
+        way = f"Name one as in {file.answer(textual[0].text, 'labels')}."
         notices.append(file.notice(f"{text} {way}", "columns-unread"))
-    if any(pick.stream.signal == SAMPLED_IBI for pick in picks):
+    if any(pick.stream.signal == quantities.SAMPLED_IBI for pick in picks):
         text = "the intervals are logged at a fixed rate and not once a beat, so they are not scored as beats"
         way = f"If every beat is there, give {file.answer('time', 'none')}."
         notices.append(file.notice(f"{text}. {way}", "intervals-sampled", "warning"))
     return notices
-
-
-def _listed(table: Table, columns: Sequence[int]) -> str:
-    return listed_names([table.names[i] for i in columns])
 
 
 def _is_filled(table: Table, column: int) -> bool:
@@ -163,7 +151,7 @@ def _has_values(each: ColumnGroup, table: Table) -> bool:
 
 def _no_values(table: Table, groups: list[ColumnGroup]) -> Unrecognised:
     file, names, sample = table.file, table.names, table.sample
-    problem = f"{file.name} has times but no values in its columns {_listed(table, range(len(names)))}."
+    problem = f"{file.name} has times but no values in its columns {listed_names(names)}."
     for i in (i for each in groups for i in each.columns):
         if len(odd := sample.text[i].filter(np.isnan(sample.numbers[i])).drop_nulls()):
             return Unrecognised(
@@ -177,9 +165,7 @@ def _no_values(table: Table, groups: list[ColumnGroup]) -> Unrecognised:
     return Unrecognised(f"{problem} Export it again with its values.")
 
 
-def _single_column(
-    table: Table, groups: list[ColumnGroup], context: Context
-) -> tuple[RowTiming, list[Pick]] | None:
+def _single_column(table: Table, groups: list[ColumnGroup], context: Context) -> Plan | None:
     """Read a lone column as beats, intervals or markers. It gives None for any other signal."""
     name = table.names[0]
     named = groups[0].signal if groups and groups[0].known else ""
@@ -190,7 +176,7 @@ def _single_column(
     if signal == "ibi":
         timing = _summed(table, 0)
         intervals = ColumnGroup("ibi", (0,), (), name.unit, True, said)
-        return timing, [pick_of(intervals, timing.of(table), table.sample)]
+        return timing, [pick_of(intervals, timing.of(table), table.sample)], []
     try:
         # A rate is that of another file's samples, and would turn beats at 60 bpm into sample numbers.
         settings = {key: value for key, value in context.settings.items() if key != "rate"}
@@ -201,7 +187,7 @@ def _single_column(
         times = None  # to ask for a unit of time would be to suggest that they are times
     if times is None or not (named or _paced_like_a_heart(times.of(table))):
         raise _unknown(table)
-    return times, [Pick(Stream("", signal), (0,) if signal == "markers" else (), inferences=(said,))]
+    return times, [Pick(Stream("", signal), (0,) if signal == "markers" else (), inferences=(said,))], []
 
 
 def _untimed(table: Table, groups: list[ColumnGroup], context: Context) -> RowTiming:
@@ -217,7 +203,7 @@ def _untimed(table: Table, groups: list[ColumnGroup], context: Context) -> RowTi
         )
     if rate := context.settings.get("rate"):
         return counted(float(rate))
-    problem = f"has no column of times that can be read, among {_listed(table, range(len(names)))}"
+    problem = f"has no column of times that can be read, among {listed_names(names)}"
     way = f"Name it with {file.answer('time', 'COLUMN')}"
     if timed := [i for i, name in enumerate(names) if name.is_time and "time" not in context.settings]:
         cell = table.first_cell(timed[0])
@@ -310,4 +296,40 @@ def _summed(table: Table, column: int) -> RowTiming:
 
     return RowTiming("elapsed", timer).because(
         "beats are timed by adding up the intervals", "no time is read"
+    )
+
+
+def _stamped_by_packet(timing: RowTiming, table: Table) -> RowTiming:
+    """Where only one row of each packet has a time, time the others from it."""
+    filled = table.sample.not_blank()
+    t = timing.of(table)[filled]
+    stamped = np.flatnonzero(np.isfinite(t))
+    blank = np.count_nonzero(filled & table.sample.text[timing.columns[-1]].is_null().to_numpy())
+    if len(stamped) < MIN_PACKETS or blank < (1 - STAMPED_SHARE) * len(t):
+        return timing
+    lag = max(1, len(stamped) // 4)
+    pace_s = float(np.median((t[stamped[lag:]] - t[stamped[:-lag]]) / (stamped[lag:] - stamped[:-lag])))
+    if not pace_s > 0:
+        return timing
+    on_first = stamped[0] == 0
+
+    def timer(blocks: Iterable[Rows]) -> Timed:
+        carried = np.nan
+        for rows, stamps in timing.timer(blocks):
+            filled = rows.not_blank()
+            own = np.concatenate(([carried], stamps[filled]))
+            known, row = np.flatnonzero(np.isfinite(own)), np.arange(len(own))
+            t = np.full(rows.count, np.nan)
+            if len(known):
+                # Rows whose stamp is in the next block, or was never written, carry on from the last one.
+                at = np.searchsorted(known, row, "right") - 1 if on_first else np.searchsorted(known, row)
+                source = known[at.clip(0, len(known) - 1)]
+                times = own[source] + (row - source) * pace_s
+                t[filled], carried = times[1:], times[-1]
+            yield rows, t
+
+    which = "first" if on_first else "last"
+    return replace(timing, timer=timer, by_packet=True).because(
+        f"each time is that of a packet's {which} sample, at about {1 / pace_s:.4g} Hz",
+        f"one row in {np.median(np.diff(stamped)):.0f} has a time, the {which} of them",
     )

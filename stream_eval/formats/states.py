@@ -22,9 +22,8 @@ from stream_eval.formats.limits import MAX_SPAN_S, too_long
 from stream_eval.formats.table.columns import meant
 from stream_eval.formats.table.dates import DAY_S
 from stream_eval.formats.table.layout import is_value
-from stream_eval.formats.table.row_times import RowTiming
 from stream_eval.formats.table.rows import Table, sampled_whole
-from stream_eval.formats.table.timing import column_timing, find_timing
+from stream_eval.formats.table.timing import RowTiming, column_timing, find_timing
 from stream_eval.signals import TEXT_SIGNALS
 
 TOUCH_S = 1e-6  # states this close leave no gap and do not overlap

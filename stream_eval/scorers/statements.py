@@ -152,7 +152,7 @@ class Thesaurus(Struct, frozen=True):
     groups: list[Group]
 
     def names(self) -> dict[str, str]:
-        """The wording of each code, in the thesaurus's order."""
+        """Gives the wording of each code, in the thesaurus's order."""
         return {statement.id: statement.name for group in self.groups for statement in group.reports}
 
 

@@ -76,13 +76,13 @@ class Bell:
 
 
 def overdue(status: Status, snapshot: Snapshot) -> list[str]:
-    """These devices should have sent something by now. One whose samples are being held back has."""
+    """Names the devices that should have sent something by now. One whose samples are held back has sent."""
     sending = {view.summary.device for view in snapshot.streams if view.age_s is not None}
     return [name for name in status.unheard if name not in sending and status.elapsed_s > FIRST_DATA_S]
 
 
 def awaited_accelerometers(status: Status, snapshot: Snapshot) -> list[str]:
-    """These devices have announced an accelerometer that has not started yet, and still may."""
+    """Names the devices whose announced accelerometer has not started yet, and still may."""
     views = [view for view in sensors(snapshot) if view.summary.signal == "acc"]
     waiting = {view.summary.device for view in views if status.elapsed_s < SLOWEST_START_S}
     waiting -= {view.summary.device for view in views if view.age_s is not None}

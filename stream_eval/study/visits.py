@@ -21,7 +21,8 @@ from stream_eval.datasets import feeds
 from stream_eval.datasets.contents import LOG_MARGIN_S, Contents, Item, nothing_read, open_files, zone_named
 from stream_eval.datasets.dataset import Dataset, Feed, ReadOptions, answers
 from stream_eval.datasets.devices import senses
-from stream_eval.datasets.open import LIGHT_SIGNALS, placed_files
+from stream_eval.datasets.feeds import placed_files
+from stream_eval.datasets.open import LIGHT_SIGNALS
 from stream_eval.datasets.steps import read_steps
 from stream_eval.errors import InputError
 from stream_eval.evaluator import Evaluator

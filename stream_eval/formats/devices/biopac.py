@@ -19,9 +19,9 @@ from stream_eval.formats.files import File, blamed, unpacked
 from stream_eval.formats.limits import MAX_LOADED_BYTES
 from stream_eval.formats.table import dates
 from stream_eval.formats.table.layout import is_value
-from stream_eval.formats.table.row_times import RowTiming
 from stream_eval.formats.table.rows import Table, resampled
 from stream_eval.formats.table.streams import table_reading
+from stream_eval.formats.table.timing import RowTiming
 from stream_eval.signals import TEXT_SIGNALS
 from stream_eval.units import SECONDS, converter, known_unit
 

@@ -13,9 +13,9 @@ from stream_eval.formats.files import File
 from stream_eval.formats.limits import MAX_CHANNELS, MAX_SPAN_DAYS, MAX_SPAN_S
 from stream_eval.formats.table.columns import own_name, parse_name
 from stream_eval.formats.table.quantities import markers, readings
-from stream_eval.formats.table.row_times import RowTiming, TimeKind, steady
 from stream_eval.formats.table.rows import Table
 from stream_eval.formats.table.streams import Pick
+from stream_eval.formats.table.timing import RowTiming, TimeKind, steady
 from stream_eval.signals import MOTION_SIGNALS, SIGNALS, TEXT_SIGNALS
 
 RATES_HZ = (1e-3, 1e6)  # outside these a header is damaged

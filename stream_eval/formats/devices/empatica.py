@@ -19,10 +19,9 @@ from stream_eval.formats.files import File
 from stream_eval.formats.table.columns import signal_of
 from stream_eval.formats.table.dates import take_apart, wall_seconds
 from stream_eval.formats.table.quantities import readings
-from stream_eval.formats.table.row_times import by_column
 from stream_eval.formats.table.rows import Table, below, resampled
 from stream_eval.formats.table.streams import Pick, table_reading
-from stream_eval.formats.table.timing import column_timing
+from stream_eval.formats.table.timing import by_column, column_timing
 from stream_eval.signals import signal_named
 
 DEVICE = "empatica"

@@ -11,9 +11,9 @@ import numpy as np
 
 from stream_eval.errors import import_extra
 from stream_eval.events import Floats, Notice
-from stream_eval.formats.base import Context, Reading, require_within
+from stream_eval.formats.base import Context, Reading
 from stream_eval.formats.devices.logged import logged_reading
-from stream_eval.formats.files import File, Unrecognised, blamed
+from stream_eval.formats.files import File, Unrecognised, blamed, require_within
 from stream_eval.formats.limits import MAX_DOCUMENT_BYTES
 from stream_eval.streams.timing.rows import summed_beats
 

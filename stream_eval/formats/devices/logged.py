@@ -15,18 +15,11 @@ from numpy.typing import ArrayLike
 
 from stream_eval.errors import InputError
 from stream_eval.events import Chunk, Floats, Stream
-from stream_eval.formats import plain
+from stream_eval.formats import limits, plain
 from stream_eval.formats.base import Clock, Context, Reading, Skips, Span, is_unix, whole_reading
 from stream_eval.formats.documents import read_json
 from stream_eval.formats.files import BLOCK_BYTES, HEAD_BYTES, File, Unrecognised
-from stream_eval.formats.limits import (
-    MAX_DOCUMENT_BYTES,
-    MAX_LINE_BYTES,
-    MAX_SPAN_DAYS,
-    MAX_SPAN_S,
-    require_at_most,
-    too_long,
-)
+from stream_eval.formats.limits import MAX_DOCUMENT_BYTES, MAX_SPAN_S, require_at_most
 from stream_eval.formats.table import dates
 from stream_eval.formats.table.dates import DAY_S
 from stream_eval.formats.table.rows import Table, resampled
@@ -69,7 +62,7 @@ def logged_reading(
         middle = np.quantile(t[keep], 0.5, method="lower")
         wild = keep & (np.abs(t - middle) > MAX_SPAN_S)
         if wild.sum() > max(1, WILD_SHARE * keep.sum()):
-            raise too_long(file.name, "Split it.")
+            raise limits.too_long(file.name, "Split it.")
         if wild.any():
             skips.add("reading(s) with a wild time", int(wild.sum()), signal)
         clock: Clock = "unix" if is_unix(middle) else "own"
@@ -276,7 +269,7 @@ def _apple_readings(file: File, context: Context, span: Span | None) -> list[Rea
         older += count - kept.height
     notices = skips.notices()
     if older:
-        text = f"only the last {MAX_SPAN_DAYS} days are read. For others, add the other device's files"
+        text = f"only the last {limits.MAX_SPAN_DAYS} days are read. For others, add the other device's files"
         notices.append(file.notice(f"{text}.", "log-narrowed"))
     require_at_most(MAX_SOURCES, kept["source"].n_unique(), "sources", file.name, "Export it again.")
     readings = []
@@ -294,7 +287,7 @@ def _xml_blocks(file: File) -> Iterator[bytes]:
         while data := stream.read(BLOCK_BYTES):
             block, opening, rest = (rest + data).rpartition(b"<")
             rest = opening + rest
-            require_at_most(MAX_LINE_BYTES, len(rest), "bytes in a tag", file.name, "Export it again.")
+            require_at_most(limits.MAX_LINE_BYTES, len(rest), "bytes in a tag", file.name, "Export it again.")
             yield block
     if not rest.startswith(b"</HealthData"):
         raise InputError(f"{file.name} is cut short. Copy or export it again.")

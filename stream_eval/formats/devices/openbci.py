@@ -11,10 +11,9 @@ from stream_eval.events import Floats, Stream
 from stream_eval.formats.base import EPOCH_S, Context, Inference, Reading, Skips
 from stream_eval.formats.ecg_channel import find_ecg
 from stream_eval.formats.table.quantities import marker_channel
-from stream_eval.formats.table.row_times import counted
 from stream_eval.formats.table.rows import Rows, Table, below, read_rows
 from stream_eval.formats.table.streams import Pick, TimedValues, table_reading
-from stream_eval.formats.table.timing import find_timing
+from stream_eval.formats.table.timing import counted, find_timing
 from stream_eval.streams.timing.leaps import usual_pace_s
 from stream_eval.streams.timing.rows import PacketCounter
 

@@ -15,9 +15,9 @@ from stream_eval.formats.devices import described
 from stream_eval.formats.devices.described import NamedChannel
 from stream_eval.formats.documents import read_json
 from stream_eval.formats.table.dates import local_to_unix
-from stream_eval.formats.table.row_times import RowTiming, Timed
 from stream_eval.formats.table.rows import Rows, Table, resampled
 from stream_eval.formats.table.streams import Pick, table_reading
+from stream_eval.formats.table.timing import RowTiming, Timed
 
 COUNTING_SHARE = 0.9  # of rises by one, for the first column to be a count of samples
 MAX_NUMBER = 2**53  # beyond it a float no longer counts in ones

@@ -9,8 +9,8 @@ import numpy as np
 from stream_eval.errors import InputError
 from stream_eval.events import Floats, Stream, chunk
 from stream_eval.formats import plain
-from stream_eval.formats.base import FAST_WAVEFORMS, Context, Reading, Source, require_within, whole_reading
-from stream_eval.formats.files import File
+from stream_eval.formats.base import FAST_WAVEFORMS, Context, Reading, Source, whole_reading
+from stream_eval.formats.files import File, require_within
 from stream_eval.formats.limits import MAX_DOCUMENT_BYTES
 from stream_eval.formats.table import dates
 from stream_eval.formats.table.quantities import readings

@@ -15,9 +15,9 @@ import numpy as np
 
 from stream_eval.errors import InputError, import_extra
 from stream_eval.events import Chunk, Event, Stream, chunk
-from stream_eval.formats.base import Clock, Context, Inference, Reading, require_within, whole_reading
+from stream_eval.formats.base import Clock, Context, Inference, Reading, whole_reading
 from stream_eval.formats.devices.described import check_size, explained, sampled
-from stream_eval.formats.files import File, Unrecognised, blamed, unpacked
+from stream_eval.formats.files import File, Unrecognised, blamed, require_within, unpacked
 from stream_eval.formats.limits import MAX_LOADED_BYTES
 from stream_eval.formats.table.columns import ColumnName, group, parse_name, signal_of
 from stream_eval.formats.table.dates import local_to_unix

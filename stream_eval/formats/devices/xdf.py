@@ -29,11 +29,10 @@ from stream_eval.formats.base import (
     Inference,
     Reading,
     is_unix,
-    require_within,
     whole_reading,
 )
 from stream_eval.formats.ecg_channel import find_ecg
-from stream_eval.formats.files import File, blamed, unpacked
+from stream_eval.formats.files import File, blamed, require_within, unpacked
 from stream_eval.formats.limits import MAX_CHANNELS, MAX_LOADED_BYTES, require_at_most
 from stream_eval.formats.messages.lsl_roles import (
     OPENBCI_SOURCE_ID,

@@ -1,6 +1,7 @@
 """The one decoder of raw EmotiBit packets, whether they come from a file, UDP or MQTT."""
 
 import codecs
+import re
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -9,20 +10,12 @@ from itertools import pairwise
 
 import numpy as np
 
-from stream_eval.events import Chunk, Event, Gap, Notice, Stream, chunk
-from stream_eval.formats.emotibit.lines import (
-    Lines,
-    Stretch,
-    Uptime,
-    split,
-    tag_id,
-    tag_table,
-    with_cut_lines_ended,
-)
+from stream_eval.events import Chunk, Event, Floats, Gap, Notice, Stream, chunk
+from stream_eval.formats.emotibit.lines import Lines, Stretch, Uptime, split, tag_id, tag_table
 from stream_eval.formats.emotibit.sync import SYNC_TAGS, Exchanges, Text, Texts, syncs_ahead
 from stream_eval.formats.emotibit.tags import ALWAYS_READ, TAGS, Tag
 from stream_eval.formats.emotibit.timing import KEPT_S, Timing
-from stream_eval.formats.emotibit.track import Track, TrackSamples
+from stream_eval.formats.emotibit.track import Track
 
 MAX_LINE_BYTES = 65_536  # more than a datagram holds
 MAX_HELD_S = 300.0  # of a file's samples. Syncs that are further off are looked for, to keep memory flat
@@ -41,6 +34,7 @@ _TOTALS = {
 }
 """These texts are listed by the notice's code."""
 _HARMLESS = ("packets-repeated", "sensor-limit")  # whatever loses samples is a warning: it can change a score
+_CUT = re.compile(rb"\x19(?![\r\n])")
 
 
 class Decoder:
@@ -84,7 +78,8 @@ class Decoder:
         whole = data.rfind(b"\n") + 1
         self._tail = data[whole : whole + MAX_LINE_BYTES]
         if whole:
-            self._read(with_cut_lines_ended(data[:whole]))
+            # A packet that overran the firmware's buffer ends in a mark, and perhaps with no newline.
+            self._read(_CUT.sub(b"\x19\n", data[:whole]) if b"\x19" in data else data[:whole])
         return self._collect()
 
     def held(self) -> list[Chunk]:
@@ -213,14 +208,14 @@ class Decoder:
         timing.notices.clear()
         for tag, track in self._tracks.values():
             if samples := track.pop(timing.until_s):
-                self._emit_samples(tag, track, samples)
+                self._emit_samples(tag, track.rate_hz, *samples)
         for text in self._texts.pop(timing.until_s):
             self._emit_text(text)
         timing.map.forget(min(self._now_s, timing.until_s) - KEPT_S)
 
-    def _emit_samples(self, tag: Tag, track: Track, samples: TrackSamples) -> None:
-        stream, t, lost = self._stream(tag, track.rate_hz), self._timing.map(samples.device_s), samples.lost
-        block = Chunk(stream, t, samples.values[:, None], samples.device_s)
+    def _emit_samples(self, tag: Tag, rate_hz: float, raw_t: Floats, v: Floats, lost: list[int]) -> None:
+        stream, t = self._stream(tag, rate_hz), self._timing.map(raw_t)
+        block = Chunk(stream, t, v[:, None], raw_t)
         if tag.code in self._interrupted:
             last_t = self._last_t[tag.code]
             block = block[t > last_t]  # a long redelivery looks like a restart, and is known by its dates

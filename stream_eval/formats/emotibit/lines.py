@@ -22,7 +22,6 @@ SPARE_FIELDS = 1  # more numbers than this after a payload are the next packet, 
 _COMMA, _NEWLINE = b",\n"
 _FIELD_PER_LINE = bytes.maketrans(b",", b"\n")
 _UPPER = np.frombuffer(bytes(range(256)).upper(), dtype=np.uint8).astype(np.uint16)
-_CUT = re.compile(rb"\x19(?![\r\n])")
 _HEADER = re.compile(rb"\d{1,10}, ?\d+, ?\d+, ?[A-Za-z][A-Za-z0-9%+-], ?\d+, ?\d+(,|$)")
 AHEAD_MS = 2_000  # neighbouring lines of real files are up to 0.6 s apart
 BREAK_MS = 15_000  # above any backdating of a skin response, below the time a reboot takes
@@ -38,11 +37,6 @@ def looks_raw(head: bytes) -> bool:
     lines = [line for line in head.removeprefix(codecs.BOM_UTF8).splitlines() if line.strip(b",; \t")]
     packets = sum(bool(_HEADER.match(line)) for line in lines)
     return packets > 0 and 2 * packets >= len(lines)
-
-
-def with_cut_lines_ended(block: bytes) -> bytes:
-    """A packet that overran the firmware's buffer ends in a mark, and perhaps with no newline."""
-    return _CUT.sub(b"\x19\n", block) if b"\x19" in block else block
 
 
 def tag_id(code: str) -> int:

@@ -30,14 +30,6 @@ class _Packet:
     values: Floats = field(compare=False)
 
 
-@dataclass(frozen=True, slots=True)
-class TrackSamples:
-    device_s: Floats
-    values: Floats
-    lost: list[int]
-    """Samples missing in each gap that has been found since the last were given."""
-
-
 class Track:
     def __init__(self, nominal_hz: float) -> None:
         self.rate_hz = nominal_hz
@@ -80,8 +72,8 @@ class Track:
         self._release(keep=0)
         self._last_ms = None
 
-    def pop(self, until_s: float) -> TrackSamples | None:
-        """The samples of the packets up to then.
+    def pop(self, until_s: float) -> tuple[Floats, Floats, list[int]] | None:
+        """Gives the times and values of the samples up to then, and how many each new gap has lost.
 
         A packet's time is its last sample's. The others are spread evenly since the packet before.
         """
@@ -97,7 +89,7 @@ class Track:
         before_last = np.arange(1, len(values) + 1) - length.cumsum().take(packet)
         device_ms = ms.take(packet) + before_last * ((ms - since) / length).take(packet)
         lost, self._lost = self._lost, []
-        return TrackSamples(device_ms / 1000, values, lost)
+        return device_ms / 1000, values, lost
 
     @property
     def period_ms(self) -> float:

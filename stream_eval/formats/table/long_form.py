@@ -2,20 +2,20 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
 from stream_eval.errors import InputError
-from stream_eval.events import Floats, Notice
+from stream_eval.events import Floats
 from stream_eval.formats.base import Context, Inference, Skips, squash
 from stream_eval.formats.limits import MAX_CHANNELS, require_at_most
 from stream_eval.formats.table.columns import ColumnName, group, meant, own_name, parse_name, signal_of
 from stream_eval.formats.table.quantities import checked, checked_by_pace, of_unknown_columns, pick_of
-from stream_eval.formats.table.row_times import RowTiming
 from stream_eval.formats.table.rows import Rows, Table, read_rows
-from stream_eval.formats.table.streams import Pick
+from stream_eval.formats.table.streams import Plan
+from stream_eval.formats.table.timing import RowTiming, find_timing
 from stream_eval.signals import TEXT_SIGNALS
 from stream_eval.units import known_unit
 
@@ -24,23 +24,14 @@ _QUANTITY = re.compile(
     r"|name|key"
 )
 _VALUE = re.compile(r"values?|reading|measurement|result|data|val|column\d+")
+_Form = tuple[int, int, int | None]  # the columns of the quantity, the value and the unit
 MAX_CODES = 32  # a column of more different numbers is a measurement
 JUDGED_ROWS = 2000  # of each quantity
 RISING_SHARE = 0.95  # of a column's changes, for it to be the time
 
 
-@dataclass(frozen=True, slots=True)
-class LongForm:
-    """Which column holds what."""
-
-    quantity: int
-    value: int
-    unit: int | None
-    signals: tuple[str, ...]
-    """The signals that the first rows hold."""
-
-
-def long_form(table: Table, among: Sequence[int], context: Context) -> LongForm | None:
+def plan(table: Table, among: Sequence[int], context: Context) -> Plan | None:
+    """Plans a stream for each quantity, or gives None if these columns are no long table."""
     names = table.names
     unnamed = [i for i in among if not meant(names[i], context)]
     values = [i for i in unnamed if table.is_numeric(i) and _VALUE.fullmatch(names[i].key)]
@@ -58,7 +49,8 @@ def long_form(table: Table, among: Sequence[int], context: Context) -> LongForm 
             continue
         signals = {meant(parse_name(cell), context) for cell in cells.unique()}
         if signals - TEXT_SIGNALS - {""} or _QUANTITY.fullmatch(names[i].key):
-            return LongForm(i, values[0], unit, tuple(sorted(each or "other" for each in signals)))
+            timing = find_timing(table, context, sorted(each or "other" for each in signals))
+            return _planned(table, timing, (i, values[0], unit), context) if timing else None
     return None
 
 
@@ -85,13 +77,10 @@ def _never_falls(values: Floats) -> bool:
     return bool(np.count_nonzero(np.diff(values, prepend=-np.inf) >= 0) > RISING_SHARE * len(values))
 
 
-def picks_of(
-    table: Table, form: LongForm, timing: RowTiming, context: Context
-) -> tuple[list[Pick], list[Notice]]:
-    """A stream for each quantity."""
-    rows = _first_rows(table, form, timing)
+def _planned(table: Table, timing: RowTiming, form: _Form, context: Context) -> Plan:
+    (quantity, value, _), rows = form, _first_rows(table, form, timing)
     names = [_name(text, each) for text, each in rows.items()]
-    reason = f"{table.names[form.quantity].text!r} names the quantity of each row"
+    reason = f"{table.names[quantity].text!r} names the quantity of each row"
     picks, read = [], []
     for each in group(names, range(len(names)), context, table.file):
         for at, i in enumerate(each.columns):
@@ -102,16 +91,16 @@ def picks_of(
                 continue
             # Rows come one at a time, so each axis or channel is a stream of its own.
             part = each.part or (own_name(parse_name(each.channels[at])) if len(each.columns) > 1 else "")
-            one = replace(each, columns=(form.value,), channels=(), part=part, unit=names[i].unit)
+            one = replace(each, columns=(value,), channels=(), part=part, unit=names[i].unit)
             one = checked(one, names[i], values, context, table.file)
             one = checked_by_pace(one, names[i], t, values, context)
             read.append((one, [names[i]]))
-            pick = pick_of(one, t, Rows(0, len(t), {form.value: values}, {form.value: cells}))
+            pick = pick_of(one, t, Rows(0, len(t), {value: values}, {value: cells}))
             spellings = tuple(frame["quantity"].unique())
             said = Inference(f"the rows of {text!r} are {one.signal}", reason)
             inferences = (said, *pick.inferences[1:])
-            picks.append(replace(pick, only=(form.quantity, spellings), inferences=inferences))
-    return picks, of_unknown_columns(read, table.file)
+            picks.append(replace(pick, only=(quantity, spellings), inferences=inferences))
+    return timing, picks, of_unknown_columns(read, table.file)
 
 
 def _name(text: str, rows: pl.DataFrame) -> ColumnName:
@@ -119,15 +108,15 @@ def _name(text: str, rows: pl.DataFrame) -> ColumnName:
     return replace(name, unit=parse_name(f"x [{units[0]}]").unit) if len(units) else name
 
 
-def _first_rows(table: Table, form: LongForm, timing: RowTiming) -> dict[str, pl.DataFrame]:
+def _first_rows(table: Table, form: _Form, timing: RowTiming) -> dict[str, pl.DataFrame]:
     """The whole file is searched, since a quantity may begin anywhere."""
-    textual = {*timing.textual, form.quantity, form.value, *([] if form.unit is None else [form.unit])}
+    quantity, value, unit = form
+    textual = {*timing.textual, *(i for i in form if i is not None)}
     file, kept = table.file, pl.DataFrame()
-    for rows, t in timing.timer(read_rows(table, {*timing.numeric, form.value}, textual, Skips(""))):
-        columns = {"quantity": rows.text[form.quantity], "t": t, "cell": rows.text[form.value]}
-        frame = pl.DataFrame(columns | {"value": rows.numbers[form.value]}).with_columns(
-            unit=pl.lit(None, pl.String) if form.unit is None else rows.text[form.unit]
-        )
+    for rows, t in timing.timer(read_rows(table, {*timing.numeric, value}, textual, Skips(""))):
+        columns = {"quantity": rows.text[quantity], "cell": rows.text[value], "value": rows.numbers[value]}
+        named = pl.lit(None, pl.String) if unit is None else rows.text[unit]
+        frame = pl.DataFrame(columns | {"t": t}).with_columns(unit=named)
         kept = pl.concat([kept, frame.drop_nulls("quantity")])
         # A row in another unit is kept too, so that it cannot pass unseen.
         kept = kept.filter(pl.int_range(pl.len()).over("quantity", "unit") < JUDGED_ROWS)
@@ -138,7 +127,7 @@ def _first_rows(table: Table, form: LongForm, timing: RowTiming) -> dict[str, pl
     kept = kept.with_columns(key=pl.col("quantity").replace(keys))
     found = {each["quantity"][0]: each for each in kept.partition_by("key")}
     for text, each in found.items():
-        units = sorted({known_unit(unit) or unit for unit in each["unit"].drop_nulls().str.strip_chars(".")})
+        units = sorted({known_unit(one) or one for one in each["unit"].drop_nulls().str.strip_chars(".")})
         if len(units) > 1:
             raise InputError(f"{file.name} gives {text!r} in {units[0]!r} and in {units[1]!r}. Convert one.")
     return found

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from stream_eval.errors import InputError
 from stream_eval.events import Floats
-from stream_eval.formats.base import Context, Skips, require_within
-from stream_eval.formats.files import File, Unrecognised
+from stream_eval.formats.base import Context, Skips
+from stream_eval.formats.files import File, Unrecognised, require_within
 from stream_eval.formats.limits import MAX_CHANNELS, MAX_DOCUMENT_BYTES, require_at_most
 from stream_eval.formats.table.columns import ColumnName, parse_name
 from stream_eval.formats.table.layout import COMMENT, Layout, sniff

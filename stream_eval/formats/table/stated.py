@@ -1,7 +1,8 @@
 """What a table says of itself, above its header, in a constant column, or in a JSON file beside it."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -11,9 +12,8 @@ from stream_eval.formats.base import SETTINGS, Context, Inference, squash
 from stream_eval.formats.documents import read_json
 from stream_eval.formats.table import dates
 from stream_eval.formats.table.columns import parse_name
-from stream_eval.formats.table.row_times import RowTiming
 from stream_eval.formats.table.rows import Table
-from stream_eval.formats.table.timing import STOPWATCH_S, epoch_unit, per_second
+from stream_eval.formats.table.timing import STOPWATCH_S, RowTiming, epoch_unit, per_second
 
 RATE_NAME = r"(sampl(e|ing)(rate|freq(uency)?)|fs|sfreq|srate)(in)?(hz)?"
 _START = r"(recording|session)?(start(ed)?|begin)(at|date|time|stamp|utc|unix)*|recorded(at|date)?"
@@ -21,8 +21,7 @@ _PAIR = re.compile(r"([^\W\d][\w ()\[\]]*?) *(?:[:=]+[ \t]*|\t+)([^\t]+)")
 _HERTZ = re.compile(r"(?i)(\d+(?:[.,]\d{1,2}|\.\d+)?) *(k?)(?:hz|hertz|sps|samples/s\w*)?")
 
 
-@dataclass(frozen=True, slots=True)
-class Fact:
+class Fact(NamedTuple):
     value: object
     source: str
     """The source completes a sentence after "because": "a line above the rows says so"."""

@@ -24,9 +24,8 @@ from stream_eval.formats.base import (
 from stream_eval.formats.files import disk_file
 from stream_eval.formats.limits import MAX_SORTED_VALUES, MAX_SPAN_S, too_long
 from stream_eval.formats.table.binary_tables import as_text
-from stream_eval.formats.table.row_times import RowTiming, counted
 from stream_eval.formats.table.rows import Rows, Table, open_table, present, read_rows
-from stream_eval.formats.table.timing import column_timing, revealed_offset_s
+from stream_eval.formats.table.timing import RowTiming, column_timing, counted, revealed_offset_s
 from stream_eval.signals import TEXT_SIGNALS, WAVEFORMS
 from stream_eval.streams.series import Samples
 from stream_eval.streams.timing.leaps import MIN_JUMP_S, rises, usual_pace_s
@@ -100,6 +99,10 @@ class Pick:
         elif not (self.stream.stamps == "arrival" and self.stream.signal in WAVEFORMS):  # those are counted
             keep &= ~np.isnan(v).any(axis=1)
         return (t, v) if keep.all() else (t[keep], v[keep])
+
+
+Plan: TypeAlias = tuple[RowTiming, list[Pick], list[Notice]]
+"""A plan has a table's time, its streams, and what is to be said of them."""
 
 
 def table_reading(table: Table, timing: RowTiming, picks: Sequence[Pick], context: Context) -> Reading:

@@ -1,22 +1,25 @@
-"""Finds a table's time column and works out what it counts."""
+"""The time of each row: which column holds it, what that counts, and times for rows that have none."""
 
-from collections.abc import Collection, Iterable
-from dataclasses import replace
-from typing import get_args
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Literal, TypeAlias, get_args
 
 import numpy as np
 import polars as pl
 
 from stream_eval.errors import InputError
 from stream_eval.events import Floats
-from stream_eval.formats.base import TOLD, Context, Inference, is_unix, squash
+from stream_eval.formats.base import TOLD, Context, Inference, Origin, is_unix, squash
 from stream_eval.formats.table import dates
 from stream_eval.formats.table.dates import DAY_S, QUARTER_HOUR_S
-from stream_eval.formats.table.row_times import RowTiming, Timed, TimeKind, by_column
 from stream_eval.formats.table.rows import Rows, Table, present
 from stream_eval.signals import SIGNALS, TEXT_SIGNALS, signal_named
 from stream_eval.units import SECONDS, known_unit
 
+TimeKind: TypeAlias = Literal["unix", "local", "day", "elapsed"]  # best first
+Timed: TypeAlias = Iterator[tuple[Rows, Floats]]
+Timer: TypeAlias = Callable[[Iterable[Rows]], Timed]
+"""A timer gives each block of rows with its times, and remembers what it needs of the blocks before."""
 SERIAL_1970 = 25_569
 STOPWATCH_S = 60  # a time of day that starts this near 00:00 is a stopwatch
 SAME_S = 1.0  # two time columns that stay this close tell the same time
@@ -29,6 +32,69 @@ SLOWEST_STEP_S = 100.0  # of a pulse rate or an oximeter
 HELD_ROWS = 10  # a rate that stands for this many rows on average may be logged many times a second
 ONCE_A_SECOND_MS = (900, 1100)
 ROUNDING = 1e-3  # of times written with six decimals, and of the rate that they give
+
+
+@dataclass(frozen=True, slots=True)
+class RowTiming:
+    kind: TimeKind
+    timer: Timer
+    numeric: tuple[int, ...] = ()
+    textual: tuple[int, ...] = ()
+    inferences: tuple[Inference, ...] = ()
+    by_packet: bool = False
+    """Its times are worked out from those of packets, so waveforms are still to be retimed."""
+    found_later: dict[Inference, None] = field(default_factory=dict)
+    """Collects, in order, what only reading the rows shows."""
+
+    def of(self, table: Table) -> Floats:
+        """Time the table's first rows."""
+        return next(self.timer([table.sample]))[1]
+
+    def because(self, conclusion: str, reason: str) -> "RowTiming":
+        return replace(self, inferences=(*self.inferences, Inference(conclusion, reason)))
+
+    @property
+    def columns(self) -> tuple[int, ...]:
+        return self.numeric + self.textual
+
+    @property
+    def absolute(self) -> bool:
+        return self.kind in ("unix", "local")
+
+    @property
+    def origin(self) -> Origin:
+        return "fixed" if self.absolute else "midnight" if self.kind == "day" else "recording"
+
+    def mapped(self, kind: TimeKind, convert: Callable[[Floats], Floats]) -> "RowTiming":
+        return replace(self, kind=kind, timer=lambda blocks: ((r, convert(t)) for r, t in self.timer(blocks)))
+
+    def resumed(self, own_s: Floats, unix_s: Floats) -> "RowTiming":
+        """Date times that skip pauses, given both clocks at the start and after each pause."""
+        shifts = unix_s - own_s
+        return self.mapped("unix", lambda t: t + shifts[(np.searchsorted(own_s, t, "right") - 1).clip(0)])
+
+
+def by_column(kind: TimeKind, column: int, seconds: Callable[[Floats], Floats]) -> RowTiming:
+    """Time each row by its own number in this column."""
+    return RowTiming(kind, lambda blocks: ((r, seconds(r.numbers[column])) for r in blocks), (column,))
+
+
+def steady(rate_hz: float, first: float) -> Timer:
+    def timer(blocks: Iterable[Rows]) -> Timed:
+        done = 0
+        for rows in blocks:
+            filled = rows.not_blank()
+            yield rows, np.where(filled, first + (done + np.cumsum(filled) - 1) / rate_hz, np.nan)
+            done += int(filled.sum())
+
+    return timer
+
+
+def counted(rate_hz: float, first: float = 0.0, like: RowTiming | None = None) -> RowTiming:
+    """Time the rows at a steady rate, whatever the file's own stamps say."""
+    timer = steady(rate_hz, first)
+    timing = replace(like, timer=timer) if like else RowTiming("elapsed", timer)
+    return timing.because(f"the rows are timed by count, at {rate_hz:g} Hz", "they have no exact times")
 
 
 def find_timing(table: Table, context: Context, signals: Collection[str]) -> RowTiming | None:

@@ -38,7 +38,7 @@ class Controls:
         self._asked_in_step = 0
 
     def offered(self, status: Status) -> dict[str, str]:
-        """The keys that work now, with what they do."""
+        """Gives the keys that work now, with what they do."""
         checking = status.phase is Phase.CHECKING
         keys = {"Enter": "start"} if checking else {}
         if status.phase in (Phase.RUNNING, Phase.PAUSED):
