@@ -10,8 +10,8 @@ from stream_eval.formats.base import Inference
 from stream_eval.results import RunInfo
 
 Feed: TypeAlias = Callable[[], Iterator[Event]]
-"""Reads one file, or the files of one split recording, block by block. Each stream is in time order
-and comes from one feed only. Feeds may run on separate threads."""
+"""A feed reads one file, or the files of one split recording, block by block, perhaps on its own thread. Each
+stream comes from one feed only. It is in time order, except for wrong stamps, which the intake judges."""
 
 
 @dataclass(frozen=True, slots=True)

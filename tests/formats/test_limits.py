@@ -6,12 +6,13 @@ import zipfile
 import msgspec
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from stream_eval.errors import InputError
 from stream_eval.formats import limits
 from stream_eval.formats.documents import read_json, read_toml
+from stream_eval.streams.intake import Intake
 from tests.formats.reading import T0, lines, openbci, packets, parsed, read, saved
 
 SAMPLES = {
@@ -60,14 +61,30 @@ EDITS = st.lists(
 @pytest.mark.parametrize("name", SAMPLES)
 @settings(max_examples=40)
 @given(edits=EDITS)
+@example(edits=[(0.625, 15, b""), (0.65625, 18, b"")])  # in a.csv, this leaves the hour 100
+@example(edits=[(0.625, 16, b""), (0.65234375, 17, b":")])  # and this a readable time that is 9 hours early
 def test_damaged_files(tmp_path_factory, name, edits):
     content = bytearray(SAMPLES[name].encode())
     for where, length, piece in edits:
         at = int(where * len(content))
         content[at : at + length] = piece
     with contextlib.suppress(InputError) if edits else contextlib.nullcontext():
-        got = read(saved(tmp_path_factory.mktemp("damaged"), bytes(content), name))
+        got = read(saved(tmp_path_factory.mktemp("damaged"), bytes(content), name), ordered=not edits)
         assert got.streams or edits
+        for each in got.streams.values():
+            if each.stream.stamps != "arrival":
+                # A wrong stamp that is readable keeps its place, with a notice, and the intake judges it.
+                assert np.all(np.diff(each.t) >= 0) or "its clock goes back" in got.notices
+                intake = Intake(each.stream)
+                assert np.all(np.diff(np.append(intake.push(each).t, intake.flush().t)) >= 0)
+
+
+@pytest.mark.parametrize("stamp", ["2025-03-15T100:00:02Z", "2025-03-15 25:00:02", "15.03.2025 99:00 pm"])
+def test_an_hour_that_no_day_has_is_no_time(tmp_path, stamp):
+    stamps = [stamp if i == 2 else f"2025-03-15T10:00:0{i}Z" for i in range(5)]
+    got = read(saved(tmp_path, lines("time,hr", [(each, 60 + i) for i, each in enumerate(stamps)])))
+    assert got["hr"].v[:, 0].tolist() == [60, 61, 63, 64]
+    assert "1 row(s) with no readable time (first on line 4)" in got.notices
 
 
 @pytest.mark.parametrize(

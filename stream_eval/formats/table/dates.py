@@ -93,6 +93,8 @@ def take_apart(cells: pl.Series, minutes_first: bool = False) -> Stamps:
         return number(name).fill_null(month)
 
     hour = (number("h") % 12 + 12 * (pl.col("half") == "pm")).fill_null(number("h"))
+    # Only a stopwatch counts past 24 hours. After a date, such an hour is damage and would add days.
+    hour = pl.when(pl.col("a").is_null() | (number("h") <= 24)).then(hour)
     whole = hour * 3600 + number("m") * 60 + number("s").fill_null(0)
     # A stopwatch shows its hours only once there are any.
     no_hours = pl.col("s").is_null() & (pl.col("f").is_not_null() & pl.col("a").is_null() | minutes_first)
