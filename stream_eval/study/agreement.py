@@ -17,6 +17,7 @@ from stream_eval.scorers.agreement import Sums
 
 MIN_JACKKNIFE_SUBJECTS = 3  # with one left out, two must remain
 MAX_CORRELATION = 1 - 1e-9  # keeps Fisher's z finite
+END_SHARE, LEAST_WIDTH = 0.1, 0.7  # the tenth of pairs at an end keep its limits to 70% of their own width
 HALF_WIDTHS = Z_95 * math.sqrt(math.pi / 2)  # 95% of normal errors are within this many of their mean size
 
 
@@ -176,11 +177,15 @@ def limits_by_level(subjects: Sequence[Floats]) -> list[LimitsAt]:
     """
     levels, errors = [own.mean(axis=0) for own in subjects], [own[0] - own[1] for own in subjects]
     bias = _line(levels, errors)
-    size = _line(levels, [np.abs(e - np.polyval(bias, x)) for x, e in zip(levels, errors, strict=True)])
-    found = []
-    for level in (min(map(np.min, levels)), max(map(np.max, levels))) if bias[0] or size[0] else ():
-        centre, half = float(np.polyval(bias, level)), HALF_WIDTHS * max(float(np.polyval(size, level)), 0.0)
-        found.append(LimitsAt(float(level), centre, (centre - half, centre + half)))
+    sizes = [np.abs(e - np.polyval(bias, x)) for x, e in zip(levels, errors, strict=True)]
+    size, found = _line(levels, sizes), []
+    pairs = np.array([np.concatenate(levels), np.concatenate(sizes)])
+    ordered = pairs[:, pairs[0].argsort()]
+    for end in (ordered, ordered[:, ::-1]) if bias[0] or size[0] else ():
+        # A straight line can fall to zero where errors grow steeply, though the pairs there do have errors.
+        level, least = end.item(0), LEAST_WIDTH * end[1, : math.ceil(END_SHARE * end.shape[1])].mean()
+        centre, half = bias[0] * level + bias[1], HALF_WIDTHS * max(size[0] * level + size[1], float(least))
+        found.append(LimitsAt(level, centre, (centre - half, centre + half)))
     return found
 
 

@@ -4,6 +4,7 @@ Reading one gives the design and a visit for each subject and session. A study f
 so no key of it can name code to run.
 """
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -121,20 +122,14 @@ def read_study_file(path: Path, reference: str | None = None, device: str | None
         rows: dict[str, dict[str, str]] = {}
         if people and table:
             visits, rows = _with_participants(layout, visits, table, people)
-    by = people.by if people else []
+    by = tuple(people.by) if people else ()
     devices = {name: Device(name, each.placement, each.firmware) for name, each in layout.devices.items()}
     conditions = {
         label_text(name).lower(): tuple(label_text(step).lower() for step in _as_list(steps))
         for name, steps in top.conditions.items()
     }
-    design = Design(
-        devices[layout.reference],
-        tuple(devices[n] for n in tested),
-        conditions,
-        rows,
-        tuple(by),
-        tuple(top.require),
-    )
+    under_test = tuple(devices[name] for name in tested)
+    design = Design(devices[layout.reference], under_test, conditions, rows, by, tuple(top.require))
     options = {"epoch_s": top.epoch, "timezone": top.timezone, "align": top.align}
     options |= {"hrv_window_s": top.hrv_window, "hrv_cleaning": top.hrv_cleaning}
     return StudyFile(design, layout, visits, {k: v for k, v in options.items() if v is not None})
@@ -226,10 +221,16 @@ def _visits(layout: Layout, table: Path | None, lone_subject: str) -> list[Visit
     owners = {each.path: each.subject for each in longest_first if each.subject}
     found = {name: [m for m in own if m.subject in ("", owners.get(m.path))] for name, own in found.items()}
     everything = [*(each for own in found.values() for each in own), *logs]
+    sessions = {
+        subject: _distinct([each.session for each in everything if each.serves(subject, each.session)])
+        for subject in _distinct([*(each.subject for each in everything), *without_files]) or [lone_subject]
+    }
+    # A session that most people had is expected of all. One that is named by its date is not.
+    attended = Counter(session.casefold() for own in sessions.values() for session in own)
+    usual = [x for own in sessions.values() for x in own if attended[x.casefold()] > len(sessions) / 2]
     visits = []
-    for subject in _distinct([*(each.subject for each in everything), *without_files]) or [lone_subject]:
-        sessions = _distinct([each.session for each in everything if each.serves(subject, each.session)])
-        for session in sessions or [""]:
+    for subject, own_sessions in sessions.items():
+        for session in _distinct([*own_sessions, *usual]) or [""]:
             files = {name: _paths(own, subject, session) for name, own in found.items()}
             visits.append(Visit(subject, session, files, _paths(logs, subject, session)))
     return visits

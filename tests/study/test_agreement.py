@@ -118,6 +118,15 @@ def test_limits_follow_the_size_of_the_measurement(bias_slope, sd_slope):
         assert np.mean(((low <= error) & (error <= high))[half]) == pytest.approx(0.95, abs=0.015)
 
 
+def test_limits_do_not_close_up_where_errors_grow_faster_than_a_line():
+    rng = np.random.default_rng(6)
+    level = rng.uniform(60, 180, (15, 200))
+    error = rng.normal(size=level.shape) * np.where(level < 140, 0.5, 10)
+    subjects = [np.array([m + e / 2, m - e / 2]) for m, e in zip(level, error, strict=True)]
+    low, high = agreement.limits_by_level(subjects)[0].limits
+    assert (high - low) / 2 == pytest.approx(0.7 * 1.96 * 0.5, rel=0.15)
+
+
 def test_limits_that_do_not_depend_on_size_are_seldom_said_to():
     rng = np.random.default_rng(4)
     said = [bool(agreement.limits_by_level(spread_out(rng, 0, 0, 10, 30))) for _ in range(200)]

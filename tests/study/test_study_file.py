@@ -65,6 +65,12 @@ def test_a_pattern_without_a_session_or_a_subject_serves_all(tmp_path):
     assert counts(read) == {("P1", "a"): [1, 1], ("P1", "b_2"): [1, 1], ("P2", "a"): [1, 1]}
 
 
+def test_a_session_that_most_people_had_is_a_row_for_the_person_who_lacks_it(tmp_path):
+    text = STUDY.replace("{subject}/strap", "{subject}_{session}").replace("{subject}/Watch/*", "log")
+    read = study(tmp_path, text, ("P1_a.csv", "P1_b.csv", "P2_a.csv", "P2_B.csv", "P3_a.csv", "log.csv"))
+    assert counts(read)["P3", "b"] == [0, 1] and len(read.visits) == 6
+
+
 def test_a_wildcard_does_not_take_the_steps_for_the_devices_own_labels(tmp_path):
     steps = '[steps]\nfile = "{subject}/Watch/log.csv"\nclock = "Watch"\n[conditions]\nRest = "Rest-*"\n'
     read = study(tmp_path, STUDY + steps, (*FILES, "P1/Watch/log.csv"))
