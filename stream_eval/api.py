@@ -92,9 +92,9 @@ def evaluate(
         "hrv_cleaning": hrv_cleaning,
         "notes": notes,
     }
-    specs, tables = _named(algorithms), _named(predictions)
+    specs, tables = named(algorithms), named(predictions)
     labels = _labels([*specs, *tables])
-    requirements = [parse_requirement(text, labels) for _, text in _named(require)]
+    requirements = [parse_requirement(text, labels) for _, text in named(require)]
     with tempfile.TemporaryDirectory() as folder:
         paths = [
             as_file(table, Path(folder, f"{number}-{file_name(label)}.csv"))
@@ -126,7 +126,7 @@ def evaluate(
     return result
 
 
-def _named(given: Any) -> list[tuple[str | None, Any]]:
+def named(given: Any) -> list[tuple[str | None, Any]]:
     """Turns one thing, a list or a dictionary into pairs of a name and a thing."""
     if isinstance(given, Mapping):
         return [(str(name), thing) for name, thing in given.items()]
@@ -135,11 +135,11 @@ def _named(given: Any) -> list[tuple[str | None, Any]]:
     return [(None, thing) for thing in given]
 
 
-def _labels(named: Sequence[tuple[str | None, Any]]) -> list[str]:
+def _labels(given: Sequence[tuple[str | None, Any]]) -> list[str]:
     """Gives the name that each algorithm and table of predictions is scored under."""
-    things = ["predictions" if is_frame(thing) else thing for _, thing in named]
+    things = ["predictions" if is_frame(thing) else thing for _, thing in given]
     labels = names([os.fspath(thing) if isinstance(thing, PathLike) else thing for thing in things])
-    for index, (name, thing) in enumerate(named):
+    for index, (name, thing) in enumerate(given):
         if name is None or is_built_in(thing):
             continue
         if not name.strip() or name == DEVICE or name.startswith(BUILT_IN):
@@ -291,10 +291,9 @@ def replay_engine(
 
 
 def _default_settings(dataset: Dataset) -> Settings:
-    named = dataset.named_reference
-    if named and named not in dataset.references:
+    if (name := dataset.named_reference) and name not in dataset.references:
         # The name gives a reference that has no files, so its readings must have been typed as notes.
-        return Settings(dataset.device, notes="readings", notes_reference=named)
+        return Settings(dataset.device, notes="readings", notes_reference=name)
     return Settings(dataset.device)
 
 

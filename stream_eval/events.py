@@ -79,9 +79,9 @@ class Chunk:
 
     stream: Stream
     t: Floats
-    """Seconds on the stream's clock, shape (n,)."""
+    """The times are seconds on the stream's clock, with the shape (n,)."""
     v: NDArray[Any]
-    """Shape (n, channels): floats, or `str` objects for text."""
+    """The values have the shape (n, channels). They are floats, or `str` objects for text."""
     raw_t: Floats | None = None
     """The stamps as received, where `t` was derived from them. In an algorithm's output, the end of the
     window that gave each value."""
@@ -143,7 +143,7 @@ class Notice:
     level: Literal["info", "warning", "error"] = "info"
     device: str = ""
     code: str = ""
-    """What kind of notice it is, such as `clock-step`. Programs match on this, never on the text."""
+    """The code names the kind of notice, such as `clock-step`. Programs match on it, never on the text."""
     withdraws: tuple[str, ...] = ()
     """For each of these codes, the device's latest notice of that kind has stopped being true. A notice
     with no text does nothing else, and is never listed."""
@@ -201,10 +201,10 @@ class Settings:
     offset_s: float | None = None
     """A clock offset that the user vouches for: the reference's timestamp minus the device's."""
     offsets_s: tuple[tuple[str, float], ...] = ()
-    """The same, for the references so named."""
+    """These offsets hold only for the references that they name."""
     max_lag_s: float = 30.0
     notes: NotesChoice = "auto"
-    """What bare numbers typed as notes are readings of. With `auto` they are none, and with `readings`
+    """Bare numbers in the notes are readings of this. With `auto` they are none, and with `readings`
     their values tell whether of SpO2 or of heart rate."""
     notes_reference: str = "notes"
     """The name of the reference device that those readings come from."""

@@ -44,7 +44,7 @@ Z_95 = 1.959963984540054
 
 class BaseScore(Struct, frozen=True, kw_only=True, tag_field="kind"):
     scored: str = ""
-    """What was scored: `device`, a built-in algorithm (its name starts with `built-in`), or a user's."""
+    """This names what was scored: `device`, a user's algorithm, or one that starts with `built-in`."""
     duration_s: float | None = None
     """Time that was scored."""
     coverage: float | None = None
@@ -58,7 +58,7 @@ class BaseScore(Struct, frozen=True, kw_only=True, tag_field="kind"):
     excused_by: str | None = None
     """The `--from` and `--to` that would excuse the device's silence as a late start or an early stop."""
     lookahead_s: float | None = None
-    """How much data after its own stamp a value usually had. It is not known for the device's own output."""
+    """A value usually had this much data after its own stamp. For a device's own output it is not known."""
 
 
 class AgreementScore(BaseScore, frozen=True, kw_only=True, tag="agreement"):
@@ -104,7 +104,7 @@ class AgreementScore(BaseScore, frozen=True, kw_only=True, tag="agreement"):
     """The usual time between the device's values, where that is long enough to have stretched their hold."""
     phasic_r: float | None = None
     phasic_lag_s: float | None = None
-    """For `eda`: the correlation of the phasic parts at their best lag, and how far the device trails."""
+    """For `eda`, these are the phasic parts' correlation at their best lag, and how far the device trails."""
     device_dropped: float | None = None
     reference_dropped: float | None = None
     uncleaned_mae: float | None = None
@@ -124,14 +124,14 @@ class CountScore(BaseScore, frozen=True, kw_only=True, tag="counts"):
     chance_f1: float | None = None
     """For beats: the F1 that as many beats would get if they had nothing to do with the reference's."""
     delay_s: float | None = None
-    """For beats: the delay removed on top of the alignment's offset."""
+    """For beats, this delay was removed on top of the alignment's offset."""
     device_per_min: float | None = None
     reference_per_min: float | None = None
     device_amplitude: float | None = None
     reference_amplitude: float | None = None
     amplitude_mae: float | None = None
     amplitude_r: float | None = None
-    """For `scr`: each side's rate of responses, and the amplitudes of the matched ones in µS."""
+    """For `scr`, these are each side's rate of responses, and the amplitudes of the matched ones in µS."""
 
 
 class LabelScore(BaseScore, frozen=True, kw_only=True, tag="labels"):
@@ -153,7 +153,7 @@ class LabelScore(BaseScore, frozen=True, kw_only=True, tag="labels"):
 
 Score: TypeAlias = AgreementScore | CountScore | LabelScore
 Scores: TypeAlias = dict[str, Score | None]
-"""By the name of the signal, in the order of `signals.SIGNALS`."""
+"""The keys are names of signals, in the order of `signals.SIGNALS`."""
 
 
 class TrackEntry(Struct, frozen=True, gc=False):
@@ -183,7 +183,7 @@ class Alignment(Struct, frozen=True, kw_only=True):
     includes_beat_delay: bool = False
     """Heart evidence alone cannot tell the clock offset from the delay of the device's beats."""
     beat_delay_s: float | None = None
-    """How long after the reference's beats the device's come, where the clock is known by itself."""
+    """The device's beats come this long after the reference's, where the clock is known by itself."""
     zone_s: float = 0.0
     """The part of the offset that is a time zone."""
     clock_steps: list[tuple[float, float]] = []
@@ -214,7 +214,7 @@ class Epochs(Struct, frozen=True):
     reference_s: list[float] = []
     """The seconds with a good reference. They are 0 in a row that has a cause other than the device."""
     answered_s: list[float] = []
-    """Of those seconds, the ones for which the device answered."""
+    """The device answered for this many of the seconds with a good reference."""
     scored_s: list[float] = []
     cause: list[Cause] = []
     further: dict[str, list[float | None]] = {}
@@ -301,7 +301,7 @@ class Pairing(Struct, frozen=True, kw_only=True):
     algorithms: list[AlgorithmResult] = []
     """Everything that was scored side by side, the device's own output included. Empty with no algorithm."""
     steps: list[Step] = []
-    """In order of time. A label that comes again is listed again."""
+    """The steps are in order of time. A label that comes again is listed again."""
     changes: list[Change] = []
     epochs: dict[str, Epochs] = {}
     span: Interval | None = None
@@ -325,7 +325,7 @@ class StreamSummary(Struct, frozen=True, kw_only=True):
     clock: str = "unix"
     samples: int = 0
     rate_hz: float | None = None
-    """Measured."""
+    """The rate is measured, and not the declared one."""
     start: float | None = None
     end: float | None = None
     lost: int = 0
@@ -462,7 +462,7 @@ class Update(Struct, frozen=True, kw_only=True):
     convention: Convention
     scores: Figures
     recent: Figures
-    """The same over the last minute."""
+    """These are the same figures as `scores`, over the last minute."""
     algorithms: dict[str, Figures] = {}
     scored: dict[str, str] = {}
     """Whose output each score is of."""
@@ -483,7 +483,7 @@ class PairingView(Struct, frozen=True, kw_only=True):
     reference: str
     clock: TrackEntry | None
     advice: str
-    """What the person can do to get a lock; empty if nothing is needed."""
+    """This says what the person can do to get a lock, and is empty if nothing is needed."""
     update: Update | None
     curves: dict[str, Epochs]
     """The last few minutes of each quantity."""

@@ -27,17 +27,17 @@ class Signal:
     title: str
     """The title is written as it stands inside a sentence."""
     unit: str = ""
-    """What its values are converted to. `units` knows the others that it may come in."""
+    """Its values are converted to this unit. `units` knows the others that it may come in."""
     valid: tuple[float, float] = (-math.inf, math.inf)
     """Outside this range, and at its lower end, a device means "no reading"."""
     plausible: tuple[float, float] = (-math.inf, math.inf)
-    """What a body can show. A reference is not believed outside it."""
+    """A body can show these values. A reference is not believed outside them."""
     scored: bool = False
     main_figure: str = "mae"
     """The field of its score that stands for the whole score."""
     epoch_s: float = 5.0
     hold_s: float = 10.0
-    """How long a value stands when no other follows, unless the stream's own pace is slower."""
+    """A value stands this long when no other follows, unless the stream's own pace is slower."""
     slowest_pace_s: float = 300.0
     """A stream that waits longer than this between values is silent, however regularly it does so."""
     tolerance: float | None = None
@@ -46,7 +46,7 @@ class Signal:
     narrow_sd: float = 0.0
     """A reference that varies less than this cannot tell a good device from a constant."""
     caveat: str = ""
-    """What a reader of its score must know."""
+    """A reader of its score must know this."""
     names: str = ""
     """Its other names in files and streams, as a pattern for their lower-case letters and digits."""
     comes_in: tuple[str, ...] = ()
@@ -257,7 +257,7 @@ SIGNALS = {
         Signal(PROCEDURE, Kind.EVENT, "procedure"),
     )
 }
-"""In the order in which scores are shown."""
+"""The signals stand in the order in which scores are shown."""
 
 WAVEFORMS = frozenset(name for name, signal in SIGNALS.items() if signal.kind is Kind.WAVEFORM)
 TEXT_SIGNALS = frozenset(name for name, signal in SIGNALS.items() if signal.kind is Kind.TEXT)

@@ -16,11 +16,11 @@ class Curve:
     signal: str
     unit: str
     source: str
-    """What made it, as in a score's `scored`: `device`, a built-in algorithm or a user's."""
+    """This names what made the curve, as a score's `scored` does."""
     t: Floats
-    """On the clock of the device under test."""
+    """The times are on the clock of the device under test."""
     v: NDArray[np.floating]
-    """Shape (n,). NaN where there is no usable value."""
+    """There is one value for each time, which is NaN where none is usable."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -30,9 +30,9 @@ class MatchedEvents:
     signal: str
     source: str
     reference_t: Floats
-    """On the clock of the device under test, with the device's delay added. NaN for a false one."""
+    """These are on the tested device's clock, with its delay added. A false event has NaN."""
     device_t: Floats
-    """NaN for a missed one."""
+    """A missed event has NaN."""
     further: Mapping[str, NDArray[Any]] = field(default_factory=dict)
     """`epoch` is the start of the row that counted it. All but beats have each side's value too."""
 

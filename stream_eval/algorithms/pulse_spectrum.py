@@ -107,7 +107,7 @@ def noise_power(power: Floats) -> Floats:
 
 class Spectra(NamedTuple):
     fit: Floats
-    """How much each window speaks for each of `RATES_BPM`."""
+    """Each window speaks this much for each of `RATES_BPM`."""
     power: Floats
     """The power of each window with the motion taken out, in bins from 0."""
 
@@ -217,7 +217,7 @@ class Doubt:
 
     def __init__(self) -> None:
         self.seconds = 0
-        """How long the doubt will take to wear off."""
+        """The doubt will take this long to wear off."""
         self._bpm, self._followed_s = np.nan, 0
 
     def is_too_great(self, bpm: float | None, rival: bool) -> bool:

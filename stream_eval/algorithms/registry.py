@@ -22,7 +22,7 @@ class StageSpec:
     outputs: tuple[str, ...]
     optional: tuple[str, ...] = ()
     title: str = ""
-    """What its scores are credited to. With none, they are credited to whatever made its first input."""
+    """Its scores are credited to this title, or with none to whatever made its first input."""
     for_references: bool = True
     """False for an estimate that is too rough to be a ground truth."""
 

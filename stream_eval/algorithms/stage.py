@@ -22,7 +22,7 @@ NO_SAMPLES = Samples(np.empty(0), np.empty(0))
 
 class Stage:
     lookahead_s = 0.0
-    """How far past its own time the data behind an output may reach."""
+    """The data behind an output may reach this far past the output's own time."""
     frontier = -math.inf
     """No more output will come at or before this time."""
 
@@ -57,7 +57,7 @@ class Piece:
     first: int
     """The grid index of the first sample after the context."""
     closes: bool
-    """Whether the segment ends here."""
+    """This is true if the segment ends with this piece."""
     measured: slice
     """The columns of `x` that lie inside the segment. The others repeat its first or last value."""
 

@@ -29,12 +29,6 @@ SKIN_GROWTH = 0.2  # Skins are correlated again when their data has grown by thi
 WEIGHED_MATCHES = 50  # As the run goes, only taps and this many of the latest movements are weighed.
 
 
-class Search(NamedTuple):
-    evidence: Evidence
-    centres: Sequence[float]
-    """The lags around which to search, until there is a lock."""
-
-
 class Findings(NamedTuple):
     """What an aligner measured, for hindsight to weigh."""
 
@@ -74,19 +68,20 @@ class Aligner:
         challenged_t = heart.fitted_t if heart.challenged else math.inf
         return Findings(heart.hearts, heart.standing(), matches, heart.shaky, challenged_t)
 
-    def horizon(self, t: float, search: Search) -> float:
-        """Gives the last reference time that `step` may use at `t`."""
+    def horizon(self, t: float, centres: Sequence[float]) -> float:
+        """Gives the last reference time that `advance` may use at `t`."""
         if self._lag_s is None:
-            return t + max(search.centres) + self._max_lag_s + 1
+            return t + max(centres) + self._max_lag_s + 1
         heart = self._heart
         furthest_s = heart.furthest_s(t, self._lag_s) if heart and heart.found else self._lag_s
         return t + max(furthest_s, self._lag_s) + self._max_lag_s + 1
 
-    def step(self, t: float, search: Search) -> TrackEntry:
-        ranges = around(search.centres if self._lag_s is None else [self._lag_s], self._max_lag_s)
-        limit, moved = self.horizon(t, search), self._follow_motion(t, search.evidence, ranges)
+    def advance(self, t: float, evidence: Evidence, centres: Sequence[float]) -> TrackEntry:
+        """Until there is a lock, lags are searched around the `centres`."""
+        ranges = around(centres if self._lag_s is None else [self._lag_s], self._max_lag_s)
+        limit, moved = self.horizon(t, centres), self._follow_motion(t, evidence, ranges)
         heart = self._heart
-        hearts = heart.hearts if heart and heart.found else search.evidence.hearts()
+        hearts = heart.hearts if heart and heart.found else evidence.hearts()
         if hearts and (heart is None or heart.hearts != hearts):
             self._heart = heart = HeartTracker(hearts, self._since, self._caution)
         if heart:
@@ -97,7 +92,7 @@ class Aligner:
             matches = self._motion.matches
             earlier_taps = [match for match in matches[:-WEIGHED_MATCHES] if match.taps]
             self._weighed = weigh(heart.clock, earlier_taps + matches[-WEIGHED_MATCHES:])
-        return self._entry(t) or self._by_skin(t, search.evidence, ranges, limit)
+        return self._entry(t) or self._by_skin(t, evidence, ranges, limit)
 
     def _follow_motion(self, t: float, evidence: Evidence, ranges: Sequence[Interval]) -> bool:
         device, motion = evidence.device.motion, self._motion

@@ -34,7 +34,7 @@ class Clock:
         self._walk_s = walk_s
         self.measurements: list[Measurement] = []
         self.estimates: list[Estimate] = []
-        """What was known just after each measurement."""
+        """Each estimate is what was known just after the measurement in the same place."""
         for measured in measurements:
             self.add(measured)
 

@@ -76,7 +76,7 @@ class Finding(NamedTuple):
 
     lag_s: float
     sd_s: float
-    """How much one beat's lag scatters, or for a waveform how well its peak is placed."""
+    """One beat's lag scatters by this much. For a waveform, it is the error of the peak's place."""
     span: Interval
     """The stretch of device time that bears it out."""
     over_chance: float

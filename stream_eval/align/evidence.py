@@ -1,21 +1,33 @@
 """The series from which a clock can be found."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Generic, Literal, TypeVar
 
 from stream_eval.align.correlation import Waveform
 from stream_eval.streams.series import Series
+
+T = TypeVar("T")
 
 MAX_SLIDE_S = 0.5  # A detector that moves to another part of each pulse changes its lag by less than this.
 MAX_SLIP_S = 2.5  # Beat times that were rebuilt from intervals can slip by a few beats.
 
 
 @dataclass(frozen=True, slots=True)
-class Side:
-    motion: tuple[Series, ...] = ()
-    beats: Series | None = None
-    pulse: Series | None = None
-    skin: Series | None = None
+class Side(Generic[T]):
+    """One side's evidence for the clock. A plan has it with nodes, and `bound` swaps in their series."""
+
+    motion: tuple[T, ...] = ()
+    beats: T | None = None
+    pulse: T | None = None
+    skin: T | None = None
+
+    def parts(self) -> list[T]:
+        return [*self.motion, *filter(None, (self.beats, self.pulse, self.skin))]
+
+    def bound(self, series: Callable[[T], Series]) -> "Side[Series]":
+        single = (series(node) if node else None for node in (self.beats, self.pulse, self.skin))
+        return Side(tuple(map(series, self.motion)), *single)
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,8 +60,8 @@ class Hearts:
 class Evidence:
     """Each kind of series is on both sides or on neither. Only a pulse may be on one side alone."""
 
-    device: Side
-    reference: Side
+    device: Side[Series]
+    reference: Side[Series]
 
     def hearts(self) -> Hearts | None:
         device, reference = self.device, self.reference

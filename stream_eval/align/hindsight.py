@@ -36,9 +36,9 @@ class Hindsight:
     held_s: float = 0.0
     """The longest time through which the heart's lag was held without a fit."""
     challenged_s: float = 0.0
-    """For how long at the end another lag fitted better, though too weakly for a lock."""
+    """Another lag fitted better for this long at the end, though too weakly for a lock."""
     outvoted_s: float = 0.0
-    """By how much movement that was set aside disagreed with the heart."""
+    """Movement that was set aside disagreed with the heart by this much."""
 
 
 def hindsight(evidence: Evidence, found: Findings, span: Interval, max_lag_s: float) -> Hindsight | None:
@@ -65,14 +65,16 @@ def _joined(hearts: Hearts, locks: Sequence[Lock]) -> tuple[Clock, list[float], 
     """Gives one clock through all the locks, the times at which it jumped, and its largest slide.
 
     A detector can move to another part of each pulse, and rebuilt times can slip by a beat or two. So a
-    small change of lag is a jump of the clock only if a hole of that size shows it.
+    small change of lag is a jump of the clock only if a hole of that size shows it. Holes in rebuilt
+    times are themselves only estimates, and show nothing.
     """
     clock, jumps, slide_s = Clock(PULSE_WALK_S), [], 0.0
     for first, *others in locks:
         if miss_s := clock.miss_s(first, SAME_LAG_S / 2):
             last = clock.measurements[-1]
             holes = possible_jumps(hearts, (last.t, first.t), (last.lag_s, first.lag_s))
-            if abs(miss_s) > hearts.slide_s or any(abs(each.size_s - miss_s) < SAME_LAG_S for each in holes):
+            shown = not hearts.rebuilt and any(abs(each.size_s - miss_s) < SAME_LAG_S for each in holes)
+            if shown or abs(miss_s) > hearts.slide_s:
                 jumps.append(first.t)
             else:
                 slide_s = max(slide_s, abs(miss_s))

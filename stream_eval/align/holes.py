@@ -25,7 +25,7 @@ class Jump(NamedTuple):
     t: float
     """The device time from which the new lag would hold."""
     size_s: float
-    """How much the lag would have grown."""
+    """The lag would have grown by this much."""
 
 
 def possible_jumps(hearts: Hearts, span: Interval, lags_s: Interval) -> list[Jump]:

@@ -51,7 +51,7 @@ class _Paired(NamedTuple):
     partner: Table
     """The reference beat that each device beat is paired with."""
     covered: Table
-    """Whether the reference has any beat near there."""
+    """A beat is covered if the reference has any beat near it."""
     centres_s: Table
     """The lag of the block that each beat is in."""
 

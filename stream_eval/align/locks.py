@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_eval.align import wide
-from stream_eval.align.aligner import Aligner, Findings, Search
+from stream_eval.align.aligner import Aligner, Findings
 from stream_eval.align.clock import DRIFT_SD, MAX_DRIFT, PULSE_WALK_S, Clock, Lock, Measurement, split
 from stream_eval.align.correlation import Finding
 from stream_eval.align.evidence import Evidence, Hearts
@@ -39,13 +39,13 @@ def follow(
     evidence: Evidence, span: Interval, centres: Sequence[float], max_lag_s: float, caution: float = 0.0
 ) -> Findings:
     """Goes over a stretch as a run would have, searching around these lags. Time with no data is skipped."""
-    aligner, search = Aligner(max_lag_s, span[0], caution), Search(evidence, centres)
+    aligner = Aligner(max_lag_s, span[0], caution)
     times = [series.t for series in (evidence.device.beats, *evidence.device.motion[:1]) if series]
     t = span[0]
     while t < span[1]:
         following = (each.item(k) for each in times if (k := each.searchsorted(t)) < len(each))
         t = min(min(following, default=span[1]) + TICK_S, span[1])
-        aligner.step(t, search)
+        aligner.advance(t, evidence, centres)
     return aligner.findings()
 
 

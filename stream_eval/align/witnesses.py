@@ -55,7 +55,7 @@ class MotionTracker:
 class Weighed(NamedTuple):
     believed: list[Match]
     outvoted_s: float
-    """By how much the worst of the other movements disagreed."""
+    """The worst of the other movements disagreed by this much."""
     t: Sequence[float] = (0.0,)
     delays_s: Sequence[float] = (0.0,)
     """These are the times of the best of the believed movements, and the delay of the beats at each."""

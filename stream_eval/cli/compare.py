@@ -80,10 +80,8 @@ def command(
         if json:
             print_json(study.document())
         else:
-            from stream_eval.study.report.terminal import print_study
-
             with common.console_on(sys.stdout) as console:
-                print_study(study, console)
+                study.show(console)
     if page:
         say(f"Report: {page}")
     for line in study.gate_lines:

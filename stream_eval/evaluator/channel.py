@@ -44,13 +44,13 @@ class Channel:
         self.series.lookahead_s, self.series.holes = self.intake.lookahead_s, self.intake.holes
         self.series.rebuilt = stream.signal == "ibi" and stream.stamps == "arrival"
         self.lookaheads_s = Series(spill)
-        """How much later data each value of a user's algorithm had."""
+        """This series holds how much later data each value of a user's algorithm had."""
         self.opened = wall
         self.heard: float | None = None
-        """In a live run, the ticks before its first event and before its latest samples."""
+        """In a live run, these are the ticks before the stream's first event and its latest samples."""
         self._waits_s: deque[float] = deque(maxlen=PACE_WAITS)
         self.stamp = -math.inf
-        """Its latest stamp, before any checks."""
+        """This is the stream's latest stamp, before any checks."""
         self.has_data = self.ended = self.stalled = False
 
     def push(self, chunk: Chunk) -> bool:

@@ -28,7 +28,7 @@ class Comparison(Generic[T]):
     quantity: str
     method: MethodName
     scored: str
-    """What the score is credited to."""
+    """The score is credited to this name."""
     device: Mapping[str, T]
     reference: Mapping[str, T]
     """The first is what is scored: `values` or `intervals`. The rest help, such as the `beats` to line up."""
@@ -41,7 +41,7 @@ class Comparison(Generic[T]):
     cleaning: bool = True
     lookahead_s: float | None = None
     window_s: float = 0.0
-    """How much data the source needs before its first value."""
+    """The source needs this much data before its first value."""
 
     @property
     def key(self) -> tuple[str, str]:

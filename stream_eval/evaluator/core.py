@@ -13,7 +13,7 @@ from stream_eval.evaluator.channel import Channel
 from stream_eval.evaluator.comparisons import MARKERS, Comparison
 from stream_eval.evaluator.device import Device
 from stream_eval.evaluator.final.aligned import Aligned, align
-from stream_eval.evaluator.final.finished import Finished
+from stream_eval.evaluator.final.clock import Finished
 from stream_eval.evaluator.final.scores import Scored, pairing_of, score_sources
 from stream_eval.evaluator.final.timeline import timeline
 from stream_eval.evaluator.notes import NoteReader
@@ -256,7 +256,7 @@ class Evaluator:
     def finish(self) -> Result:
         """Gives the final result. With nothing to score it has no pairings, and an error says why."""
         self.drain()
-        found = {each.plan.reference: align(self._finished(each)) for each in self._planned()}
+        found = {each.plan.reference: self._align(each) for each in self._planned()}
         others = (
             self._plan.pairings[name] for name, (aligned, _) in found.items() if aligned and name != MARKERS
         )
@@ -292,27 +292,15 @@ class Evaluator:
                 pairing.live_scores[quantity] = None if comparison else score
         return pairing
 
-    def _finished(self, pairing: LivePairing) -> Finished:
-        device = self._device.extent()
+    def _align(self, pairing: LivePairing) -> tuple[Aligned | None, list[Notice]]:
+        plan, device, reference = pairing.plan, self._device.extent(), pairing.reference.extent()
         if (now := self._now()) and now.device_t > device.end + WAIT_S:
             device = replace(device, end=now.device_t)  # a device that fell silent is scored on its silence
-        labels = self._plan.steps or pairing.plan.labels
-        return Finished(
-            plan=pairing.plan,
-            settings=self.settings,
-            device=device,
-            reference=pairing.reference.extent(),
-            comparisons=list(map(self._with_lookahead, pairing.plan.comparisons, pairing.live.comparisons)),
-            evidence=pairing.evidence,
-            findings=pairing.aligner.findings(),
-            track=tuple(pairing.track),
-            stand_in_s=pairing.anchor.offset_s,
-            statements=pairing.statements,
-            limits=self._limits(),
-            labels=(labels.stream, self._stages.series(labels)) if labels else None,
-            costs=dict(self._costs),
-            interrupted=self._interrupted,
-        )
+        node = self._plan.steps or plan.labels
+        labels = (node.stream, self._stages.series(node)) if node else None
+        done = Finished(pairing, plan, device, reference, self._limits(), labels, self._interrupted)
+        comparisons = list(map(self._with_lookahead, plan.comparisons, pairing.live.comparisons))
+        return align(done, comparisons, dict(self._costs))
 
     def _with_lookahead(
         self, planned: Comparison[Node], comparison: Comparison[Series]

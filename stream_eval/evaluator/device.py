@@ -23,7 +23,7 @@ class Extent:
     all_day: bool
     """It is a watch's all-day log, which says nothing of when the run began or ended."""
     shifts: tuple[Shift, ...]
-    """What was added to its stamps to undo jumps of its clock."""
+    """These were added to the device's stamps, to undo jumps of its clock."""
     misplaced: frozenset[str]
     """The streams that went on through such a jump without showing it, and so are out by as much."""
 
@@ -34,7 +34,7 @@ class Device:
         self.channels: list[Channel] = []
         self.silent: list[Stream] = []
         self.skew_s: float | None = None
-        """In a live run: its clock minus the wall clock, going by when its data arrives."""
+        """In a live run, this is the device's clock minus the wall clock, going by when data arrives."""
         self._latest = -math.inf
 
     def tick(self, wall: float) -> None:

@@ -28,7 +28,7 @@ class Node:
     stream: Stream
     """The stream itself, or the one that it mainly comes from."""
     title: str
-    """What its scores are credited to."""
+    """Its scores are credited to this name."""
     spec: StageSpec | None = None
     inputs: "tuple[tuple[str, tuple[Node, ...]], ...]" = ()
     """The stage's inputs by name. Several under one name are the parts of a signal, such as its axes."""

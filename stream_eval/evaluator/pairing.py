@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 
 from msgspec.structs import replace
 
-from stream_eval.align.aligner import Aligner, Search
+from stream_eval.align.aligner import Aligner
 from stream_eval.align.evidence import Evidence, Side
 from stream_eval.evaluator import notices, view
 from stream_eval.evaluator.channel import Channel
@@ -13,7 +13,7 @@ from stream_eval.evaluator.comparisons import bound
 from stream_eval.evaluator.device import Device, clock_jumps
 from stream_eval.evaluator.live import LiveScores, Terms
 from stream_eval.evaluator.offers import Node
-from stream_eval.evaluator.plan import PairingPlan, Witnesses
+from stream_eval.evaluator.plan import PairingPlan
 from stream_eval.evaluator.run import Limits
 from stream_eval.evaluator.schedule import (
     IDLE_S,
@@ -40,7 +40,7 @@ class LivePairing:
         self, device: Device, reference: Device, settings: Settings, plan: PairingPlan, updates: bool
     ) -> None:
         self._updates = updates
-        self.device, self.reference, self._settings, self.plan = device, reference, settings, plan
+        self.device, self.reference, self.settings, self.plan = device, reference, settings, plan
         self.aligner = Aligner(settings.max_lag_s)
         self.live, self.statements = LiveScores(), RunningStatements()
         self.evidence = Evidence(Side(), Side())
@@ -55,20 +55,16 @@ class LivePairing:
     def replan(
         self, plan: PairingPlan, series: Callable[[Node], Series], channels: Mapping[str, Channel]
     ) -> None:
-        def side(nodes: Witnesses) -> Side:
-            single = (series(node) if node else None for node in (nodes.beats, nodes.pulse, nodes.skin))
-            return Side(tuple(map(series, nodes.motion)), *single)
-
         if self.plan.reference_witnesses.beats not in (None, plan.reference_witnesses.beats):
             # A lock on a strap's intervals does not hold for the ECG that comes later, on other times.
-            self.aligner, self._clock, self._ever_aligned = Aligner(self._settings.max_lag_s), None, False
+            self.aligner, self._clock, self._ever_aligned = Aligner(self.settings.max_lag_s), None, False
         self.plan = plan
-        self.evidence = Evidence(side(plan.device_witnesses), side(plan.reference_witnesses))
+        self.evidence = Evidence(plan.device_witnesses.bound(series), plan.reference_witnesses.bound(series))
         self.live.replan([bound(each, series) for each in plan.comparisons])
         if plan.statements and not self._unread_statements:
             self._unread_statements = [Reader(series(node), ()) for node in reversed(plan.statements)]
         # Scores and skins can wait, but a search needs the reference's beats and motion at once.
-        prompt = set(plan.reference_witnesses.nodes()) - {plan.reference_witnesses.skin}
+        prompt = set(plan.reference_witnesses.parts()) - {plan.reference_witnesses.skin}
         self._schedule.needs = [
             Need(
                 series(node),
@@ -117,13 +113,9 @@ class LivePairing:
         offset_s = given.offset_s if given else self.anchor.offset_s if known_s is None else known_s
         reference_t = t + offset_s + REFERENCE_MARGIN_S
         if not now and not given:
-            reference_t = max(
-                reference_t, self.aligner.horizon(t, Search(self.evidence, self.anchor.centres))
-            )
+            reference_t = max(reference_t, self.aligner.horizon(t, self.anchor.centres))
         # A reference whose stamps run behind the device's is worth waiting for, once that is known.
-        return self._schedule.ready(
-            t, reference_t, now, self._settings.max_lag_s if self._ever_aligned else 0
-        )
+        return self._schedule.ready(t, reference_t, now, self.settings.max_lag_s if self._ever_aligned else 0)
 
     def _tick(self, t: float, now: Moment | None, limits: Limits, last: bool) -> Iterator[Update | Notice]:
         if given := self.plan.given:
@@ -131,9 +123,9 @@ class LivePairing:
         else:
             skews = self.device.skew_s, self.reference.skew_s
             if now and not self._ever_aligned and skews[0] is not None and skews[1] is not None:
-                apart_s, max_lag_s = skews[1] - skews[0], self._settings.max_lag_s
+                apart_s, max_lag_s = skews[1] - skews[0], self.settings.max_lag_s
                 self.anchor = anchor_by_arrival(self.anchor, apart_s, self.plan.clocks, max_lag_s)
-            clock = self.aligner.step(t, Search(self.evidence, self.anchor.centres))
+            clock = self.aligner.advance(t, self.evidence, self.anchor.centres)
             yield from notices.lock_news(self.reference.name, self._clock, clock, t - self._schedule.start)
         self._ever_aligned |= clock.state != "searching"
         self._clock, self._schedule.t = clock, t

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from stream_eval.algorithms import registry
+from stream_eval.align.evidence import Side
 from stream_eval.evaluator.comparisons import MARKERS, Comparison, compare, headline
 from stream_eval.evaluator.offers import DETECTED_BEATS, REPORTED_BEATS, Node, Offer, derive, node_of
 from stream_eval.events import BUILT_IN, OPERATOR, Settings, Stream
@@ -22,26 +23,13 @@ class GivenClock(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Witnesses:
-    """One side's evidence for the clock. What the other side cannot answer is left out."""
-
-    motion: tuple[Node, ...] = ()
-    beats: Node | None = None
-    pulse: Node | None = None
-    skin: Node | None = None
-
-    def nodes(self) -> list[Node]:
-        return [*self.motion, *filter(None, (self.beats, self.pulse, self.skin))]
-
-
-@dataclass(frozen=True, slots=True)
 class PairingPlan:
     reference: str
     comparisons: tuple[Comparison[Node], ...]
     headline: Mapping[str, Comparison[Node]]
     """Each quantity has the first algorithm given that yields it, or else the device's own."""
-    device_witnesses: Witnesses
-    reference_witnesses: Witnesses
+    device_witnesses: Side[Node]
+    reference_witnesses: Side[Node]
     given: GivenClock | None
     clocks: tuple[str, str]
     """The kinds of the device's clock and the reference's."""
@@ -51,13 +39,13 @@ class PairingPlan:
 
     @property
     def has_evidence(self) -> bool:
-        return bool(self.device_witnesses.nodes())
+        return bool(self.device_witnesses.parts())
 
     def nodes(self, of_reference: bool) -> list[Node]:
         witnesses = self.reference_witnesses if of_reference else self.device_witnesses
         sides = [each.reference if of_reference else each.device for each in self.comparisons]
         scored = [node for side in sides for node in side.values()]
-        return list(dict.fromkeys([*scored, *witnesses.nodes()]))
+        return list(dict.fromkeys([*scored, *witnesses.parts()]))
 
 
 @dataclass(frozen=True, slots=True)
@@ -132,7 +120,7 @@ def _pair(
         given = GivenClock("shared", 0.0)
     elif offset_s is not None:
         given = GivenClock("manual", offset_s)
-    elif settings.align == "none" or not (comparisons or witnesses[0].nodes()):
+    elif settings.align == "none" or not (comparisons or witnesses[0].parts()):
         given = GivenClock(None, 0.0)  # statements pair by record, so they alone need no clock
     tested, true = device.stream("statements"), reference.stream("statements")
     statements = (tested, true) if tested and true else None
@@ -167,7 +155,8 @@ def _ranked(
     return tuple(found)
 
 
-def _witnesses(device: Offer, reference: Offer) -> tuple[Witnesses, Witnesses]:
+def _witnesses(device: Offer, reference: Offer) -> tuple[Side[Node], Side[Node]]:
+    """Gives each side's evidence for the clock, without what the other side cannot answer."""
     moved = bool(device.motion() and reference.motion())
     beats = device.beats(DETECTED_BEATS + REPORTED_BEATS), reference.find("beats")
     skins = device.find("eda_phasic"), reference.find("eda_phasic")
@@ -177,7 +166,7 @@ def _witnesses(device: Offer, reference: Offer) -> tuple[Witnesses, Witnesses]:
     if not (beats[1] and reference_pulse and beats[1].stream == reference_pulse.stream):
         reference_pulse = None
     first, second = (
-        Witnesses(
+        Side(
             offer.motion() if moved else (),
             beats[side] if all(beats) else None,
             (pulse, reference_pulse)[side],

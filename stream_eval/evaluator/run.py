@@ -27,7 +27,7 @@ class Limits:
     pauses: tuple[Interval, ...] = ()
     procedure: bool = False
     fault: str | None = None
-    """Why the procedure supports no pass."""
+    """This is the reason, if the procedure supports no pass."""
 
     def until(self, t: float) -> "Limits":
         return replace(self, end=min(self.end, t))

@@ -28,7 +28,7 @@ class Timing(NamedTuple):
 
     to_reference: Callable[[Floats], Floats]
     delay_s: float = 0.0
-    """How long after the reference's the device's beats or skin responses come, on one clock."""
+    """On one clock, the device's beats or skin responses come this long after the reference's."""
     recorded: Interval = (-math.inf, math.inf)
     """The device's first and last sample."""
     hindsight: bool = True

@@ -7,7 +7,6 @@ slowest cosine waves (Lazarus, Lewis, Stock and Watson 2018), fewer of them the 
 
 import math
 from itertools import accumulate, pairwise
-from typing import NamedTuple
 
 import numpy as np
 
@@ -27,13 +26,6 @@ VALUES_PER_WAVE = 3.0  # each wave needs this many independent values
 WAVES = (4, 20)
 
 
-class _Spread(NamedTuple):
-    """The variance of a stretch's mean, and its degrees of freedom."""
-
-    variance: float
-    dof: float
-
-
 def mean_interval(x: Floats, positive: bool = False) -> Interval | None:
     """With `positive` the values are sizes, so the interval is a factor either way, and stays above zero."""
     if len(x) < MIN_VALUES:
@@ -42,12 +34,12 @@ def mean_interval(x: Floats, positive: bool = False) -> Interval | None:
     # Sizes grow by factors from step to step, and their scatter with them.
     cuts = _shifts(np.log(x + SMALL_SHARE * mean), SIZE_SHIFT_T) if positive and mean else _shifts(x, SHIFT_T)
     for stretch in np.split(x, cuts):
-        spread = _spread(stretch)
-        parts.append(_Spread(spread.variance * (len(stretch) / len(x)) ** 2, spread.dof))
-    variance = sum(part.variance for part in parts)
+        own, dof = _spread(stretch)
+        parts.append((own * (len(stretch) / len(x)) ** 2, dof))
+    variance = sum(own for own, _ in parts)
     if variance <= (1e-12 * mean) ** 2:
         return mean, mean
-    dof = 1 / sum((part.variance / variance) ** 2 / part.dof for part in parts)  # Welch-Satterthwaite
+    dof = 1 / sum((own / variance) ** 2 / each for own, each in parts)  # Welch-Satterthwaite
     half = t_quantile(max(1, round(dof))) * math.sqrt(variance)
     low, high = mean - half, mean + half
     if positive:
@@ -59,14 +51,14 @@ def mean_interval(x: Floats, positive: bool = False) -> Interval | None:
 
 def _shifts(x: Floats, needed_t: float) -> list[int]:
     """Cuts wherever the level changes most, then joins again the neighbours that noise could explain."""
-    parts = [(part, _spread(part).variance) for part in _cut(x, CUT_DEPTH)]
+    parts = [(part, _spread(part)[0]) for part in _cut(x, CUT_DEPTH)]
     while len(parts) > 1:
         t2 = [(a.mean() - b.mean()) ** 2 / (va + vb + 1e-300) for (a, va), (b, vb) in pairwise(parts)]
         k = int(np.argmin(t2))
         if t2[k] > needed_t**2:
             break
         joined = np.concatenate([parts[k][0], parts[k + 1][0]])
-        parts[k : k + 2] = [(joined, _spread(joined).variance)]
+        parts[k : k + 2] = [(joined, _spread(joined)[0])]
     return list(accumulate(len(part) for part, _ in parts[:-1]))
 
 
@@ -79,11 +71,12 @@ def _cut(x: Floats, depth: int) -> list[Floats]:
     return [*_cut(x[:at], depth - 1), *_cut(x[at:], depth - 1)]
 
 
-def _spread(x: Floats) -> _Spread:
+def _spread(x: Floats) -> tuple[float, float]:
+    """Gives the variance of a stretch's mean, and its degrees of freedom."""
     n, centred = len(x), x - x.mean()
     power = float(centred @ centred)
     if not power:
-        return _Spread(0.0, WAVES[0])
+        return 0.0, WAVES[0]
     memory = float(centred[1:] @ centred[:-1]) / power
     memory = min(max(memory + (1 + 3 * memory) / n, 0.0), MAX_MEMORY)  # the estimate is biased low
     # Quick noise hides a slow wander from the first lag, but not from a later one.
@@ -96,4 +89,4 @@ def _spread(x: Floats) -> _Spread:
     heights = (np.fft.rfft(centred, 2 * n)[1 : waves + 1] * np.exp(-0.5j * radians)).real
     # What an autoregression with this memory loses between no frequency at all and each wave's.
     loss = (1 + memory**2 - 2 * memory * np.cos(radians)) / (1 - memory) ** 2
-    return _Spread(2 * float((heights**2 * np.minimum(loss, 2)).mean()) / n**2, waves)
+    return 2 * float((heights**2 * np.minimum(loss, 2)).mean()) / n**2, waves

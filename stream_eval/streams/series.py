@@ -26,7 +26,7 @@ class Hole(NamedTuple):
 
     end: float
     size_s: float
-    """Negative where they overlap."""
+    """The size is negative where samples overlap."""
 
 
 def nearest(times: Floats, queries: Floats) -> NDArray[np.intp]:
@@ -84,14 +84,14 @@ class Series:
         self.t: Floats = self._t.rows
         self.v: NDArray[Any] = self._v.rows
         self.forgotten = 0
-        """How many earlier entries have been let go."""
+        """This many earlier entries have been let go."""
         self.frontier = -math.inf
         self.lookahead_s = 0.0
-        """How far past its own time the data behind a value may reach."""
+        """The data behind a value may reach this far past the value's own time."""
         self.holes: Sequence[Hole] = ()
-        """In the stream that it comes from."""
+        """These are the holes in the stream that the series comes from."""
         self.rebuilt = False
-        """Whether its times were rebuilt from intervals, and so may slip whenever one is lost."""
+        """This is true if the times were rebuilt from intervals, and so may slip whenever one is lost."""
 
     def extend(self, t: Floats, v: NDArray[Any]) -> None:
         if len(t):

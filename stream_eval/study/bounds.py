@@ -17,9 +17,8 @@ from stream_eval.study.pooling import Pool, reasons
 
 Outcome = Literal["met", "open", "missed", "no pass"]
 POWER = 0.8  # with the people who are asked for, this share of studies would settle the bound
-IN_UNIT = re.compile(
-    r"mean|ci|arms|rmse|bias|sd|(?!ratio|amplitude).*(mae|limit|_mean$)"
-)  # in the quantity's unit
+# The figures with these names are in the quantity's own unit.
+IN_UNIT = re.compile(r"mean|ci|arms|rmse|bias|sd|(?!ratio|amplitude).*(mae|limit|_mean$)")
 MAX_MORE_SUBJECTS = 1000  # a figure that needs more is as good as on its bound
 
 
@@ -35,7 +34,7 @@ class Bound(Struct, frozen=True, kw_only=True):
     unit: str
     ci: Interval | None
     within: bool
-    """Whether the figure itself is within the bound, whatever its interval."""
+    """This is true if the figure itself is within the bound, whatever its interval."""
     outcome: Outcome
     more_subjects: int | None
     """About how many more people would settle an open bound, if the figure and its spread are as found."""
@@ -47,11 +46,9 @@ class Bound(Struct, frozen=True, kw_only=True):
             return ""
         if self.more_subjects:
             return f"about {w.counted(self.more_subjects, 'more subject')} would settle it"
-        return (
-            "the figure is too near the bound to settle it"
-            if self.ci
-            else "it takes more subjects to judge it"
-        )
+        if self.ci:
+            return "the figure is too near the bound to settle it"
+        return "it takes more subjects to judge it"
 
 
 def under_test(requirement: Requirement, pools: Sequence[Pool]) -> list[Pool]:
@@ -83,12 +80,9 @@ def judged(requirement: Requirement, pool: Pool) -> Bound:
         outcome = "no pass"
     if value is not None and ends == {False} and not pool.withheld:
         outcome = "missed"
-    settles = (
-        outcome == "open"
-        and ci
-        and isinstance(value, float)
-        and _more(value, ci, requirement.limit, pool.answering)
-    )
+    more = None
+    if outcome == "open" and ci and isinstance(value, float):
+        more = _more(value, ci, requirement.limit, pool.answering)
     return Bound(
         bound=str(requirement),
         source=pool.source,
@@ -100,7 +94,7 @@ def judged(requirement: Requirement, pool: Pool) -> Bound:
         ci=ci,
         within=within,
         outcome=outcome,
-        more_subjects=settles or None,
+        more_subjects=more,
         doubts=doubted,
     )
 

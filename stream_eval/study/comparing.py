@@ -3,14 +3,15 @@
 import dataclasses
 import math
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import redirect_stdout
+from functools import partial
 from itertools import product
 from os import PathLike
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from stream_eval.api import chosen
+from stream_eval.api import chosen, named
 from stream_eval.errors import InputError
 from stream_eval.events import Settings
 from stream_eval.plugins import loader
@@ -78,13 +79,14 @@ def compare(
     # A mistake in these options is told once, before any work.
     shared = {name: options.get(name) for name in (*ALIGNING, *CUTTING) if name != "offset_s"}
     chosen(Settings(), shared, ())
-    require = list(dict.fromkeys([*design.bounds, *([require] if isinstance(require, str) else require)]))
+    require = list(dict.fromkeys([*design.bounds, *(text for _, text in named(require))]))
     design = dataclasses.replace(design, bounds=tuple(require))
     replayer = Replayer(_pinned(algorithms), _tables(predictions), options, Cache(cache), pages)
     under_test = replayer.under_test
     requirements = [parse_requirement(text, under_test, gate.POOLED_FIGURES) for text in require]
     runner = Workers(workers, scheduler, progress)
-    stored = None if baseline is None else _baseline(baseline, subject_pattern, same_procedure, runner)
+    alike: dict[str, Any] = {"subject_pattern": subject_pattern, "same_procedure": same_procedure}
+    stored = baseline and _baseline(baseline, partial(compare, pages=False, workers=workers, **alike))
 
     if file:
         runs = runs_of_study_file(file, replayer, runner)
@@ -93,12 +95,12 @@ def compare(
     study = study_of(runs, same_procedure, design, requirements)
 
     unmet = [each for requirement in requirements for each in gate.unmet(study, requirement)]
-    if stored is not None:
+    if stored:
         unmet += gate.regressions(study, stored, margin_percent)
-    unmet += gate.faults(study, gated=bool(requirements) or stored is not None)
+    unmet += gate.faults(study, gated=bool(requirements or stored))
     settings = {"same_procedure": same_procedure, "algorithms": under_test, "require": require} | options
     return dataclasses.replace(
-        study, settings=settings | {"baseline": stored is not None}, unmet=unmet, cache=replayer.cache
+        study, settings=settings | {"baseline": bool(stored)}, unmet=unmet, cache=replayer.cache
     )
 
 
@@ -141,11 +143,7 @@ def _study_file(
 
 def _pinned(algorithms: Algorithms) -> list[Pinned]:
     if not isinstance(algorithms, Mapping):
-        specs = (
-            [algorithms]
-            if isinstance(algorithms, str) or not isinstance(algorithms, Sequence)
-            else algorithms
-        )
+        specs = [spec for _, spec in named(algorithms)]
         algorithms = dict(zip(loader.names(specs), specs, strict=True))
     with redirect_stdout(sys.stderr):  # a user's file may print as it loads
         pinned = [pin(name, spec) for name, spec in algorithms.items()]
@@ -157,26 +155,18 @@ def _pinned(algorithms: Algorithms) -> list[Pinned]:
 def _tables(predictions: Predictions) -> dict[str, str]:
     """Gives the tables by name. A table is named by the part of its file's name that all runs share."""
     if not isinstance(predictions, Mapping):
-        files = [predictions] if isinstance(predictions, str | PathLike) else predictions
+        files = [file for _, file in named(predictions)]
         stems = [Path(each).stem.replace(DATASET_NAME, "").strip("_-.") or "predictions" for each in files]
         predictions = dict(zip(loader.names(stems), files, strict=True))
     return {name: str(file) for name, file in predictions.items()}
 
 
-def _baseline(
-    baseline: str | PathLike[str] | Study, pattern: str | None, same_procedure: bool, workers: Workers
-) -> gate.Baseline:
+def _baseline(baseline: File | Study, pooled: Callable[[File], Study]) -> gate.Baseline:
     """Takes a study, its `--out` folder or its JSON, or else results that are pooled here."""
     if not isinstance(baseline, Study):
         file = Path(baseline) / catalog.STUDY_FILE if Path(baseline).is_dir() else Path(baseline)
         if Entry(file, "").is_result and (stored := gate.stored_baseline(file)):
             return gate.checked(stored)
-        baseline = compare(
-            baseline,
-            subject_pattern=pattern,
-            same_procedure=same_procedure,
-            pages=False,
-            workers=workers.count,
-        )
+        baseline = pooled(baseline)
     runs = [gate.BaselineRun(run.subject, run.scoring) for run in baseline.runs]
     return gate.checked(gate.Baseline(baseline.pools, runs))

@@ -35,7 +35,7 @@ class Findings:
     settings: dict[str, Any] = field(default_factory=dict)
     """The options that were given."""
     unmet: list[str] = field(default_factory=list)
-    """Why a requirement or the baseline was not met."""
+    """Each line says why a requirement or the baseline was not met."""
 
     @classmethod
     def of(cls, runs: list[StudyRun], design: Design, requirements: Sequence[Requirement]) -> Self:

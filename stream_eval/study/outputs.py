@@ -32,9 +32,9 @@ class ScoreKind(Struct, frozen=True):
     device: str
     scored: str
     code: str = ""
-    """A digest of the algorithm's file."""
+    """This is a digest of the algorithm's file."""
     figure: str = "mae"
-    """The name of the figure that stands for the score."""
+    """This names the figure that stands for the score."""
     unit: str = ""
     epoch_s: float | None = None
     simulated: bool = False
@@ -42,7 +42,7 @@ class ScoreKind(Struct, frozen=True):
     cleaned: bool = True
     """False for beat intervals, and what is made of them, if cleaning was turned off."""
     older: bool = False
-    """True if an earlier release scored it under other rules."""
+    """A score is older if an earlier release computed it, under other rules."""
 
 
 class Output(Struct, frozen=True, kw_only=True):
@@ -51,12 +51,12 @@ class Output(Struct, frozen=True, kw_only=True):
     kind: ScoreKind
     reference: str
     headline: bool
-    """Whether it is the one that the run reports for its quantity."""
+    """The headline is the output that the run reports for its quantity."""
     score: Score | None
     inherited: Doubts
-    """The doubts about the clock, the heart and the procedure, which every step inherits."""
+    """Every step inherits these doubts about the clock, the heart and the procedure."""
     unconfirmed: bool
-    """Whether its clock is in doubt."""
+    """An output is unconfirmed if its clock is in doubt."""
     whole: Tally
     by_step: dict[str, Tally]
     """The repeats of a label are added up."""

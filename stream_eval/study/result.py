@@ -6,18 +6,22 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import msgspec
+from rich.console import Console
 
 from stream_eval.errors import InputError, import_extra
-from stream_eval.reports.tables import to_markdown
+from stream_eval.reports.tables import plain, to_markdown, to_rich
+from stream_eval.reports.wording import SIMULATED
 from stream_eval.study.cache import Cache
 from stream_eval.study.findings import Findings
 from stream_eval.study.pooling import Pool
-from stream_eval.study.report import export, grids, words
+from stream_eval.study.report import contrasts, export, grids, words
 from stream_eval.text import printable
 
 if TYPE_CHECKING:
     import polars as pl
     from matplotlib.axes import Axes
+
+MAX_RUNS_SHOWN = 40  # a longer list would push the summary off the screen
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -71,6 +75,23 @@ class Study(Findings):
     def report(self, folder: str | PathLike[str]) -> Path:
         """Writes the page, its figures and its tables, and gives the page. Nothing is overwritten."""
         return export.write_report(self, Path(folder), self.cache)[0]
+
+    def show(self, console: Console) -> None:
+        """Prints what fits a terminal. The report has the rest."""
+        if self.simulated:
+            console.print(plain(SIMULATED, "bold yellow"))
+        for k, paragraph in enumerate(self.summary):
+            console.print(plain(paragraph, "" if k else "bold"), "", sep="\n")
+        tables = [next(grids.scores_of_runs(self))]
+        if self.filled_pools:
+            pools = [x for x in self.pools if x.step is None or x.quantity == self.pools[0].quantity]
+            pairs = [x for x in (*self.device_differences, *self.differences) if not x.step]
+            runs = tables if len(self.runs) <= MAX_RUNS_SHOWN else []
+            overview = grids.overview(self, pools, narrow=True)
+            tables = [overview, contrasts.differences(pairs), *runs, contrasts.bounds(self)]
+        for grid in tables:
+            if grid.rows:
+                console.print(to_rich(grid), "")
 
     def __repr__(self) -> str:
         lead = [*words.banners(self), self.summary[0]]

@@ -39,7 +39,7 @@ class StudyRun(Struct, frozen=True, kw_only=True):
     """The place in the study of the first run that is the same recording."""
     scoring: Scoring | None = None
     left_out: str | None = None
-    """Why it is in no pool at all."""
+    """This is the reason, if the run is in no pool at all."""
     outputs: list[Output] = []
     references: dict[str, Against] = {}
     algorithms: list[str] = []
@@ -56,7 +56,7 @@ class StudyRun(Struct, frozen=True, kw_only=True):
     page: bytes = b""
     """The run's own page, if the study was asked for pages."""
     recalled: bool = False
-    """Whether it was taken whole from the cache."""
+    """A run is recalled if it was taken whole from the cache."""
 
     def not_pooled(self, output: Output) -> str | None:
         return self.left_out or output.left_out or output.same_as or None

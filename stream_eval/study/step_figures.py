@@ -1,5 +1,6 @@
 """Figures that a step has as a whole, such as its mean heart rate, and how they change from step to step."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from statistics import fmean
@@ -48,9 +49,8 @@ def figure_pools(groups: Sequence[Group]) -> Iterator[Pool]:
             else:
                 own.left_out.append((run, "the figure could not be computed for this step"))
         steps = [step for each in own.members for step in each.output.steps if step.label in group.labels]
-        if figure in ("hr", "eda") or any(
-            figure in step.figures for step in steps
-        ):  # others need a long step
+        # Figures other than these two need a long step.
+        if figure in ("hr", "eda") or any(figure in step.figures for step in steps):
             yield pool_of(own)
 
 
@@ -64,13 +64,11 @@ def _pair(figure: str, repeats: Sequence[Step]) -> Floats:
 
 def pooled_changes(groups: Sequence[Group]) -> Iterator[PooledChange]:
     for figure, group in _by_figure([each for each in groups if each.step is None]):
-        moves: dict[tuple[str, str], dict[str, list[tuple[int, Change]]]] = {}
+        moves: dict[tuple[str, str], dict[str, list[tuple[int, Change]]]] = defaultdict(dict)
         for k, (run, output, _) in enumerate(group.members):
             for each in changes(output.steps):
                 if each.figure == figure:
-                    moves.setdefault((each.before, each.after), {}).setdefault(run.subject, []).append(
-                        (k, each)
-                    )
+                    moves[each.before, each.after].setdefault(run.subject, []).append((k, each))
         for (before, after), subjects in moves.items():
             device = [fmean(each.device for _, each in own) for own in subjects.values()]
             reference = [fmean(each.reference for _, each in own) for own in subjects.values()]

@@ -172,18 +172,16 @@ def _on_cluster(work: Sequence["partial[T]"], address: str) -> Iterator[tuple[in
             raise InputError(f"The Dask cluster at {address} has no workers. Start one.") from error
         arrays: dict[int, Any] = {}
 
-        def submit(call: "partial[T]") -> Any:
-            """Each array is sent once, however many jobs use it."""
-            own = {place: each for place, each in enumerate(call.args) if isinstance(each, np.ndarray)}
+        def submit(k: int) -> Any:
+            """Each array is sent once, however many jobs use it. Dask must not look into the rest."""
+            own = {place: each for place, each in enumerate(work[k].args) if isinstance(each, np.ndarray)}
             for each in own.values():
                 if id(each) not in arrays:
                     arrays[id(each)] = client.submit(np.asarray, each, pure=False)
-            rest = partial(call.func, *(None if k in own else each for k, each in enumerate(call.args)))
-            return client.submit(
-                _with_arrays, rest, {k: arrays[id(each)] for k, each in own.items()}, pure=False
-            )
+            rest = partial(work[k].func, *(None if n in own else x for n, x in enumerate(work[k].args)))
+            return client.submit(_with_arrays, rest, {n: arrays[id(x)] for n, x in own.items()}, pure=False)
 
-        places = {submit(call): k for k, call in enumerate(work)}
+        places = {submit(k): k for k in range(len(work))}
         suspects = []
         for future in distributed.as_completed(list(places)):
             k = places.pop(future)
@@ -193,7 +191,7 @@ def _on_cluster(work: Sequence["partial[T]"], address: str) -> Iterator[tuple[in
                 suspects.append(k)  # Dask blames every job that the dead worker held
         for k in suspects:
             try:
-                yield k, submit(work[k]).result()
+                yield k, submit(k).result()
             except distributed.KilledWorker:
                 yield k, Failure(DIED)
 

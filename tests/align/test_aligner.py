@@ -108,7 +108,7 @@ def test_a_clock_step_of_any_size_is_followed(size_s):
     assert size_s == -0.88 or not any(stream.late for stream in result.streams)
     assert [size for _, size in found.clock_steps] == pytest.approx([size_s], abs=0.04)
     assert all(abs(error) < 0.05 for t, error in errors(found, truth).items() if not 150 <= t < 190)
-    assert result.pairings[0].scores["beats"].f1 > 0.98 and said(result, "stepped")
+    assert result.pairings[0].scores["beats"].f1 > 0.98 and said(result, "jumped")
 
 
 def test_very_steady_hearts_lock_often_and_never_wrongly():

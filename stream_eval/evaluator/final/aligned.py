@@ -17,8 +17,7 @@ from stream_eval.align.intervals import MAX_BEATS
 from stream_eval.align.model import Segment, on_device_clock, points
 from stream_eval.evaluator import delays
 from stream_eval.evaluator.comparisons import Comparison
-from stream_eval.evaluator.final.clock import FinalClock, final_clock
-from stream_eval.evaluator.final.finished import Finished
+from stream_eval.evaluator.final.clock import FinalClock, Finished, final_clock
 from stream_eval.evaluator.run import LabelledSpan, Limits, Run, define_run, labelled_spans
 from stream_eval.evaluator.verdicts import ANOTHER_HEART, INTERRUPTED, Doubts
 from stream_eval.events import DEVICE, Cost, Notice
@@ -37,7 +36,7 @@ class Source(NamedTuple):
     delay_s: float | None
     """The delay of its beats or skin responses. It is None if they cannot be lined up."""
     doubts: Doubts
-    """The doubts about the clock, the heart and the procedure, which every step inherits."""
+    """Every step inherits these doubts about the clock, the heart and the procedure."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -61,9 +60,11 @@ class Aligned:
         return dataclasses.replace(self, run=define_run((), steps, self.limits, self.segments))
 
 
-def align(done: Finished) -> tuple[Aligned | None, list[Notice]]:
+def align(
+    done: Finished, comparisons: Sequence[Comparison[Series]], costs: Mapping[str, Cost]
+) -> tuple[Aligned | None, list[Notice]]:
     """Gives None if the two sides have no quantity in common, or no time."""
-    plan, statements = done.plan, done.statements.result()
+    plan, statements = done.plan, done.live.statements.result()
     if not (plan.comparisons or plan.has_evidence or statements):
         return None, []
     clock = final_clock(done)
@@ -77,16 +78,16 @@ def align(done: Finished) -> tuple[Aligned | None, list[Notice]]:
         Source(each, beats.delay_s(each), doubts.besides(beats.doubts(each)))
         if each.has("beats")
         else Source(each, delays.delay_of_skin(each, run.stretches), doubts)
-        for each in done.comparisons
+        for each in comparisons
     ]
     notices = list(clock.notices)
     if beats.unsettled:
         text = "The beats were too steady or too noisy to settle their delay; it may be one beat out."
         notices.append(Notice(text, "warning", plan.reference, "delay-unsettled"))
-    if statements and (unpaired := done.statements.unpaired):
+    if statements and (unpaired := done.live.statements.unpaired):
         text = f"{unpaired} statement records came from one side only, and are left out."
         notices.append(Notice(text, "warning", plan.reference, "statements-unpaired"))
-    alignment = replace(clock.model.alignment, track=list(done.track))
+    alignment = replace(clock.model.alignment, track=list(done.live.track))
     if alignment.basis and alignment.beat_delay_s is None and not alignment.includes_beat_delay:
         own = next((each for each in reversed(sources) if each.comparison.quantity == "hr"), None)
         if own and own.comparison.device.get("beats") not in beats.unsettled:
@@ -101,7 +102,7 @@ def align(done: Finished) -> tuple[Aligned | None, list[Notice]]:
         run=run,
         sources=sources,
         statements=statements and replace(statements, scored=DEVICE),
-        costs=done.costs,
+        costs=costs,
     )
     return aligned, notices
 
@@ -113,7 +114,7 @@ class _Beats:
         self._clock, self._run = clock, run
         self._delays_s: dict[Series, float | None] = {}
         self.unsettled: set[Series] = set()
-        """The beats whose delay might be a whole beat out."""
+        """The delay of these lists of beats might be a whole beat out."""
 
     def delay_s(self, comparison: Comparison[Series]) -> float | None:
         model, beats = self._clock.model, comparison.device["beats"]
@@ -165,7 +166,7 @@ def _recorded(done: Finished, clock: Hindsight) -> tuple[Interval, Interval]:
 
 def _run(done: Finished, clock: Hindsight, device: Interval, reference: Interval) -> Run:
     steps: list[LabelledSpan] = []
-    if done.labels and not all(each.quantity == "labels" for each in done.comparisons):
+    if done.labels and not all(each.quantity == "labels" for each in done.plan.comparisons):
         stream, (t, labels) = done.labels[0], done.labels[1].between(-math.inf, math.inf)
         t = t if stream.clock == "shared" else on_device_clock(t, points(clock.segments))
         steps = labelled_spans(Samples(t, labels), max(device[1], reference[1]))

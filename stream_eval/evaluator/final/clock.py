@@ -12,12 +12,15 @@ from stream_eval.align.holes import MIN_JUMP_S
 from stream_eval.align.lags import DELAYS_S
 from stream_eval.align.locks import follow
 from stream_eval.align.model import Points, constant, nearest_zone, on_device_clock, points
-from stream_eval.evaluator.final.finished import Finished
-from stream_eval.evaluator.plan import GivenClock
-from stream_eval.evaluator.verdicts import NEVER_ALIGNED
-from stream_eval.events import Floats, Notice
+from stream_eval.evaluator import verdicts
+from stream_eval.evaluator.device import Extent
+from stream_eval.evaluator.pairing import LivePairing
+from stream_eval.evaluator.plan import GivenClock, PairingPlan
+from stream_eval.evaluator.run import Limits
+from stream_eval.events import Floats, Notice, Stream
 from stream_eval.results import Alignment
 from stream_eval.scorers.beats import TOLERANCE_S
+from stream_eval.streams.series import Series
 from stream_eval.streams.timing.leaps import Shift
 
 SAME_JUMP_S = 15.0  # A jump back of the stamps, and what intake leaves of it, come this close in time.
@@ -28,11 +31,26 @@ INSTANT_S = 0.01  # A jump is drawn as a point this long before it, and one this
 
 
 @dataclass(frozen=True, slots=True)
+class Finished:
+    """A pairing at the end of its run, with what the run as a whole has to add."""
+
+    live: LivePairing
+    plan: PairingPlan
+    device: Extent
+    reference: Extent
+    limits: Limits
+    labels: tuple[Stream, Series] | None
+    """The labels that mark the steps are the operator's, or else the reference's."""
+    interrupted: bool
+    """A replay was stopped before its end."""
+
+
+@dataclass(frozen=True, slots=True)
 class FinalClock:
     model: Hindsight
     same_heart: bool
     doubt: str | None
-    """Why no score of this pairing supports a verdict."""
+    """This is the reason, if no score of the pairing supports a verdict."""
     notices: tuple[Notice, ...]
 
 
@@ -47,8 +65,8 @@ def final_clock(done: Finished) -> FinalClock:
         model = Hindsight(alignment, (constant(*span, given.offset_s),))
         doubts += _contradiction(done, given, found)
     elif found is None:
-        model = Hindsight(Alignment(state="searching"), (constant(*span, done.stand_in_s),))
-        doubts.append((NEVER_ALIGNED, Notice(_never_locked(done), "warning", name, "never-locked")))
+        model = Hindsight(Alignment(state="searching"), (constant(*span, done.live.anchor.offset_s),))
+        doubts.append((verdicts.NEVER_ALIGNED, Notice(_never_locked(done), "warning", name, "never-locked")))
     else:
         model = found
         if found.challenged_s > MAX_CHALLENGED_S:
@@ -56,9 +74,7 @@ def final_clock(done: Finished) -> FinalClock:
                 f"In the last {found.challenged_s:.0f} s another offset seems to fit {name} better, "
                 "though too weakly to follow. Leave that time out with --to."
             )
-            doubts.append(
-                ("a clock may have stepped near the end", Notice(text, "warning", name, "step-suspected"))
-            )
+            doubts.append((verdicts.LATE_JUMP, Notice(text, "warning", name, "step-suspected")))
     unix = done.plan.clocks == ("unix", "unix")
     alignment = structs.replace(
         model.alignment, zone_s=model.alignment.zone_s if unix else 0.0, clock_steps=_jumps(done, model)
@@ -73,11 +89,12 @@ def final_clock(done: Finished) -> FinalClock:
 
 def _searched(done: Finished) -> Hindsight | None:
     """A clock that was given is searched for too, which checks it."""
-    span, given, max_lag_s = (done.device.start, done.device.end), done.plan.given, done.settings.max_lag_s
+    span, given, live = (done.device.start, done.device.end), done.plan.given, done.live
     if not (done.plan.has_evidence and span[0] < span[1]):
         return None
-    findings = follow(done.evidence, span, [given.offset_s], max_lag_s) if given else done.findings
-    return hindsight(done.evidence, findings, span, max_lag_s)
+    evidence, max_lag_s = live.evidence, live.settings.max_lag_s
+    findings = follow(evidence, span, [given.offset_s], max_lag_s) if given else live.aligner.findings()
+    return hindsight(evidence, findings, span, max_lag_s)
 
 
 def _misplaced(done: Finished) -> Iterator[tuple[str, Notice]]:
@@ -88,13 +105,8 @@ def _misplaced(done: Finished) -> Iterator[tuple[str, Notice]]:
         used.add(done.labels[0].name)
     for side in (done.device, done.reference):
         if names := ", ".join(sorted(side.misplaced & used)):
-            text = (
-                f"The clock of {side.name} stepped back, but not in {names}, whose later times are unknown."
-            )
-            yield (
-                "a clock stepped in only some streams",
-                Notice(text, "warning", side.name, "streams-out-of-step"),
-            )
+            text = f"The clock of {side.name} jumped back, but not in {names}, whose later times are unknown."
+            yield verdicts.PARTLY_JUMPED, Notice(text, "warning", side.name, "streams-out-of-step")
 
 
 def _contradiction(
@@ -109,13 +121,10 @@ def _contradiction(
         )
         if abs(reference_s - device_s - nearest_zone(reference_s - device_s)) > SKIN_APART_S:
             text = (
-                f"A clock stepped, so the offset given for {name} cannot hold throughout. Score one side "
-                "of the step, with --from or --to."
+                f"A clock jumped, so the offset given for {name} cannot hold throughout. Score one side "
+                "of the jump, with --from or --to."
             )
-            yield (
-                "a clock stepped under the offset that was given",
-                Notice(text, "warning", name, "offset-contradicted"),
-            )
+            yield verdicts.JUMPED_UNDER_OFFSET, Notice(text, "warning", name, "offset-contradicted")
         return
     early_s, late_s = DELAYS_S if found.alignment.includes_beat_delay else (-TOLERANCE_S, TOLERANCE_S)
     if found.alignment.basis == "eda":
@@ -131,10 +140,7 @@ def _contradiction(
                 f"{segment.offset_s[0]:+.2f} s. Give --offset NAME=S only for a reference that cannot "
                 "be aligned."
             )
-            yield (
-                "the data contradicts the offset that was given",
-                Notice(text, "warning", name, "offset-contradicted"),
-            )
+            yield verdicts.CONTRADICTED, Notice(text, "warning", name, "offset-contradicted")
             return
 
 
@@ -145,7 +151,7 @@ def _never_locked(done: Finished) -> str:
         advice = "Both recordings cover the same times. If they are on one clock, give --align none."
     elif done.plan.device_witnesses.motion:
         advice += " Next time, tap the devices together."
-    taken = "matched by arrival" if done.stand_in_s else "taken as given"
+    taken = "matched by arrival" if done.live.anchor.offset_s else "taken as given"
     return f"The clock of {name} could not be aligned, so timestamps are {taken}. {advice}"
 
 
@@ -188,18 +194,14 @@ def _jumps(done: Finished, model: Hindsight) -> list[tuple[float, float]]:
 def _remarks(done: Finished, model: Hindsight) -> Iterator[Notice]:
     name, alignment = done.plan.reference, model.alignment
     searched = alignment.state != "off" and alignment.offset_s is not None
-    if searched and all(entry.offset_s is None for entry in done.track):
-        yield Notice(
-            f"{name} was aligned only at the end, by a search of the whole run.",
-            "info",
-            name,
-            "locked-in-hindsight",
-        )
+    if searched and all(entry.offset_s is None for entry in done.live.track):
+        text = f"{name} was aligned only at the end, by a search of the whole run."
+        yield Notice(text, "info", name, "locked-in-hindsight")
     if alignment.zone_s:
         text = f"The clock of {name} is {alignment.zone_s / 3600:+g} h away: a time zone, which was removed."
         yield Notice(text, "info", name, "time-zone")
     for t, size_s in alignment.clock_steps:
-        text = f"The clocks stepped by {size_s:+.2f} s, {t - done.device.start:.0f} s in."
+        text = f"A clock jumped by {size_s:+.2f} s, {t - done.device.start:.0f} s in."
         yield Notice(text, "warning", name, "clock-step")
     if model.outvoted_s:
         text = (

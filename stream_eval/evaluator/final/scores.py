@@ -5,7 +5,6 @@ to show first.
 """
 
 from collections.abc import Iterator, Sequence
-from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -43,6 +42,10 @@ class Scored(NamedTuple):
     score: Score | None
     by_step: list[Score | None]
 
+    @property
+    def quantity(self) -> str:
+        return self.source.comparison.quantity
+
 
 def score_sources(aligned: Aligned, settings: Settings) -> list[Scored]:
     sources = (each._replace(comparison=each.comparison.under(settings)) for each in aligned.sources)
@@ -74,11 +77,9 @@ def _scored(aligned: Aligned, source: Source) -> Scored:
             return replace(found, delay_s=delay_s)
         if not isinstance(found, AgreementScore) or delay_s is None:
             return found
-        return (
-            replace(found, convention="beats")
-            if comparison.has("beats")
-            else replace(found, phasic_lag_s=delay_s)
-        )
+        if comparison.has("beats"):
+            return replace(found, convention="beats")
+        return replace(found, phasic_lag_s=delay_s)
 
     whole = score(table)
     if isinstance(whole, AgreementScore) and comparison.method == "readings":
@@ -124,7 +125,7 @@ def _with_latency(score: AgreementScore, aligned: Aligned, source: Source) -> Ag
 
 def pairing_of(aligned: Aligned, scored: Sequence[Scored], given: Sequence[str]) -> Pairing:
     """`given` names the algorithms that were asked for, whether or not they answered."""
-    headline = comparisons.headline([(each.source.comparison.quantity, each) for each in scored])
+    headline = comparisons.headline([(each.quantity, each) for each in scored])
     scores: Scores = {name: each.score for name, each in headline.items()}
     if aligned.statements:
         scores["statements"] = aligned.statements
@@ -154,15 +155,13 @@ def _steps(aligned: Aligned, own: dict[str, Scored]) -> list[Step]:
 
 
 def _left_out(aligned: Aligned, headlines: Sequence[Epochs]) -> list[LeftOut]:
-    spans = [LeftOut(start, end, "paused") for start, end in aligned.run.pauses]
+    spans: list[LeftOut] = []
     if epochs := next((each for each in headlines if each.is_curve), None):
-        rows = zip(epochs.t, epochs.end, epochs.cause, strict=True)
-        # Rows on either side of a pause do not touch, and so have different keys.
-        breaks = np.cumsum(np.array(epochs.t) != np.roll(epochs.end, 1)).tolist()
-        for (_, cause), group in groupby(zip(breaks, rows, strict=True), lambda each: (each[0], each[1][2])):
-            touching = [row for _, row in group]
+        for start, end, cause in zip(epochs.t, epochs.end, epochs.cause, strict=True):
             if cause:
-                spans.append(LeftOut(touching[0][0], touching[-1][1], cause))
+                touches = spans and (spans[-1].end, spans[-1].cause) == (start, cause)
+                spans.append(LeftOut(spans.pop().start if touches else start, end, cause))
+    spans += (LeftOut(start, end, "paused") for start, end in aligned.run.pauses)
     return sorted(spans, key=lambda each: each.start)
 
 
@@ -174,11 +173,7 @@ def _side_by_side(
     names = dict.fromkeys(["", *given, *present, *sorted(aligned.costs)])
     baselines: dict[str, Scored] = {}
     for name in names if len(names) > 1 else ():
-        own = {
-            each.source.comparison.quantity: each
-            for each in scored
-            if each.source.comparison.algorithm == name
-        }
+        own = {each.quantity: each for each in scored if each.source.comparison.algorithm == name}
         differences = {
             quantity: _difference(each, baseline)
             for quantity, each in own.items()

@@ -28,13 +28,10 @@ def figures(
     spans = [(edges, segment.to_reference(edges)) for edges, segment in known if segment]
     length_s = sum(edges[1] - edges[0] for edges, _ in spans) + TIMING_ALLOWANCE_S
     if variability and variability.has("intervals") and length_s >= MIN_HRV_STEP_S:
-        device, reference = (
-            _variability(side["intervals"], own, variability.cleaning, length_s)
-            for side, own in zip(
-                (variability.device, variability.reference), zip(*spans, strict=True), strict=True
-            )
-        )
-        found |= {name: Sides(device.get(name), value) for name, value in reference.items()}
+        device_spans, true_spans = zip(*spans, strict=True)
+        device = _variability(variability.device["intervals"], device_spans, variability.cleaning, length_s)
+        true = _variability(variability.reference["intervals"], true_spans, variability.cleaning, length_s)
+        found |= {name: Sides(device.get(name), value) for name, value in true.items()}
     if isinstance(responses := scores.get("scr"), CountScore):
         found["scr_rate"] = Sides(responses.device_per_min, responses.reference_per_min)
         if responses.tp:
@@ -55,16 +52,9 @@ def _variability(
 def changes(steps: Sequence[Step]) -> Iterator[Change]:
     for before, after in pairwise(step for step in steps if step.figures):
         for name, now in after.figures.items():
-            then = before.figures.get(name)
-            if then is None or now.device is None or now.reference is None:
-                continue
-            if then.device is not None and then.reference is not None:
-                device, reference = now.device - then.device, now.reference - then.reference
-                yield Change(
-                    name,
-                    before.label,
-                    after.label,
-                    device,
-                    reference,
-                    bool(np.sign(device) == np.sign(reference)),
-                )
+            then = before.figures.get(name, Sides(None, None))
+            values = np.array([(now.device, now.reference), (then.device, then.reference)], float)
+            if np.isfinite(values).all():
+                device, reference = (values[0] - values[1]).tolist()
+                same_way = bool(np.sign(device) == np.sign(reference))
+                yield Change(name, before.label, after.label, device, reference, same_way)

@@ -49,12 +49,8 @@ def timeline(
         for series, (node, signal) in drawn.items()
         if len(series.t)
     ]
-    moved = [
-        s
-        for node, s in others.items()
-        if node.signal == "motion" and node.stream.device == device and len(s.t)
-    ]
-    if moved:
+    motions = (s for node, s in others.items() if (node.signal, node.stream.device) == ("motion", device))
+    if moved := [series for series in motions if len(series.t)]:
         curves.append(Curve(device, "motion", "", "device", *_motion_by_second(moved)))
     return Timeline(device, reference, curves, matched_events(scored))
 
@@ -62,22 +58,17 @@ def timeline(
 def _motion_by_second(parts: list[Series]) -> tuple[Floats, Floats]:
     first = int(min(part.t[0] for part in parts))
     end = min(int(max(part.t[-1] for part in parts)) + 1, first + MAX_MOTION_S)
-    sizes = np.concatenate(
-        [
-            motion(parts, start * RATE_HZ, min(MOTION_PIECE_S, end - start) * RATE_HZ)
-            .reshape(-1, RATE_HZ)
-            .mean(axis=1)
-            for start in range(first, end, MOTION_PIECE_S)
-        ]
-    )
-    return np.arange(first, end, dtype=np.float64), sizes
+    sizes = []
+    for start in range(first, end, MOTION_PIECE_S):
+        piece = motion(parts, start * RATE_HZ, min(MOTION_PIECE_S, end - start) * RATE_HZ)
+        sizes.append(piece.reshape(-1, RATE_HZ).mean(axis=1))
+    return np.arange(first, end, dtype=np.float64), np.concatenate(sizes)
 
 
 def matched_events(scored: Sequence[Scored]) -> list[MatchedEvents]:
-    return [_events(each) for each in scored if each.table.matches]
-
-
-def _events(scored: Scored) -> MatchedEvents:
-    columns = dict(scored.table.matches)
-    times = columns.pop("reference_t"), columns.pop("device_t")
-    return MatchedEvents(scored.source.comparison.quantity, scored.epochs.scored, *times, columns)
+    found = []
+    for each in scored:
+        if columns := dict(each.table.matches):
+            times = columns.pop("reference_t"), columns.pop("device_t")
+            found.append(MatchedEvents(each.quantity, each.epochs.scored, *times, columns))
+    return found

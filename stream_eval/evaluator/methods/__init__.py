@@ -59,7 +59,7 @@ class Method(NamedTuple):
     figures: Callable[[Table], dict[str, Any]] = lambda table: {}
     """Gives the further figures of the score."""
     trails_s: float = 0.0
-    """How far past a row the data must have come before the row can be cut."""
+    """The data must have come this far past a row before the row can be cut."""
 
 
 METHODS: dict[MethodName, Method] = {

@@ -77,7 +77,7 @@ class Judge:
         self.shift_s = 0.0
         self.shifts: list[Shift] = []
         self.overlaps: list[Hole] = []
-        """Where the stamps went back for good, but by too little to be undone."""
+        """The stamps went back for good at these places, but by too little to be undone."""
         self.late = self.wild = 0
 
     @property

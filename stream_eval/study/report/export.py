@@ -1,13 +1,14 @@
 """The files of a study: its page, its figures, its JSON, and its tables as CSV."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import zip_longest
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import msgspec
 from msgspec.structs import asdict
 
+from stream_eval.reports.exports import epoch_columns, stacked_csv
 from stream_eval.reports.files import write_new
 from stream_eval.reports.html import timeline
 from stream_eval.reports.html.page import SCRIPT_FILE
@@ -25,10 +26,6 @@ LISTS = (
     "step_figures", "changes", "bounds",
 )  # fmt: skip
 """Each of these is a key of the JSON, and a CSV file."""
-EPOCH_COLUMNS = {
-    "step": "step", "t": "t", "device_value": "device", "reference_value": "reference",
-    **{name: name for name in ("end", "reference_t", "reference_s", "answered_s", "scored_s", "cause")},
-}  # fmt: skip
 
 
 def document(study: Findings) -> dict[str, Any]:
@@ -39,9 +36,8 @@ def document(study: Findings) -> dict[str, Any]:
         for run in study.runs
     ]
     found: dict[str, Any] = {name: list(map(_with_kind, getattr(study, name))) for name in LISTS}
-    found["device_differences"] = [
-        row | {"against": row["against"].device} for row in found["device_differences"]
-    ]
+    for row in found["device_differences"]:
+        row["against"] = row["against"].device
     found |= {"runs": runs, "rows": list(_scores(study)), "settings": study.settings}
     return {"summary": words.summary(study), "unmet": study.unmet} | found
 
@@ -77,10 +73,7 @@ def write_report(study: Findings, folder: Path, cache: Cache) -> list[Path]:
         from stream_eval.study.report.figures import drawn_for
 
         entry.keep(drawn := drawn_for(study, addresses))
-    tables = [
-        grids.overview(study, study.pools),
-        *(x for own in contrasts.sections(study).values() for x in own),
-    ]
+    tables = [grids.overview(study, study.pools), *chain(*contrasts.sections(study).values())]
     tables += [*grids.scores_of_runs(study), grids.account(study)]
     markdown = [*map(markdown_text, [*words.banners(study), *whole["summary"]]), *map(to_markdown, tables)]
     files = {
@@ -89,11 +82,9 @@ def write_report(study: Findings, folder: Path, cache: Cache) -> list[Path]:
         "comparison.md": ("\n\n".join(markdown) + "\n").encode(errors="replace"),
         "epochs.csv": epochs_csv(study),
     }
-    files |= {
-        f"{name}.csv": to_csv(rows[0], map(dict.values, rows))
-        for name, rows in _tables(study, whole).items()
-        if rows
-    }
+    for name, rows in _tables(study, whole).items():
+        if rows:
+            files[f"{name}.csv"] = to_csv(rows[0], map(dict.values, rows))
     files |= {picture.file: picture.image for each in drawn.by_pool for picture in each} | drawn.comparisons
     if addresses:
         files |= {addresses[run.name]: run.page for run in study.runs if run.page}
@@ -150,17 +141,7 @@ def _flat(rows: Iterable[Row]) -> list[Row]:
 def epochs_csv(study: Findings) -> bytes:
     """Writes every run's table whole. The tables are unpacked one at a time, which bounds the memory."""
     outputs = [(run, output) for run in study.runs for output in run.outputs]
-    further = list(dict.fromkeys(name for _, output in outputs for name in output.table.further))
-
-    def rows() -> Iterator[Sequence[object]]:
-        for run, output in outputs:
-            about, table = tuple(_about(run, output).values()), output.table
-            columns = [getattr(table, name) for name in EPOCH_COLUMNS.values()]
-            yield from (
-                about + row for row in zip_longest(*columns, *(table.further.get(x, ()) for x in further))
-            )
-
-    return to_csv([*_about(*outputs[0]), *EPOCH_COLUMNS, *further], rows())
+    return stacked_csv(lambda: ((_about(run, each), epoch_columns(each.table)) for run, each in outputs))
 
 
 def _about(run: StudyRun, output: Output) -> Row:
