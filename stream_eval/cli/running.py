@@ -29,17 +29,11 @@ def check_speed(speed: float | None) -> None:
 def score_sinks(targets: Sequence[str], allow_network: bool, json: bool) -> "list[Sink]":
     if json and "-" in targets:
         raise InputError("--json and --scores-to - both write to stdout. Send the running scores to a file.")
-    sinks: list[Sink] = []
-    for target in targets:
-        if "://" in target:
-            from stream_eval.sinks.scores_out import open_output
+    if not targets:
+        return []
+    from stream_eval.sinks.scores_out import open_output
 
-            sinks.append(open_output(target, allow_network))
-        else:
-            from stream_eval.sinks.jsonl import JsonLines
-
-            sinks.append(JsonLines(target))
-    return sinks
+    return [open_output(target, allow_network) for target in targets]
 
 
 def outlive_terminal() -> None:

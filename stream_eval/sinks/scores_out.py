@@ -1,9 +1,12 @@
-"""Running scores for other programs: each `Update` as JSON, over MQTT or as an LSL string stream."""
+"""Running scores for other programs: each `Update` as JSON, in a file's lines, over MQTT or over LSL."""
 
 import asyncio
 import contextlib
 import socket
+import sys
 from collections import deque
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from urllib.parse import unquote
 
 import aiomqtt
@@ -20,9 +23,44 @@ GOODBYE_S = 1.0  # the last updates get this long to leave
 LINGER_S = 0.2  # an inlet loses what it has not pulled when its outlet closes
 
 
-def open_output(address: str, allow_network: bool = False) -> Sink:
-    parsed = parse(address, ("lsl", "mqtt", "mqtts"))
+def open_output(target: str, allow_network: bool = False) -> Sink:
+    if "://" not in target:
+        return JsonLines(target)
+    parsed = parse(target, ("lsl", "mqtt", "mqtts"))
     return LslOutput(parsed, allow_network) if parsed.scheme == "lsl" else MqttOutput(parsed)
+
+
+class JsonLines(Sink):
+    """Writes to a new file, or to stdout where the path is `-`."""
+
+    def __init__(self, path: Path | str) -> None:
+        self._to_stdout = str(path) == "-"
+        try:
+            self._file = sys.stdout.buffer if self._to_stdout else Path(path).open("xb")  # noqa: SIM115
+        except FileExistsError:
+            raise InputError(f"{path} exists and is never overwritten. Give another name.") from None
+        self._writer = ThreadPoolExecutor(1)  # a reader that stalls must not hold up the run
+        self._error: OSError | None = None
+
+    def update(self, update: Update) -> None:
+        if self._error:
+            raise self._error
+        self._writer.submit(self._write, msgspec.json.encode(update) + b"\n")
+
+    def _write(self, line: bytes) -> None:
+        try:
+            self._file.write(line)
+            self._file.flush()
+        except OSError as error:
+            self._error = error
+
+    async def run(self, run: RunHandle) -> None:
+        try:
+            await asyncio.Event().wait()
+        finally:
+            self._writer.shutdown()
+            if not self._to_stdout:
+                self._file.close()
 
 
 class LslOutput(Sink):

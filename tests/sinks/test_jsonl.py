@@ -4,7 +4,7 @@ import json
 import pytest
 
 from stream_eval.errors import InputError
-from stream_eval.sinks.jsonl import JsonLines
+from stream_eval.sinks.scores_out import JsonLines
 from tests.reports import built
 
 UPDATE = built.snapshot().pairings[0].update

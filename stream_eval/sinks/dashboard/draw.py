@@ -12,10 +12,9 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 import plotext
 from rich.cells import cell_len
-from rich.color import Color
-from rich.console import Console
+from rich.console import Console, Group, RenderableType
+from rich.panel import Panel
 from rich.segment import Segment
-from rich.style import Style
 from rich.text import Text
 
 from stream_eval.events import Floats
@@ -36,7 +35,6 @@ HALF_MINUTE_TICKS_S = 150.0  # over a longer span their labels would crowd
 MIN_PLOT_RANGE = 0.05  # a plot spans this share of its level, so that noise does not fill it
 FRAME_COLUMNS, FRAME_ROWS = 4, 2
 ROOMY_COLUMNS = 60
-_BORDER = Style(color="bright_black")
 _cached = lru_cache(maxsize=32)
 TRACED = ("ecg", "ppg", "eda")  # they get room in this order
 DOTS_PER_S, MIN_TRACE_S = 20, 3.0  # single beats stay apart, and there are always a few
@@ -63,29 +61,13 @@ def styled(row: Row) -> Text:
     return Text.assemble(*(plain(*cell) for cell in row))
 
 
-def segments(console: Console, text: Text, width: int) -> list[Segment]:
-    """Gives one line of exactly this width."""
-    text.truncate(width, overflow="ellipsis", pad=True)
-    return list(Text.assemble(text).render(console))  # rendering leaves out a text's own style, but no span's
-
-
-def panel(console: Console, title: Text, content: Lines, width: int, height: int) -> Lines:
-    """Draws a box around lines that fill its inner width. rich's `Panel` would lay each line out again."""
-    if width <= FRAME_COLUMNS or height < FRAME_ROWS:
-        return [[Segment(" " * width)] for _ in range(height)]
-    inner, rows = width - FRAME_COLUMNS, height - FRAME_ROWS
-    heading = Text.assemble(" ", title, " ")
-    heading.truncate(inner, overflow="ellipsis")
-    rule = "─" * (inner - heading.cell_len)
-    top = [Segment("╭─", _BORDER), *heading.render(console), Segment(f"{rule}─╮", _BORDER)]
-    filled = content[:rows] + [[Segment(" " * inner)]] * (rows - len(content))
-    body = [[Segment("│ ", _BORDER), *line, Segment(" │", _BORDER)] for line in filled]
-    return [top, *body, [Segment(f"╰─{'─' * inner}─╯", _BORDER)]]
-
-
-def _boxed(console: Console, title: Text, content: Iterable[Text], width: int, height: int) -> Lines:
-    lines = [segments(console, line, max(width - FRAME_COLUMNS, 1)) for line in content]
-    return panel(console, title, lines, width, height)
+def panel(console: Console, title: Row, content: Iterable[RenderableType], width: int, height: int) -> Lines:
+    """Draws a box around lines, which are cut to the room there is."""
+    heading = styled(title)
+    heading.stylize_before("default")  # or it would take the border's colour
+    box = Panel(Group(*content), title=heading, title_align="left", border_style="bright_black")
+    options = console.options.update(width=width, height=height, no_wrap=True, overflow="ellipsis")
+    return console.render_lines(box, options)
 
 
 @_cached
@@ -119,7 +101,7 @@ def table(console: Console, title: str, rows: tuple[Row, ...], width: int, heigh
         for (text, style), size in zip(others, widths, strict=False):
             line.append_text(plain(" " * (size - cell_len(text)) + text, style))
         lines.append(line)
-    return _boxed(console, plain(title, "bold"), lines, width, height)
+    return panel(console, ((title, "bold"),), lines, width, height)
 
 
 @_cached
@@ -127,12 +109,12 @@ def plot(console: Console, curves: Curves, width: int, height: int) -> Lines:
     # Without colour, the marks alone must tell the curves apart.
     marks = ("braille", "+" if console.no_color else "braille")
     colours = (DEVICE_COLOUR, REFERENCE_COLOUR)
-    title = styled(((curves.title, "bold"),))
+    title: Row = ((curves.title, "bold"),)
     for name, mark, colour in zip(curves.names, marks, colours, strict=True):
-        title.append_text(plain(f"  {'++' if mark == '+' else '⠒⠒'} {name}", f"color({colour})"))
+        title += ((f"  {'++' if mark == '+' else '⠒⠒'} {name}", f"color({colour})"),)
     known = [value for values in curves.values for value in values if value is not None]
     if not known or height - FRAME_ROWS < 2:
-        return _boxed(console, title, [plain("" if known else "Waiting for data…", "dim")], width, height)
+        return panel(console, title, [plain("" if known else "Waiting for data…", "dim")], width, height)
 
     figure = plotext.figure
     figure.clear()
@@ -152,7 +134,7 @@ def plot(console: Console, curves: Curves, width: int, height: int) -> Lines:
     figure.ruler("x").lim(-span_s, 0).ticks(times, [f"-{w.clock(-t)}" if t else "latest" for t in times])
     levels = _levels(min(known), max(known), min(max(height // 3, 2), 6))
     figure.ruler("y").lim(levels[0], levels[-1]).ticks(levels, [f"{level:g} " for level in levels])
-    return _boxed(console, title, Text.from_ansi(figure.build().string().rstrip("\n")).split(), width, height)
+    return panel(console, title, [Text.from_ansi(figure.build().string().rstrip("\n"))], width, height)
 
 
 def _levels(low: float, high: float, count: int) -> list[float]:
@@ -202,7 +184,7 @@ def _traced(snapshot: Snapshot) -> list[StreamView]:
     return list(best.values())
 
 
-def _drawn(console: Console, view: StreamView, colour: int, columns: int, rows: int) -> Lines:
+def _drawn(view: StreamView, colour: int, columns: int, rows: int) -> list[Text]:
     assert view.trace is not None
     (t, v), family = view.trace, checks.family(view)
     span_s = max(float(t[-1] - t[0]), MIN_TRACE_S)
@@ -214,20 +196,17 @@ def _drawn(console: Console, view: StreamView, colour: int, columns: int, rows: 
         remark = f"last {span_s:.0f} s"
     name = (f"{view.summary.device} {family.upper()}  ", "bold")
     if view.stalled:  # a trace that stands still must not pass for a good signal
-        title, dots = (name, ("silent", "bold red")), [" " * columns] * (rows - 1)
-    else:
-        title = (name, (remark, "dim"))
-        dots = braille(t, v, span_s, min_range, columns, rows - 1)
-    style = Style(color=Color.from_ansi(colour))
-    return [segments(console, styled(title), columns), *([Segment(row, style)] for row in dots)]
+        return [styled((name, ("silent", "bold red"))), *[Text()] * (rows - 1)]
+    dots = braille(t, v, span_s, min_range, columns, rows - 1)
+    return [styled((name, (remark, "dim"))), Text("\n".join(dots), f"color({colour})")]
 
 
 def traces(console: Console, snapshot: Snapshot, width: int, height: int) -> Lines:
     room, columns, views = height - FRAME_ROWS, max(width - FRAME_COLUMNS, 1), _traced(snapshot)
-    lines = [] if views else [segments(console, plain("No ECG, PPG or EDA yet", "dim"), columns)]
+    lines = [] if views else [plain("No ECG, PPG or EDA yet", "dim")]
     views = views[: max(room // MIN_TRACE_ROWS, 0)]
     for index, view in enumerate(views):
         colour = DEVICE_COLOUR if view.summary.device == snapshot.device else REFERENCE_COLOUR
         rows = (room + len(views) - 1 - index) // len(views)
-        lines += _drawn(console, view, colour, columns, rows)
-    return panel(console, plain("Traces", "bold"), lines, width, height)
+        lines += _drawn(view, colour, columns, rows)
+    return panel(console, (("Traces", "bold"),), lines, width, height)

@@ -1,5 +1,7 @@
 """What goes into the dashboard's tables, cut to the room there is."""
 
+from collections.abc import Collection
+
 from stream_eval.events import DEVICE, Notice
 from stream_eval.reports import wording as w
 from stream_eval.results import Figures, LabelScore, PairingView, Snapshot, StreamView
@@ -30,10 +32,10 @@ def _fitted(rows: list[Row], room: int) -> tuple[Row, ...]:
 
 def streams(status: Status, snapshot: Snapshot, room: int, detailed: bool) -> tuple[Row, ...]:
     """Lists each device over its sensors. In less room the minor sensors share a row, and then all do."""
-    devices: dict[str, list[StreamView]] = {}
+    devices: dict[str, dict[str, list[StreamView]]] = {}
     for view in checks.sensors(snapshot):
         if view.summary.samples and view.summary.signal not in TEXT_SIGNALS:
-            devices.setdefault(view.summary.device, []).append(view)
+            devices.setdefault(view.summary.device, {}).setdefault(checks.family(view), []).append(view)
     silent = checks.silences(snapshot)
     order = sorted(devices, key=lambda name: (name not in silent, name != snapshot.device))
     head = [_header("", "rate", " lost", " quality")] if detailed else []
@@ -42,30 +44,27 @@ def streams(status: Status, snapshot: Snapshot, room: int, detailed: bool) -> tu
         head.append(
             ((name, "bold"), *blanks, ("no data", ALARM) if name in overdue else ("waiting", "yellow"))
         )
-    sensors = [len({checks.family(view) for view in views}) for views in devices.values()]
-    for count in range(max(sensors, default=0), 0, -1):
-        if len(head) + sum(1 + min(each, count + 1) for each in sensors) <= room:
-            return (*head, *(row for name in order for row in _device(name, devices[name], count, detailed)))
-    return _fitted(head + [_stream((name, "bold"), devices[name], detailed) for name in order], room)
+    for count in range(max(map(len, devices.values()), default=0), 0, -1):
+        rows = head + [row for name in order for row in _device(name, devices[name], count, detailed)]
+        if len(rows) <= room:
+            return tuple(rows)
+    return _fitted(head + [_stream((name, "bold"), devices[name].values(), detailed) for name in order], room)
 
 
-def _device(name: str, views: list[StreamView], count: int, detailed: bool) -> list[Row]:
+def _device(name: str, sensors: dict[str, list[StreamView]], count: int, detailed: bool) -> list[Row]:
     """Gives a row for the device's name, one each for `count` sensors, and one for any others."""
-    sensors: dict[str, list[StreamView]] = {}
-    for view in views:
-        sensors.setdefault(checks.family(view), []).append(view)
     order = [*(key for key in KEY_SENSORS if key in sensors), *sorted(sensors.keys() - set(KEY_SENSORS))]
     shown, others = (order, []) if len(order) <= count + 1 else (order[:count], order[count:])
     rows: list[Row] = [((name, "bold"),)]
-    rows += [_stream((f" {checks.family_title(key)}", ""), sensors[key], detailed) for key in shown]
+    rows += [_stream((f" {checks.family_title(key)}", ""), [sensors[key]], detailed) for key in shown]
     if others:
-        folded = [view for key in others for view in sensors[key]]
-        rows.append(_stream((f" {len(others)} others", "dim"), folded, detailed))
+        rows.append(_stream((f" {len(others)} others", "dim"), [sensors[key] for key in others], detailed))
     return rows
 
 
-def _stream(title: Cell, views: list[StreamView], detailed: bool) -> Row:
-    loss, quality = checks.loss(views), _quality(views)
+def _stream(title: Cell, sensors: Collection[list[StreamView]], detailed: bool) -> Row:
+    views, is_one = [view for sensor in sensors for view in sensor], len(sensors) == 1
+    loss, quality = checks.loss(views), _quality(views, is_one)
     lost: Cell = (f"{loss:.1%}" if 0 < loss < 0.01 else f"{loss:.0%}", "dim")
     if lossy := loss >= checks.LOSS_WARNING:
         lost = (lost[0], "yellow")
@@ -74,22 +73,18 @@ def _stream(title: Cell, views: list[StreamView], detailed: bool) -> Row:
             return title, (f"{lost[0]} lost", "yellow")
         return title, quality
     rate_hz = min((view.summary.rate_hz for view in views if view.summary.rate_hz), default=None)
-    rate = f"{rate_hz:.{1 if rate_hz < 99.95 else 0}f} Hz" if rate_hz and _one_sensor(views) else ""
+    rate = f"{rate_hz:.{1 if rate_hz < 99.95 else 0}f} Hz" if rate_hz and is_one else ""
     return title, (rate, ""), lost, quality
 
 
-def _quality(views: list[StreamView]) -> Cell:
+def _quality(views: list[StreamView], is_one_sensor: bool) -> Cell:
     if any(view.stalled for view in views):
         return "silent", ALARM
     if fault := next(filter(None, map(checks.signal_fault, views)), None):
         return fault.brief, "yellow"
-    if _one_sensor(views) and any(view.quality is not None for view in views):
+    if is_one_sensor and any(view.quality is not None for view in views):
         return _GOOD
     return _OK
-
-
-def _one_sensor(views: list[StreamView]) -> bool:
-    return len({checks.family(view) for view in views}) == 1
 
 
 def scores(pairings: list[PairingView], room: int) -> tuple[Row, ...]:
@@ -98,11 +93,6 @@ def scores(pairings: list[PairingView], room: int) -> tuple[Row, ...]:
         if len(rows := _scores(pairings, depth, with_algorithms)) <= room:
             break
     return _fitted(rows if len(rows) > 1 else [_header("No scores yet")], room)
-
-
-def scores_title(pairings: list[PairingView]) -> str:
-    names = {quantity: name for pairing in pairings for quantity, name in stand_ins(pairing).items()}
-    return w.joined("Scores", *(f"{w.noun(quantity)} from {name}" for quantity, name in names.items()))
 
 
 def stand_ins(pairing: PairingView) -> dict[str, str]:

@@ -7,11 +7,10 @@ them is the check screen, or the scores in a narrow or a wide arrangement.
 import math
 
 from rich.console import Console
-from rich.segment import Segment
+from rich.segment import Segment, SegmentLines
 
 from stream_eval.events import OPERATOR, Notice
 from stream_eval.reports import wording as w
-from stream_eval.reports.tables import plain
 from stream_eval.results import Snapshot
 from stream_eval.sinks import checks
 from stream_eval.sinks.base import Phase, Status
@@ -165,6 +164,13 @@ def _plots(console: Console, snapshot: Snapshot, width: int, height: int) -> Lin
     ]
 
 
+def _scores(console: Console, snapshot: Snapshot, width: int, height: int, fill: bool) -> Lines:
+    names = {quantity: name for each in snapshot.pairings for quantity, name in rows.stand_ins(each).items()}
+    title = w.joined("Scores", *(f"{w.noun(quantity)} from {name}" for quantity, name in names.items()))
+    content = rows.scores(snapshot.pairings, height - FRAME_ROWS)
+    return table(console, title, content, width, height if fill else len(content) + FRAME_ROWS)
+
+
 def _confusion(console: Console, snapshot: Snapshot, width: int, height: int, fill: bool) -> Lines:
     score = next((pairing.labels for pairing in snapshot.pairings if pairing.labels), None)
     if score is None:
@@ -229,13 +235,8 @@ def _narrow(
         lines = _plots(console, snapshot, width - CONFUSION_COLUMNS if matrix else width, plots)
         lines = beside(lines, matrix) if matrix else lines
     left = min(max(SCORES_COLUMNS, width // 2), width * 7 // 10)
-    figures = rows.scores(snapshot.pairings, tables - FRAME_ROWS)
-    scores = table(console, rows.scores_title(snapshot.pairings), figures, left, tables)
-    return [
-        *lines,
-        *beside(scores, _streams(console, status, snapshot, width - left, tables)),
-        *notices,
-    ]
+    scores = _scores(console, snapshot, left, tables, fill=True)
+    return lines + beside(scores, _streams(console, status, snapshot, width - left, tables)) + notices
 
 
 def _wide(
@@ -243,11 +244,8 @@ def _wide(
 ) -> Lines:
     main, logged = width - SIDE_COLUMNS, min(height // 6, MAX_NOTICE_ROWS) + FRAME_ROWS
     left = _plots(console, snapshot, main, height - logged)
-    notices = _notices(console, log, main - FRAME_COLUMNS, logged - FRAME_ROWS)
-    left = left + draw.panel(console, plain("Notices", "bold"), notices, main, logged)
-    figures = rows.scores(snapshot.pairings, height * 5 // 9 - FRAME_ROWS)
-    right = table(
-        console, rows.scores_title(snapshot.pairings), figures, SIDE_COLUMNS, len(figures) + FRAME_ROWS
-    )
+    notices = SegmentLines(_notices(console, log, main - FRAME_COLUMNS, logged - FRAME_ROWS), new_lines=True)
+    left = left + draw.panel(console, (("Notices", "bold"),), [notices], main, logged)
+    right = _scores(console, snapshot, SIDE_COLUMNS, height * 5 // 9, fill=False)
     right = right + _confusion(console, snapshot, SIDE_COLUMNS, height // 5, fill=False)
     return beside(left, right + _streams(console, status, snapshot, SIDE_COLUMNS, height - len(right)))
