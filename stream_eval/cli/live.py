@@ -2,7 +2,7 @@
 
 import signal
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from stream_eval.datasets.setup import Setup
     from stream_eval.engine import Engine
     from stream_eval.results import RunInfo
-    from stream_eval.sources.lsl.discover import Ambiguous, Choice
+    from stream_eval.sources.lsl.discover import Choice
 
 
 @dataclass
@@ -89,37 +89,35 @@ def _discover(setup: "Setup") -> "Setup":
     from msgspec.structs import replace
 
     from stream_eval.datasets.setup import named_references
-    from stream_eval.sources.lsl.discover import Ambiguous, Choice, choose, survey
+    from stream_eval.sources.lsl.discover import Choice, choose, survey
 
     say("No --device was given, so looking for streams on LSL...")
     try:
-        question, choices = "", [choose(survey())]
-    except Ambiguous as doubt:
-        question, choices = doubt.question, list(doubt.choices)
+        question, choices = choose(survey())
     except InputError as error:
         raise InputError(f"{error}\nFor a device that is not on LSL, give --device. See --help.") from None
     if setup.references:
         devices = dict.fromkeys(each.device for each in choices)
         choices = [Choice(device, named_references(setup.references)) for device in devices]
         question = question if len(choices) > 1 else ""
-    choice = _asked(Ambiguous(question, choices)) if question else choices[0]
+    choice = _asked(question, choices) if question else choices[0]
     say(f"Running: {choice.command}")
     if choice.unused:
         say(f"Left out: {', '.join(choice.unused)}")
     return replace(setup, device=choice.device, references=dict(choice.references))
 
 
-def _asked(doubt: "Ambiguous") -> "Choice":
+def _asked(question: str, choices: "list[Choice]") -> "Choice":
     if not (sys.stdin.isatty() and sys.stderr.isatty()):
-        raise doubt
-    say(doubt.question)
-    for number, each in enumerate(doubt.choices, 1):
+        raise InputError("\n  ".join([question, *(each.command for each in choices)]))
+    say(question)
+    for number, each in enumerate(choices, 1):
         say(f"  {number}. {each.command}")
     # Importing polars makes a read outlast Ctrl-C. Setting the handler anew undoes that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    while not 1 <= (picked := typer.prompt("Number to run", type=int, err=True)) <= len(doubt.choices):
-        say(f"Choose 1 to {len(doubt.choices)}.")
-    return doubt.choices[int(picked) - 1]
+    while not 1 <= (picked := typer.prompt("Number to run", type=int, err=True)) <= len(choices):
+        say(f"Choose 1 to {len(choices)}.")
+    return choices[int(picked) - 1]
 
 
 def live_engine(
@@ -150,13 +148,7 @@ def live_engine(
     if setup.duration is not None and not setup.duration > 0:
         raise InputError("--duration is a positive number of seconds.")
     addresses, zone = setup.addresses(), zone_named(setup.timezone or None)
-    choices = {
-        "align": setup.align,
-        "offset_s": setup.offset,
-        "max_lag_s": setup.max_lag,
-        "notes": setup.notes,
-        "epoch_s": setup.epoch,
-    }
+    choices = {each.name: getattr(setup, each.name.removesuffix("_s")) for each in fields(common.LiveScoring)}
     device, *references = addresses
     settings = chosen(Settings(device), choices, references)
     sources = open_sources(addresses, zone)
@@ -169,7 +161,7 @@ def live_engine(
         version=procedure.version if procedure else "",
         subject=setup.subject,
         session=setup.session,
-        simulated=setup.simulated or any(getattr(source, "simulated", False) for source in sources),
+        simulated=setup.simulated or any(source.simulated for source in sources),
         zone=setup.timezone or time.strftime("UTC%z"),
     )
     who = (info.subject and f"subject {info.subject}", info.session and f"session {info.session}")

@@ -12,7 +12,6 @@ class Source(Protocol):
     - `flush() -> list[Event]`: what it still holds, asked for once `events` has ended.
     - `held() -> list[Chunk]`: samples that have come but cannot be timed yet. They are only shown.
     - `note(text)`: each note that the operator types. It must not block.
-    - `simulated`: true if it knows that it reads an emulator.
 
     Events are journalled and published, so none may hold a host, a user name, a topic or a device's address.
     """

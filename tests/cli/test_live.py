@@ -113,9 +113,9 @@ def test_the_references_that_were_given_stand_when_the_device_is_sought(monkeypa
 def test_ctrl_c_ends_the_question_about_the_set_up():
     script = (
         "import polars\n"
-        "from stream_eval.sources.lsl.discover import Ambiguous, Choice\n"
+        "from stream_eval.sources.lsl.discover import Choice\n"
         "from stream_eval.cli.live import _asked\n"
-        "_asked(Ambiguous('Which?', [Choice('lsl://a')]))"
+        "_asked('Which?', [Choice('lsl://a')])"
     )
     master, slave = os.openpty()
     with subprocess.Popen([sys.executable, "-c", script], stdin=slave, stdout=slave, stderr=slave) as asking:

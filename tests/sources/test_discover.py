@@ -6,13 +6,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from stream_eval.cli.live import _asked
 from stream_eval.datasets.setup import named_sources
 from stream_eval.errors import InputError
 from stream_eval.formats.emotibit.tags import LSL_TAGS
 from stream_eval.formats.messages.lsl_roles import Info, roles
 from stream_eval.sources.link import Sighting
 from stream_eval.sources.lsl import discover
-from stream_eval.sources.lsl.discover import Ambiguous, Found, advise, choose
+from stream_eval.sources.lsl.discover import Found, advise, choose
 from tests.emulated import wearer
 from tests.transports import outlet, unique
 
@@ -24,6 +25,12 @@ def found(name, kind, source_id, channels=1, rate_hz=0.0, text=False, host="lab"
 
 def emotibit(source_id="MD-V5-0000410", samples=10):
     return [found(name, tag.lsl_type, source_id, samples=samples) for name, tag in LSL_TAGS.items()]
+
+
+def sure(streams):
+    question, (choice,) = choose(streams)
+    assert not question
+    return choice
 
 
 POLAR = found("PolarBand", "ECG", "myuid2424", rate_hz=130)
@@ -51,7 +58,7 @@ def test_roles(stream, signals):
 def test_one_emotibit_and_its_references():
     straps = [found(f"{kind} H10", "Markers", f"{kind}_markers_H10") for kind in ("HR", "RR")]
     cues = found("cues", "Markers", "c", text=True)
-    choice = choose([*emotibit(), *emotibit("MD-V5-0000001", samples=0), POLAR, *straps, cues])
+    choice = sure([*emotibit(), *emotibit("MD-V5-0000001", samples=0), POLAR, *straps, cues])
     assert shlex.split(choice.command) == [
         "stream-eval", "live", "--device", "lsl://?source_id=MD-V5-0000410",
         "--reference", "polarband=lsl://PolarBand", "--reference", "h10=lsl://HR%20H10,RR%20H10",
@@ -60,7 +67,7 @@ def test_one_emotibit_and_its_references():
 
 
 def test_namesakes_are_told_apart_by_host_or_refused():
-    choice = choose([*emotibit(), POLAR, found("PolarBand", "ECG", "myuid2424", host="other")])
+    choice = sure([*emotibit(), POLAR, found("PolarBand", "ECG", "myuid2424", host="other")])
     assert list(choice.references) == ["polarband", "polarband-2"]
     assert [address.rpartition("&")[2] for (address,) in choice.references.values()] == [
         "hostname=lab", "hostname=other",
@@ -78,9 +85,10 @@ def test_namesakes_are_told_apart_by_host_or_refused():
     ],
 )
 def test_doubt_comes_with_the_exact_commands(streams, question, second):
-    with pytest.raises(Ambiguous, match=question) as doubt:
-        choose(streams)
-    assert second in doubt.value.choices[1].command and doubt.value.choices[1].command in str(doubt.value)
+    asked, choices = choose(streams)
+    with pytest.raises(InputError, match=question) as doubt:
+        _asked(asked, choices)  # there is no terminal to ask on
+    assert second in choices[1].command and choices[1].command in str(doubt.value)
 
 
 def test_both_openbci_outlets_and_the_ecg_channel_are_found(monkeypatch):
@@ -100,7 +108,7 @@ def test_both_openbci_outlets_and_the_ecg_channel_are_found(monkeypatch):
             patch.setattr(time, "sleep", send_at_once)
             (offered,) = discover.liblsl.load().resolve_byprop("uid", board.get_info().uid(), timeout=30)
             streams.append(discover._listen(offered, 0))
-    choice = choose([*emotibit(), *streams])
+    choice = sure([*emotibit(), *streams])
     assert choice.references == {"openbci": ["lsl://obci_eeg2?ecg=5", "lsl://obci_eeg1?acc=0,1,2"]}
     assert choice.unused == ("obci_eeg3",)
     assert named_sources(shlex.split(choice.command)[5::2]) == choice.references
@@ -115,16 +123,15 @@ def test_a_cyton_alone_on_lsl_is_offered_as_the_reference_of_an_emotibit_on_udp(
 
 def test_an_accelerometer_is_never_offered_as_the_ecg():
     motion = replace(found("obci_eeg2", "EEG", "openbcigui", 3), signals=("acc",), mapping="acc=0,1,2")
-    with pytest.raises(Ambiguous) as doubt:
-        choose([*emotibit(), found("obci_eeg1", "EEG", "openbcigui", 8), motion])
-    assert [each.references["openbci"] for each in doubt.value.choices] == [
+    question, choices = choose([*emotibit(), found("obci_eeg1", "EEG", "openbcigui", 8), motion])
+    assert question and [each.references["openbci"] for each in choices] == [
         [f"lsl://obci_eeg1?ecg={channel}", "lsl://obci_eeg2?acc=0,1,2"] for channel in range(8)
     ]
 
 
 @pytest.mark.parametrize("title", ["Polar H10 B5C1D32A", "Polar H10 A0:9E:1A:B5:C1:D3"])
 def test_a_reference_gets_a_name_that_live_takes_and_that_may_be_published(title):
-    choice = choose([*emotibit(), found(f"RR {title}", "Markers", f"RR_markers_{title}")])
+    choice = sure([*emotibit(), found(f"RR {title}", "Markers", f"RR_markers_{title}")])
     assert list(named_sources(shlex.split(choice.command)[5::2])) == ["polar-h10"]
 
 

@@ -126,9 +126,8 @@ class EmotiBit:
 
     async def _send_batches(self) -> None:
         sent_until = self._wearer.now()
-        self._synced_at = (
-            self._synced_at or sent_until
-        )  # The firmware's timer starts at its first connection.
+        # The firmware's timer starts at its first connection.
+        self._synced_at = self._synced_at or sent_until
         while self._wearer.now() - self._pinged_at < DROP_HOST_S:
             await asyncio.sleep(BATCH_S)
             recording = ("RB", self.recording) if self.recording else ("RE",)

@@ -19,12 +19,11 @@ from stream_eval.formats.messages.shapes import Writer
 from stream_eval.publish.emulators.emotibit import EmotiBit
 from stream_eval.publish.emulators.wearer import Wearer
 from stream_eval.publish.serving import free_udp_ports
+from stream_eval.sources.simulated.cyton import ACC_EVERY, TRUE_HZ
 
-TRUE_HZ = 250.3
 BURST_S, BATCH_S = 0.04, 0.1  # The Cyton and the amplifier send this often.
 MICROVOLTS_PER_COUNT = 4.5e6 / 24 / (2**23 - 1)
 G_PER_COUNT = 0.002 / 16
-ACC_EVERY = 10
 RAILED = (2**23 - 1).to_bytes(3, "big")  # A channel with no electrode reads this.
 REPLIES = {ord("v"): b"OpenBCI V3 8-16 channel, emulated\n$$$", ord("d"): b"updating channel settings$$$"}
 

@@ -16,6 +16,7 @@ class Wearer:
         scenario = Scenario(
             seed=seed,
             duration_s=duration_s,
+            start=0.0,
             labels=False,
             skin_reference=True,
             offset_s=0,
@@ -23,13 +24,8 @@ class Wearer:
             jitter_s=0,
         )
         simulation = simulate(scenario)
-        self.duration_s = duration_s
-        self.emotibit = [Chunk(each.stream, each.t - scenario.start, each.v) for each in simulation.device]
-        self.beats = simulation.truth.beats - scenario.start
-        self.reference = {
-            each.stream.signal: Chunk(each.stream, each.t - scenario.start, each.v)
-            for each in simulation.reference
-        }
+        self.duration_s, self.emotibit, self.beats = duration_s, simulation.device, simulation.truth.beats
+        self.reference = {each.stream.signal: each for each in simulation.reference}
         self._started = time.monotonic()
 
     def now(self) -> float:

@@ -15,10 +15,7 @@ INTERVAL_MS = 1000 / 1024
 USUAL_PACE_S = 1.0  # This is assumed until the device has shown its own pace.
 NOT_NUMBERS = range(0x07FE, 0x0803)  # These stand for the infinities and "not a number".
 WIDE_RATE, CONTACT, SENSES_CONTACT, ENERGY, INTERVALS = 1, 2, 4, 8, 16  # These are a heart rate's flags.
-EXTRA_PAIRS, STATUS = (
-    1 | 2,
-    4,
-)  # An oximeter's flags tell of a fast and a slow pair of readings, and a status.
+EXTRA_PAIRS, STATUS = 1 | 2, 4  # An oximeter's flags tell of a fast and a slow pair, and of a status.
 DISOWNED = 0xE000  # These bits of an oximeter's status mean unavailable, questionable or invalid.
 
 

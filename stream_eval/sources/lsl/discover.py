@@ -134,7 +134,7 @@ def _openbci_mapping(info: Info, values: Floats) -> str:
 
 @dataclass(frozen=True, slots=True)
 class Choice:
-    """It has the addresses of the device and of each reference, and the names of the streams left out."""
+    """A set-up: the addresses of the device and of each reference, and the names of the streams left out."""
 
     device: str
     references: Mapping[str, list[str]] = field(default_factory=dict)
@@ -145,34 +145,25 @@ class Choice:
         return live_command(self.device, self.references)
 
 
-class Ambiguous(InputError):
-    """The streams leave a question. `choices` are the answers, each with its exact command."""
-
-    def __init__(self, question: str, choices: Sequence[Choice]) -> None:
-        self.question, self.choices = question, tuple(choices[:MAX_CHOICES])
-        super().__init__("\n".join([question, *(f"  {choice.command}" for choice in self.choices)]))
-
-
-def choose(found: Sequence[Found]) -> Choice:
-    """Gives the one sensible set-up. Several raise `Ambiguous`, and none raises `InputError`."""
+def choose(found: Sequence[Found]) -> tuple[str, list[Choice]]:
+    """Gives a question and the set-ups that answer it. With one sensible set-up, the question is empty."""
     if not found:
         raise InputError(NOTHING)
     tested, others = _by_sender(found)
     # An Oscilloscope that has switched devices leaves the old outlets on offer, and silent.
     devices = [group for group in tested if any(each.samples for each in group)] or tested
     if len(devices) == 1:
-        if choices := _guesses_at_the_ecg(devices[0], others, found):
-            raise Ambiguous(NO_HEARTBEAT, choices)
-        return _choice(devices[0], others, found)
+        choices = _guesses_at_the_ecg(devices[0], others, found)
+        return (NO_HEARTBEAT, choices) if choices else ("", [_choice(devices[0], others, found)])
     if devices:
         choices = [_choice(device, others, found) for device in devices]
-        raise Ambiguous("There are several EmotiBits on LSL. Which is under test?", choices)
+        return "There are several EmotiBits on LSL. Which is under test?", choices[:MAX_CHOICES]
     choices = [
         _choice(group, [other for other in others if other is not group], found)
         for group in others
         if group[0].info.source_id != OPENBCI_SOURCE_ID
     ]
-    raise Ambiguous(NO_EMOTIBIT, [*choices, *references_among(found, [OSCILLOSCOPE_UDP])])
+    return NO_EMOTIBIT, [*choices, *references_among(found, [OSCILLOSCOPE_UDP])][:MAX_CHOICES]
 
 
 def references_among(found: Sequence[Found], devices: Sequence[str]) -> list[Choice]:
@@ -282,13 +273,10 @@ def advise(found: Sequence[Found], sightings: Sequence[Sighting], searched: bool
     usable = [each for each in sightings if not each.problem]
     emotibits = [each.address for each in usable if each.name == "emotibit"]
     others = [each for each in usable if each.name != "emotibit"]
-    advice, choices = READY, []
     try:
-        choices = references_among(found, emotibits) if emotibits else [choose(found)]
-    except Ambiguous as doubt:
-        advice, choices = doubt.question, list(doubt.choices)
+        advice, choices = ("", references_among(found, emotibits)) if emotibits else choose(found)
     except InputError as error:
-        advice = str(error)
+        advice, choices = str(error), []
     if not found and not emotibits:
         advice = "Nothing is on LSL." if searched else f"{advice} {SEARCH_TOO}"
     if others:  # A scan also sees other people's straps, so each gets a command of its own.
@@ -299,6 +287,5 @@ def advise(found: Sequence[Found], sightings: Sequence[Sighting], searched: bool
             for one in choices
             for each in others
         ]
-    if advice == READY and len(choices) > 1:
-        advice = "There are several ways to set up. Choose yours:"
+    advice = advice or ("There are several ways to set up. Choose yours:" if len(choices) > 1 else READY)
     return advice, [each.command for each in choices[:MAX_CHOICES]]
