@@ -15,7 +15,7 @@ from stream_eval.events import Floats
 
 Pipeline: TypeAlias = list[Any]
 
-SPATIAL_FILTERS = 4  # for each class in xDAWN, and in all in CSP
+SPATIAL_FILTERS = 4  # xDAWN has this many for each class, and CSP this many in all
 SHRINKAGE = 0.01  # keeps covariances invertible with short trials, or a flat channel
 CLIP_SD = 3.0  # a blink is tens of deviations, and would outweigh many clean trials
 

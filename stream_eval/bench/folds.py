@@ -59,7 +59,7 @@ class Fold:
     train: Rows
     test: Rows
     purged: int
-    """How many trials were taken out of training for sharing data with the test."""
+    """This many trials were taken out of training for sharing data with the test."""
 
 
 def group(

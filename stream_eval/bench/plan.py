@@ -23,7 +23,7 @@ class Plan:
     seed: int = 0
     shuffle_labels: bool = False
     paradigm: str | None = None
-    """It is `p300` or `left-right`, or None to go by the markers. The next four fields replace its parts."""
+    """The paradigm is `p300`, `left-right`, or None to go by the markers. The next four fields amend it."""
     window_s: tuple[float, float] | None = None
     band_hz: tuple[float, float] | None = None
     classes: Mapping[str, str] = field(default_factory=dict)
@@ -33,7 +33,7 @@ class Plan:
     offset_s: float | Mapping[str, float] | None = None
     """`align` and `offset_s` are for algorithms, and work as in `evaluate`."""
     workers: int = -1
-    """The number of processes, or -1 for one on each core."""
+    """This many processes do the work. With -1 there is one on each core."""
     scheduler: str | None = None
     out: Path | None = None
     save: Path | None = None

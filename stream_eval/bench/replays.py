@@ -19,7 +19,7 @@ MEANS = ("balanced_accuracy", "mae", "rmse", "arms", "f1", "coverage")
 
 
 def replay(entries: Sequence[Entry], algorithm: Pinned, plan: Plan, progress: OnProgress) -> Report:
-    """A dataset that names no subject counts as a person of its own."""
+    """Scores the algorithm on each dataset. One that names no subject counts as a person of its own."""
     try:
         study = compare(
             entries,
@@ -81,7 +81,7 @@ def _rows(run: StudyRun, algorithm: Pinned) -> Iterator[Row]:
 
 
 def _item(pool: Pool | None, failed: int) -> Row:
-    """A solver that always failed has no pool."""
+    """Gives an item of the summary. A solver that always failed has no pool."""
     if pool is None:
         nothing = dict.fromkeys(("quantity", "procedure", "scored", "figure", "mape", "bias", *MEANS))
         return nothing | dict.fromkeys(("subjects", "rows", "withheld", "no_pass"), 0)

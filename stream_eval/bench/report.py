@@ -35,7 +35,7 @@ class Report(Struct, frozen=True, kw_only=True):
     settings: Row
     notices: list[Notice]
     reused: int = 0
-    """How many rows were taken from an earlier run."""
+    """This many rows were taken from an earlier run."""
     files: list[str] = []
 
     def to_polars(self) -> "pl.DataFrame":

@@ -23,7 +23,7 @@ from stream_eval.study.catalog import Entry
 from stream_eval.study.user_code import Pinned
 from stream_eval.study.workers import Failure, OnProgress, Workers, attempt, no_progress
 
-PROBED = 5  # datasets looked into to choose defaults: a few, since this is done on one core
+PROBED = 5  # only this many datasets are looked into to choose defaults, since that is done on one core
 
 
 def benchmark(

@@ -25,16 +25,16 @@ MARKERS_SHOWN = 10
 
 @dataclass(frozen=True, slots=True)
 class Paradigm:
-    """It holds a trial's window and band, and says which markers stand for which class."""
+    """A paradigm holds a trial's window and band, and says which markers stand for which class."""
 
     name: str
     recipe: Recipe
     classes: Mapping[str, str]
-    """The class of each marker value. Other markers are no trials."""
+    """Each of these marker values stands for a class. Other markers are no trials."""
     evoked: bool
     """Classes differ in a waveform locked to the marker, rather than in band power."""
     channels: tuple[str, ...] = ()
-    """The channels that are used. If none is named, all are."""
+    """Only these channels are used. If none is named, all are."""
 
     def class_of(self, marker: str) -> str | None:
         return next((name for key, name in self.classes.items() if _plain(key) == _plain(marker)), None)
@@ -64,16 +64,16 @@ class Trials:
     subject: str
     session: str
     x: NDArray[np.float32]
-    """The samples, shaped (trials, channels, times)."""
+    """The samples have the shape (trials, channels, times)."""
     y: NDArray[np.str_]
     spans: Floats
-    """The start and end of all the data that each trial was computed from, shape (trials, 2)."""
+    """Each trial has a row, with the start and end of all the data that it was computed from."""
     fingerprints: NDArray[np.int64]
     channels: tuple[str, ...]
     unix: bool = False
-    """Whether `spans` can be compared with another recording's."""
+    """Only spans in Unix time can be compared with another recording's."""
     opening: tuple[float, int] = (0.0, 0)
-    """The time of the recording's first sample, and a fingerprint of its first samples."""
+    """The opening is the time of the recording's first sample, and a fingerprint of its first samples."""
     layout: tuple[str, ...] = ()
     answers: dict[str, str] = field(default_factory=dict)
     notices: tuple[Notice, ...] = ()

@@ -1,4 +1,4 @@
-"""`stream-eval demo`."""
+"""`stream-eval demo`: a simulated experiment, replayed or sent over loopback."""
 
 from contextlib import AbstractAsyncContextManager
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""`stream-eval emulate`"""
+"""`stream-eval emulate`: emulated devices with which to rehearse a live run."""
 
 import sys
 
@@ -19,10 +19,10 @@ def command(
     dropouts: float | None = option(
         "--dropouts S", "Every S seconds, take the next device out of range for 12 s.", min=15
     ),
-    duration: float = option("--duration S", "Stop after this.", 3600, min=20, max=86400),
-    seed: int = option("--seed", "Of the simulation.", 0, min=0),
-    emotibit_port: int = option("--emotibit-port N", "0: any.", EMOTIBIT_PORT, min=0, max=65535),
-    ble_port: int = option("--ble-port N", "0: any.", BLE_PORT, min=0, max=65535),
+    duration: float = option("--duration S", "Stop after this many seconds.", 3600, min=20, max=86400),
+    seed: int = option("--seed", "The simulation's seed.", 0, min=0),
+    emotibit_port: int = option("--emotibit-port N", "0 is any free port.", EMOTIBIT_PORT, min=0, max=65535),
+    ble_port: int = option("--ble-port N", "0 is any free port.", BLE_PORT, min=0, max=65535),
     json: bool = common.JSON,
 ) -> None:
     """Run emulated devices on loopback, and print the `live` command that connects to them."""

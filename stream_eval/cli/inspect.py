@@ -1,4 +1,4 @@
-"""`stream-eval inspect`."""
+"""`stream-eval inspect`: what a file or dataset holds, without scoring it."""
 
 from datetime import UTC, datetime
 from pathlib import Path

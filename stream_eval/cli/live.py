@@ -1,4 +1,4 @@
-"""`stream-eval live`."""
+"""`stream-eval live`: the options, the search for devices, and the engine of a live run."""
 
 import signal
 import sys

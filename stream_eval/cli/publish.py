@@ -1,4 +1,4 @@
-"""`stream-eval publish`"""
+"""`stream-eval publish`: a dataset played out as live streams."""
 
 import sys
 from collections.abc import Mapping

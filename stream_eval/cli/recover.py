@@ -1,4 +1,4 @@
-"""`stream-eval recover`."""
+"""`stream-eval recover`: release zips from the journals of interrupted runs."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Any

@@ -1,4 +1,4 @@
-"""`stream-eval streams`"""
+"""`stream-eval streams`: the streams and devices in reach, and the command that reads them."""
 
 from typing import TYPE_CHECKING, Any
 

@@ -16,11 +16,11 @@ Batches: TypeAlias = AsyncGenerator[Sequence[Event], None]
 
 BATCH_S = 0.1  # a live algorithm is given what has come this often
 PATIENCE_S = 1.0  # after computing for this long at a stretch, a live algorithm skips to the newest window
-HUNG_S = 120.0  # after this a live algorithm is given up, and its backlog with it
+HUNG_S = 120.0  # a live algorithm that takes this long is given up, and its backlog with it
 
 
 def _in_thread(work: Callable[[], list[Event]]) -> "asyncio.Future[list[Event]]":
-    """Unlike a pool's thread, this one cannot keep the program from ending if an algorithm hangs."""
+    """Works on a daemon thread. A pool's thread would keep the program from ending if an algorithm hung."""
     future: Future[list[Event]] = Future()
 
     def run() -> None:
@@ -57,7 +57,7 @@ class Chain:
                 yield await working
 
     def submit(self, events: Sequence[Event], last: bool = False) -> "asyncio.Future[list[Event]]":
-        """After the `last` events, each algorithm also gives what it still holds."""
+        """Gives the outputs and then the events. After the `last`, each algorithm adds what it holds."""
 
         def push() -> list[Event]:
             made: list[Event] = []

@@ -83,7 +83,7 @@ class Engine:
         self._scoring_error: Notice | None = None
         self.status.unheard = list(dict.fromkeys(expected))
         self.reminders: list[Notice] = []
-        """These are shown during the run, but are no part of it or of its recording."""
+        """Reminders are shown during the run, but are no part of it or of its recording."""
         self.stopped = False
         self._typed: list[tuple[float, str, str | float]] = []
         self._held: dict[str, StreamView] = {}
@@ -114,7 +114,7 @@ class Engine:
         self._typed.append((self._wall(), PROCEDURE, float(mark)))
 
     def stop(self) -> None:
-        """It may be called from any thread, and from a signal handler."""
+        """Ends the run. It may be called from any thread, and from a signal handler."""
         self.stopped = True
 
     async def run(self) -> Result:
@@ -300,7 +300,7 @@ class Engine:
 
 
 async def _cancel(tasks: Sequence[asyncio.Task[Any]]) -> None:
-    """A task that will not end, such as a source stuck on a dead link, is left behind."""
+    """Cancels the tasks. One that will not end, such as a source stuck on a dead link, is left behind."""
     if running := [task for task in tasks if task.cancel()]:
         await asyncio.wait(running, timeout=GOODBYE_S)
 

@@ -28,7 +28,7 @@ class Address:
     text: str
     scheme: str
     location: str
-    """It is all between `://` and `?`, still percent-encoded."""
+    """The location is all between `://` and `?`, still percent-encoded."""
     query: Mapping[str, str]
 
     def error(self, cause: str) -> InputError:

@@ -39,7 +39,7 @@ def load() -> Any:
 
 
 def require_consent(allow_network: bool) -> None:
-    """It must be called before any outlet is opened."""
+    """Raises `InputError` unless the user has allowed outlets. Call it before opening any."""
     if not allow_network:
         raise InputError(
             "Anyone on the local network can read an LSL outlet, whatever its configuration. "
@@ -72,7 +72,7 @@ def use_loopback(private: bool = False) -> None:
 
 @functools.cache
 def unix_minus_lsl_s() -> float:
-    """It is one constant for the process, so that a jump of the system clock bends no recording."""
+    """Measures the difference once for the process, so that a jump of the system clock bends no recording."""
     clock = load().local_clock
     readings = [(clock(), time.time(), clock()) for _ in range(CLOCK_READINGS)]
     before, unix, after = min(readings, key=lambda each: each[2] - each[0])

@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 Host: TypeAlias = "Runner | AlgorithmProcess"
 
-EXIT_S = 2.0  # for a process that is done to close its files
+EXIT_S = 2.0  # a process that is done gets this long to close its files
 _BROKEN = (EOFError, OSError, ValueError, pickle.UnpicklingError)
 
 

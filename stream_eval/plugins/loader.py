@@ -27,15 +27,15 @@ class Algorithm:
     name: str
     call: Callable[[Window], Any]
     signals: frozenset[str] | None
-    """What it asks for. None is all of the device's signals."""
+    """The algorithm asks for these signals. None stands for all of the device's."""
     window_s: float
     step_s: float
     code: str
-    """A digest of its source file, which tells apart algorithms of one name."""
+    """This digest of the source file tells apart algorithms of one name."""
 
 
 Spec: TypeAlias = str | Callable[..., Any] | Algorithm
-"""`file.py:name`, `module:name`, an entry point, a saved model's path; or the function or class itself."""
+"""A spec is `file.py:name`, `module:name`, an entry point, a saved model's path, a function or a class."""
 
 
 def is_built_in(spec: object) -> bool:

@@ -24,8 +24,8 @@ _NEEDS_TIMES = {
 }
 _Samples: TypeAlias = list[tuple[float, Any]]
 
-GIVE_UP_AFTER = 100  # failures in a row
-COST_EVERY_S = 5.0  # so that the journal of a run that is killed has a recent figure
+GIVE_UP_AFTER = 100  # an algorithm is stopped after this many failures in a row
+COST_EVERY_S = 5.0  # the cost is told this often, so that a killed run's journal has a recent figure
 
 
 @dataclass(slots=True)
@@ -33,9 +33,9 @@ class _Output:
     stream: Stream
     last: float = -math.inf
     backdates_s: float = 0.0
-    """How far before a window's end it may still report something."""
+    """The algorithm may still report something this far before a window's end."""
     waiting: list[tuple[float, Any, float]] = field(default_factory=list)
-    """Each sample's time and value, and the end of the window that gave it."""
+    """Each waiting sample has its time, its value, and the end of the window that gave it."""
 
 
 def _samples(signal: str, value: Any, window: Window) -> _Samples:
@@ -137,7 +137,7 @@ class Runner:
     def __init__(self, algorithm: Algorithm) -> None:
         self.name, self.signals = algorithm.name, algorithm.signals
         self._needs = set(algorithm.signals or ())
-        """It is not called while one of these is missing. One that it looked for in vain is added."""
+        """The algorithm is not called while one of these is missing. One that it sought in vain is added."""
         self._algorithm = algorithm
         self._device, self._patience_s = "", math.inf
         self._inputs, self._outputs = History(), Outputs(algorithm.name, algorithm.window_s)

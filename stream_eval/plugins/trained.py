@@ -24,7 +24,7 @@ from stream_eval.plugins.window import Window
 
 FILTER_ORDER = 4  # takes mains hum down by 40 dB in a band that ends at 20 Hz
 MIN_LEAD_IN_S = 0.5  # the filter settles on the data before the trial, for one slowest cycle or this long
-SAMPLES_PER_CYCLE = 4  # of the band's top frequency, which leaves the filter room to prevent aliasing
+SAMPLES_PER_CYCLE = 4  # at the band's top frequency, this leaves the filter room to prevent aliasing
 MAX_TIMING_ERROR_S = 0.05  # a stamp further than this from an even rate means that samples are missing
 STAMP_ROUNDING_S = 1e-4  # keeps a sample at the very edge of a trial on one side of it in every copy
 MIN_SAMPLES = 4
@@ -32,7 +32,7 @@ MAX_WINDOW_S, MAX_BAND_HZ = 60.0, 1000.0  # far beyond any BCI trial; they bound
 
 SUFFIX = ".model"
 MAGIC = b"stream-eval model 1\n"  # keeps a wrong file from being unpickled by mistake; it is no signature
-STEP_S = 0.25  # the longest that a finished trial waits for its answer
+STEP_S = 0.25  # a finished trial waits at most this long for its answer
 MOVED_MODULES = {
     "stream_eval.algorithms.trained": "stream_eval.plugins.trained",
     "stream_eval.algorithms.trials": "stream_eval.plugins.trained",
@@ -51,7 +51,7 @@ class Recipe:
     """
 
     window_s: tuple[float, float]
-    """Start and end of a trial, from its marker."""
+    """A trial starts and ends at these times from its marker."""
     band_hz: tuple[float, float]
 
     def __post_init__(self) -> None:
@@ -128,13 +128,13 @@ class Trained:
     recipe: Recipe
     channels: tuple[str, ...]
     layout: tuple[str, ...]
-    """All the channels of the recordings that it learnt from, in their order."""
+    """The recordings that the model learnt from had all these channels, in this order."""
     answers: dict[str, str]
-    """The marker value of each class: predictions are scored against markers."""
+    """Each class is answered by its marker's value, since predictions are scored against markers."""
     evoked: bool
-    """Whether a trial means nothing without a marker to time it."""
+    """An evoked trial means nothing without a marker to time it."""
     seen: frozenset[int]
-    """Fingerprints of the training trials."""
+    """These are the fingerprints of the training trials."""
 
     step_s = STEP_S
     signals = ("eeg", "markers")

@@ -15,7 +15,7 @@ from stream_eval.streams.intake import Intake
 
 F = TypeVar("F")
 
-WINDOW_S, STEP_S = 10.0, 1.0  # unless an algorithm asks for others: enough beats for a rate, once a second
+WINDOW_S, STEP_S = 10.0, 1.0  # by default a window holds enough beats for a rate, once a second
 PPG = "ppg"  # the name by which an algorithm asks for the best light that the device has
 
 STRAGGLER_S = 10.0  # a stream this far behind the others is not waited for
@@ -24,11 +24,11 @@ STRAGGLER_S = 10.0  # a stream this far behind the others is not waited for
 @dataclass(frozen=True, slots=True)
 class WindowSignal:
     t: Floats
-    """Seconds on the device's clock."""
+    """The times are seconds on the device's clock."""
     v: NDArray[Any]
-    """Shape (n,), or (n, channels) where there are several."""
+    """The values have the shape (n,), or (n, channels) where there are several channels."""
     rate_hz: float
-    """The rate over this window, or 0 with fewer than two samples."""
+    """The rate is measured over this window. It is 0 with fewer than two samples."""
 
 
 Cutter: TypeAlias = Callable[[float, float], WindowSignal]
@@ -40,7 +40,7 @@ class MissingSignal(KeyError):
 
 
 class Window(Mapping[str, WindowSignal]):
-    """Samples after `start`, up to and including `end`. Another algorithm's output is `NAME.QUANTITY`."""
+    """A window has samples after `start`, up to and at `end`. An algorithm's output is `NAME.QUANTITY`."""
 
     def __init__(self, start: float, end: float, signals: Mapping[str, Cutter]) -> None:
         self.start, self.end, self._signals = start, end, signals
@@ -121,7 +121,7 @@ class _Kept:
         self.t: Floats = np.empty(0)
         self.v = np.empty((0, 0))
         self.known: Floats = np.empty(0)
-        """When each sample became known. An algorithm may report something that lies further back."""
+        """Each sample became known at this time. An algorithm may report what lies further back."""
         self.reach = -math.inf
         """The stream is complete up to this time."""
 

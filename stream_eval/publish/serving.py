@@ -38,7 +38,7 @@ class Serving(ABC):
         """Reads the dataset through once: an outlet that opens late would lose its first samples."""
         self.dataset, self._speed = dataset, speed
         self.firsts: dict[str, Chunk] = {}
-        """It has the first sample of each stream that will be sent."""
+        """Each stream that will be sent has its first sample here."""
         for event in (event for feed in dataset.feeds for event in feed()):
             if isinstance(event, Chunk) and len(event.t) and event.stream.name not in self.firsts:
                 self.firsts[event.stream.name] = Chunk(event.stream, event.t[:1].copy(), event.v[:1].copy())
@@ -48,12 +48,12 @@ class Serving(ABC):
                 f"The dataset has no samples of {dataset.device}, so there is nothing to publish."
             )
         self.names: dict[str, str] = {}
-        """It has the name that each device goes by on the network, with the one under test first."""
+        """The devices go by these names on the network. The one under test comes first."""
         for device in dict.fromkeys([dataset.device, *devices]):
             name = "recorded-operator" if device == OPERATOR else slug(device)  # A live run has its own.
             self.names[device] = f"{name}-{len(self.names)}" if name in self.names.values() else name
         self.addresses: dict[str, str] = {}
-        """Once it is open, this has the address that receives each of those names."""
+        """Once the transport is open, each of those names has here the address that receives it."""
         self.heard: Callable[[], Awaitable[None]] = lambda: asyncio.sleep(0)
         """This returns once receivers that are already looking have connected, where that can be known."""
 

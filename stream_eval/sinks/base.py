@@ -26,29 +26,29 @@ class Status:
     title: str = ""
     live: bool = False
     elapsed_s: float = 0.0
-    """It is wall time in a live run, and the data's own time in a replay."""
+    """The time gone by is wall time in a live run, and the data's own time in a replay."""
     progress: float | None = None
-    """The share of the run that is done, where its end is known."""
+    """Progress is the share of the run that is done. It is None if the run's end is not known."""
     recording: str = ""
-    """The folder being recorded to, if any."""
+    """The run is being recorded to this folder. It is empty if the run is not recorded."""
     recording_error: str = ""
     unheard: list[str] = field(default_factory=list)
-    """The devices that are expected, and have sent nothing so far."""
+    """These devices are expected, and have sent nothing so far."""
     attended: bool = False
-    """Whether someone can see the dashboard and press its keys."""
+    """A run is attended if someone can see the dashboard and press its keys."""
     phase: Phase = Phase.FREEFORM
     step_changes: int = 0
     label: str = ""
     prompt: str = ""
-    """What the procedure asks for now."""
+    """The prompt is what the procedure asks for now."""
     warning: str = ""
-    """The procedure's safety warning."""
+    """The warning is the procedure's advice on safety."""
     cue: str = ""
-    """Whether to breathe in or out, in a step of paced breathing."""
+    """The cue says whether to breathe in or out, in a step of paced breathing."""
     remark: str = ""
-    """How the procedure was fitted to the devices."""
+    """The remark says how the procedure was fitted to the devices."""
     remaining_s: float | None = None
-    """Time left in the procedure's step."""
+    """This much time is left in the procedure's step."""
 
 
 class RunHandle(Protocol):
@@ -58,7 +58,7 @@ class RunHandle(Protocol):
     def snapshot(self) -> Snapshot: ...
 
     def note(self, text: str, ago_s: float = 0.0) -> None:
-        """`ago_s` is how long ago it was typed."""
+        """Records a note that was typed `ago_s` ago."""
 
     def label(self, text: str) -> None: ...
 
@@ -69,13 +69,13 @@ class RunHandle(Protocol):
 
 
 class Sink:
-    """Override either method. A sink that raises is dropped with a notice; the run goes on."""
+    """A sink overrides either method. If it raises, it is dropped with a notice, and the run goes on."""
 
     shows_scores = True
     """A replay works out running scores only if one of its sinks wants them."""
 
     def update(self, update: Update) -> None:
-        """This is called at the end of each epoch. It must not block."""
+        """Takes the scores at the end of each epoch. It must not block."""
 
     async def run(self, run: RunHandle) -> None:
         """Runs beside the engine and is cancelled after the last update."""

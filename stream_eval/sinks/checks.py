@@ -28,7 +28,7 @@ _CONTACT = {
 
 class Fault(NamedTuple):
     brief: str
-    """The fault in a word or two, for a table."""
+    """A table has room only for this word or two."""
     advice: str
 
 
@@ -42,7 +42,7 @@ def sensors(snapshot: Snapshot) -> list[StreamView]:
 
 
 def family(view: StreamView) -> str:
-    """The lights of a PPG are one sensor."""
+    """Names the sensor that a stream comes from. The lights of a PPG are one sensor."""
     return "ppg" if view.summary.signal in PPG_SIGNALS else view.summary.signal
 
 
@@ -51,7 +51,7 @@ def family_title(name: str) -> str:
 
 
 def silences(snapshot: Snapshot) -> dict[str, str]:
-    """Says what is silent of each device that has a silent stream: the device itself, or some sensors."""
+    """Says, for each device with a silent stream, whether all of it is silent or which sensors are."""
     found, views = {}, sensors(snapshot)
     for device in sorted({view.summary.device for view in views if view.stalled}):
         own = [view for view in views if view.summary.device == device]
@@ -62,7 +62,7 @@ def silences(snapshot: Snapshot) -> dict[str, str]:
 
 
 class Bell:
-    """It is due at each change of step, and when a device or one more of its streams goes silent."""
+    """The bell is due at each change of step, and when a device or one more of its streams goes silent."""
 
     def __init__(self) -> None:
         self._step_changes = 0
@@ -126,7 +126,7 @@ def signal_fault(view: StreamView) -> Fault | None:
 
 
 def to_fix(status: Status, snapshot: Snapshot) -> Iterator[str]:
-    """The gravest fault comes first, and each sensor gets at most one line."""
+    """Gives advice on each fault, the gravest first. Each sensor gets at most one line."""
     for device in overdue(status, snapshot):
         yield f"Nothing has come from {device}. Check that it is on and sending, and its address."
     silent = silences(snapshot)

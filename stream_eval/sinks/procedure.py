@@ -13,7 +13,7 @@ from stream_eval.sinks.base import Phase, RunHandle, Sink
 COUNTDOWN_S = 0.1
 NOTICE_S = 10.0  # the wearer has this long to get ready for the next step
 SETTLE_S = 2.0  # a device's streams start one after another
-ACCELEROMETER_WAIT_S = 10.0  # one that nothing has announced may be a stream that is still being sought
+ACCELEROMETER_WAIT_S = 10.0  # an accelerometer that nothing has announced may still turn up
 
 
 class Guide(Sink):

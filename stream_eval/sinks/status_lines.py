@@ -56,7 +56,7 @@ def _news(before: list[Notice], now: list[Notice]) -> list[str]:
 
 
 def _standing(status: Status, snapshot: Snapshot) -> list[str]:
-    """Each of these lines is printed once, when it becomes true."""
+    """Gives the lines that are true now. Each is printed once, when it becomes true."""
     lines = [
         ("", status.title),
         ("recording to ", status.recording),

@@ -7,17 +7,17 @@ from stream_eval.events import Event
 
 
 class Source(Protocol):
-    """A source may also have these, which are used where they exist:
+    """A source may also have these methods, which are used where they exist:
 
-    - `flush() -> list[Event]`: what it still holds, asked for once `events` has ended.
-    - `held() -> list[Chunk]`: samples that have come but cannot be timed yet. They are only shown.
-    - `note(text)`: each note that the operator types. It must not block.
+    - `flush() -> list[Event]` gives what the source still holds, once `events` has ended.
+    - `held() -> list[Chunk]` gives samples that have come but cannot be timed yet. They are only shown.
+    - `note(text)` is given each note that the operator types. It must not block.
 
     Events are journalled and published, so none may hold a host, a user name, a topic or a device's address.
     """
 
     def events(self) -> AsyncGenerator[Sequence[Event], None]:
-        """Batches of events, until the source is exhausted or the engine cancels it.
+        """Gives batches of events, until the source is exhausted or the engine cancels it.
 
         It never blocks the event loop, and reports trouble that it can outlive as a `Notice`.
         """

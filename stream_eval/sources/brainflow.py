@@ -46,10 +46,10 @@ ATHENA = " If it is a Muse S Athena, give the board muse-s-athena."
 class Board:
     brainflow_name: str
     counters: Mapping[int, PacketCounter]
-    """The packet counter of each preset."""
+    """Each preset has a packet counter of its own."""
     is_serial: bool = False
     acc_every: int = 1
-    """The rows between two readings of the accelerometer repeat the first."""
+    """The accelerometer is read once in so many rows. The rows between repeat its last reading."""
     config: str = ""
     """This command switches on what is off by default: a Muse's PPG, or a Ganglion's accelerometer."""
     other_info: str = ""

@@ -31,7 +31,7 @@ ASK_FOR_S = 2.0  # Wi-Fi drops many broadcasts, so each device gets several chan
 
 # Behind a firewall, each invitation blocks the device for 3 s. Were they sent faster, they would pile up.
 INVITE_EVERY_S = 3.5
-INVITATIONS = 2  # Wi-Fi may lose one.
+INVITATIONS = 2  # Wi-Fi may lose an invitation.
 GIVE_UP_S = 10.0  # Without a ping for this long, the device drops its host too.
 
 HELD = (
@@ -44,7 +44,7 @@ PING_EVERY_S = 0.5
 FIRST_STATUS_S = 4.0  # In low power the device reports once a second.
 CARD_S = 5.0  # The device gets this long to open the files on its card.
 GOODBYE_S = 1.5  # It gets this long to close them, since a closing Windows console allows 5 s in all.
-MAX_NOTE_BYTES = 200  # The firmware's packets hold 255.
+MAX_NOTE_BYTES = 200  # The firmware's packets hold 255 bytes.
 MAX_WAITING_NOTES = 100
 RECORDING, STOPPED, STREAMING = "RB", "RE", "MN"  # Each is both a command and the state that it leads to.
 
@@ -58,9 +58,9 @@ NO_ANSWER = (
 class Hello:
     endpoint: Endpoint
     device_id: str
-    """Firmware before 1.8.0 gives none."""
+    """The id is empty with firmware before 1.8.0."""
     data_port: str
-    """It is `NOBODY` unless a host holds the device."""
+    """The port is `NOBODY` unless a host holds the device."""
 
 
 def everywhere() -> list[Endpoint]:
@@ -99,7 +99,7 @@ async def ask(
 
 
 class Connection:
-    """Three sockets, the keep-alive and the time syncs. `receive` gets the chosen device's data alone."""
+    """A connection has three sockets, pings, and answers time syncs. `receive` gets its device's data."""
 
     def __init__(
         self, device: Endpoint, zone: tzinfo | None, receive: Callable[[bytes], None], log: LinkLog

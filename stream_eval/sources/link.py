@@ -25,7 +25,7 @@ from stream_eval.signals import SIGNALS
 BATCH_S = 0.02  # What arrives within this time is decoded together, and nobody notices the wait.
 
 TOTALS_EVERY_S = 10.0
-KEPT_LINES = 300  # This many are kept from the start of the run, and as many from its end.
+KEPT_LINES = 300  # This many lines of a log are kept from the start of the run, and as many from its end.
 MAX_LINE_CHARS = 1000
 LIBRARIES = ("aiomqtt", "bleak", "brainflow", "bumble", "pylsl")
 
@@ -62,12 +62,12 @@ class Link(ABC):
         self.silent_since: float | None = None
         """A session that gives up after a silence sets this, since the link was lost when that began."""
         self.why_down = LinkDown("", "")
-        """The failure that was last told. Its code is empty while there is none."""
+        """This is the last failure that the operator was told of. Its code is empty while there is none."""
         self._ready = asyncio.Event()
         self._delays_s = retry_delays_s()
         self._is_up = False
         self._lost_at: float | None = None
-        self._standing: dict[str, str] = {}  # It has the code of each text that is still true.
+        self._standing: dict[str, str] = {}  # Each notice that is still true has its code here, by text.
 
     @abstractmethod
     async def session(self) -> None:
@@ -92,7 +92,7 @@ class Link(ABC):
     def tell(
         self, code: str, text: str, level: Literal["info", "warning", "error"] = "warning", *ends: str
     ) -> None:
-        """Says it unless it stands already, and withdraws what was said under the codes that it `ends`."""
+        """Posts a notice unless it stands already, and withdraws those whose codes it `ends`."""
         if text not in self._standing:
             self.withdraw(*ends)
             self._standing[text] = code

@@ -22,14 +22,14 @@ from stream_eval.datasets.dataset import Dataset, Feed
 from stream_eval.events import Chunk, End, Event, Floats, Gap, Notice, Packets, Progress, Stream, Tick, chunk
 
 FLAT_OUT_SLICE_S = 300.0
-PACED_SLICE_S = 0.1  # of wall time
-AHEAD = 16  # events read ahead for each feed
+PACED_SLICE_S = 0.1  # a paced replay hands events on this often, in wall time
+AHEAD = 16  # this many events are read ahead for each feed
 IDLE_S = 60.0  # a longer time with no data at all is skipped
-JOURNAL_BATCH = 2000  # events, or values in one chunk, that are worth handing on by themselves
+JOURNAL_BATCH = 2000  # this many events, or values in one chunk, are worth handing on by themselves
 
 T = TypeVar("T")
 Slice: TypeAlias = tuple[float, list[Event]]
-"""The seconds of data gone by, and the events that fell due in the last of them."""
+"""A slice has the seconds of data gone by, and the events that fell due since the slice before."""
 
 
 class _Prefetch(Generic[T]):
@@ -53,7 +53,7 @@ class _Prefetch(Generic[T]):
                 yield item
 
     def close(self) -> None:
-        """It waits for the read that is under way, since cutting a library off can abort the interpreter."""
+        """Waits for the read that is under way, since cutting a library off can abort the interpreter."""
         self._thread.shutdown(cancel_futures=True)
         self._items.close()
 
@@ -63,7 +63,7 @@ class _Schedule:
 
     def __init__(self, device: str, lead_s: float) -> None:
         self._device, self._lead_s = device, lead_s
-        self._first = 0.0  # the first stamp of any device
+        self._first = 0.0  # this is the first stamp of any device
         self.origins: dict[str, float] = {}
 
     def due(self, fresh: Chunk) -> Floats:

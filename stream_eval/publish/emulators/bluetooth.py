@@ -24,10 +24,10 @@ from stream_eval.sources.link import is_stopping
 TICK_S = 0.05
 ADVERTISE_EVERY_MS = 100
 RATE_EVERY_S = 1.0
-SLOW_START_S = 27.0  # Real ones often send only the heart rate for 25 to 30 s after a connection.
+SLOW_START_S = 27.0  # Real H10s often send only the heart rate for 25 to 30 s after a connection.
 UNSET_CLOCK_S = 599_616_000  # An H10 that was never told the time starts in 2019.
-TRUE_RATE = 1.001  # Real ones were measured at 130.05 and 130.17 Hz.
-FRAME_SAMPLES = {polar.ECG.code: 73, polar.ACC.code: 36}  # This many fit a packet.
+TRUE_RATE = 1.001  # Real H10s were measured at 130.05 and 130.17 Hz.
+FRAME_SAMPLES = {polar.ECG.code: 73, polar.ACC.code: 36}  # This many samples fit a packet.
 FEATURES = bytes([0x0F, 1 << polar.ECG.code | 1 << polar.ACC.code])
 NOT_SUPPORTED = 3
 
@@ -84,7 +84,7 @@ class H10(Peripheral):
         services = [self._heart, gatt.Service(polar.SERVICE, [self.control, self._data]), about]
         super().__init__(link, name, address, services)
         self.streams: dict[int, tuple[float, float]] = {}
-        """It has each stream's rate and next sample time. As on the sensor, they outlast a connection."""
+        """Each stream has its rate and next sample time. As on the sensor, streams outlast a connection."""
         self._replies: list[bytes] = []
         self._rate_sent_at = self._ready_at = 0.0
         self.device.on("connection", self._start_slowly)
@@ -148,7 +148,7 @@ class VirtualLink:
 
     @contextlib.asynccontextmanager
     async def serving(self, port: int) -> AsyncIterator[int]:
-        """Gives the port."""
+        """Runs the link and its peripherals, and gives the port."""
         server = await asyncio.start_server(self._attend, "127.0.0.1", port)
         running = [asyncio.create_task(each.run()) for each in self.peripherals]
         try:

@@ -20,10 +20,10 @@ class EmotiBit:
     def __init__(self, wearer: Wearer, device_id: str = "MD-V5-0000000") -> None:
         self.device_id = device_id
         self.in_range = True
-        """While false, nothing gets through either way."""
+        """While the device is out of range, nothing gets through either way."""
         self.has_card = True
         self.is_firewalled = False
-        """While true, its host's firewall drops its TCP connections."""
+        """A firewall on the host drops the device's TCP connections."""
         self.power, self.recording = "MN", ""
         """`recording` is the name of the file on its card."""
         self.notes: list[str] = []
@@ -34,7 +34,7 @@ class EmotiBit:
             if (tags := tags_of(each.stream)) and tags[0].code not in TEXT_TAGS
         ]
         self.host: Endpoint | None = None
-        """The endpoint to which its data goes."""
+        """The device sends its data to this endpoint."""
         self._session: asyncio.Task[None] | None = None
         self._pinged_at = 0.0
         self._unread: asyncio.Queue[tuple[Packet, Endpoint]] = asyncio.Queue()
@@ -43,7 +43,7 @@ class EmotiBit:
 
     @contextlib.asynccontextmanager
     async def serving(self, port: int = PORT, host: str = "127.0.0.1") -> AsyncIterator[str]:
-        """Gives its address."""
+        """Runs the device, and gives its address."""
         async with contextlib.AsyncExitStack() as stack:
             self._hello = await stack.enter_async_context(datagrams(self._on_hello, local_addr=(host, port)))
             # A real device sends from its host's port number, which on one machine is taken.

@@ -41,7 +41,7 @@ class Cyton:
 
     @contextlib.asynccontextmanager
     async def serving(self) -> AsyncIterator[str]:
-        """Gives its address."""
+        """Runs the board, and gives its address."""
         import tty
 
         self._board, port = os.openpty()
@@ -99,7 +99,7 @@ class Amplifier:
 
     @contextlib.asynccontextmanager
     async def serving(self) -> AsyncIterator[str]:
-        """Gives the address that receives it."""
+        """Runs the amplifier, and gives the address that receives it."""
         port = free_udp_ports(1)
         sending = asyncio.create_task(self._send(port))
         try:
@@ -126,7 +126,7 @@ class Lab:
         self._wearer = wearer
         self.devices: dict[str, Any] = {}
         self.addresses: dict[str, str] = {}
-        """It has the address of each device, the EmotiBit's first."""
+        """Each device has its address here, and the EmotiBit comes first."""
 
     async def play(self) -> None:
         """Returns when the simulation is over."""

@@ -9,7 +9,7 @@ from stream_eval.sources.simulated import STANDARD_GRAVITY, Scenario, simulate
 
 
 class Wearer:
-    """Times are seconds since it was made."""
+    """All times are seconds since the wearer was made."""
 
     def __init__(self, duration_s: float, seed: int = 0) -> None:
         # The links bring their own delays and clocks, so the simulator adds none.

@@ -22,7 +22,7 @@ def _has_screen() -> bool:
 
 
 def _has_keyboard() -> bool:
-    """A job in the background has none: touching the terminal would suspend it."""
+    """A job in the background has no keyboard: touching the terminal would suspend it."""
     if sys.stdin is None or not sys.stdin.isatty():
         return False
     if sys.platform == "win32":
@@ -34,7 +34,7 @@ def _has_keyboard() -> bool:
 
 
 class Display(Sink):
-    """The dashboard on a terminal, and status lines elsewhere or once it has failed. Both go to stderr.
+    """Shows the dashboard on a terminal, and status lines elsewhere or once it has failed, on stderr.
 
     With `controls`, the operator can type notes, lead a procedure and stop the run.
     """

@@ -31,9 +31,9 @@ class Controls:
         self._guide = guide
         self.mode, self.text, self.last_note = Mode.IDLE, "", ""
         self.other_screen = False
-        """Whether the operator has switched to the scores during the check, or to the traces after it."""
+        """This is true if the operator has switched to the scores in the check, or to the traces after it."""
         self._unit: str | None = None if ask_about_readings else ""
-        """What is added to a bare number; None until the operator has been asked."""
+        """This unit is added to a bare number. It is None until the operator has been asked."""
         self._typed_at, self._saved_at = 0.0, -math.inf
         self._asked_in_step = 0
 

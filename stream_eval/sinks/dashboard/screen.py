@@ -32,7 +32,7 @@ KEPT_LINES = 200
 
 
 class Stray(io.TextIOBase):
-    """The last lines that libraries and algorithms printed or logged."""
+    """This file keeps the last lines that libraries and algorithms printed or logged."""
 
     def __init__(self) -> None:
         self.lines: deque[str] = deque(maxlen=KEPT_LINES)
@@ -69,7 +69,7 @@ def diverted(stray: Stray) -> Iterator[None]:
 
 
 class Dashboard:
-    """With no `controls`, it takes no keys."""
+    """The dashboard holds the terminal while a run goes on. With no `controls`, it takes no keys."""
 
     def __init__(self, run: RunHandle, controls: Controls | None) -> None:
         self._run, self._controls, self._bell, self._pressed = run, controls, Bell(), asyncio.Event()

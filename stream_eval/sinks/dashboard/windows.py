@@ -46,7 +46,7 @@ def _call(function: str, *arguments: object) -> None:
 
 
 def mode(stream: TextIO) -> int | None:
-    """It is None if the stream is no console. `isatty` alone cannot tell, since it is true of NUL too."""
+    """Gives a console's mode, or None for any other stream. `isatty` will not do: it is true of NUL too."""
     bits = DWORD()
     is_console = stream.isatty() and _kernel.GetConsoleMode(_handle(stream), ctypes.byref(bits))
     return bits.value if is_console else None
@@ -85,7 +85,7 @@ class WindowsConsole(Console):
 
 
 class ClassicConsole(WindowsConsole):
-    """It replaces those of rich's methods that the dashboard uses and that would write escape codes."""
+    """This console replaces the methods of rich that the dashboard uses and that would write escape codes."""
 
     @contextmanager
     def screen(self) -> Iterator[None]:  # type: ignore[override]

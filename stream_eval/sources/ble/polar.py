@@ -11,7 +11,7 @@ SERVICE, CONTROL, DATA = (f"fb005c8{n}-02e7-f387-1cad-8acd2d8df0c8" for n in ran
 START, STOP, REPLY = 2, 3, 0xF0
 SUCCESS, ALREADY_SO, SMALL_MTU, CHARGING = 0, 6, 10, 13
 RATE, RESOLUTION, RANGE = 0, 1, 2  # These are the settings of a start command.
-HEADER = struct.Struct("<BQB")  # It holds the measurement, its last sample's nanoseconds, and the format.
+HEADER = struct.Struct("<BQB")  # A frame starts with its measurement, last nanosecond and format.
 MEASUREMENT_BITS = 0x3F
 
 LOST_FRAME = 1.5  # Frames are lost whole, so a wait of this many times a frame's length is a loss.
@@ -54,14 +54,14 @@ def offers_ecg(features: bytes) -> bool:
 
 
 def status_of(reply: bytes, command: bytes) -> int | None:
-    """Gives None for a reply to something else. A refusal of the packet size names no command."""
+    """Gives the status, or None if the reply is to another command. A refused packet size names none."""
     if len(reply) > 3 and reply[0] == REPLY and (reply[1:3] == command[:2] or reply[3] == SMALL_MTU):
         return reply[3]
     return None
 
 
 class Frames:
-    """Samples are spaced by the sensor's clock. That is seldom set, so one constant leads to Unix time."""
+    """Reads frames by the sensor's clock. That is seldom set, so one constant offset leads to Unix time."""
 
     def __init__(self, device: str) -> None:
         self._device = device

@@ -63,7 +63,7 @@ class Advertiser:
 
 
 class Radio:
-    """This computer's Bluetooth, or the emulator's virtual link."""
+    """A radio is this computer's Bluetooth, or the emulator's virtual link."""
 
     def __init__(self, address: Address) -> None:
         self._bleak = import_extra("bleak", "ble")
@@ -73,7 +73,7 @@ class Radio:
             import_extra("bumble", "demo")
             self._virtual = importlib.import_module("stream_eval.sources.ble.virtual")
         self.errors: tuple[type[Exception], ...] = (self._bleak.exc.BleakError, OSError, EOFError)
-        """`TimeoutError` is an `OSError`, and BlueZ's bus ends with an `EOFError`."""
+        """A link fails with these. A timeout is an `OSError`, and BlueZ's bus ends with an `EOFError`."""
 
     async def scan(self, enough: Callable[[Advertiser], bool] = lambda _: False) -> list[Advertiser]:
         """Collects the devices in reach, until one of them is `enough` or the time is up."""

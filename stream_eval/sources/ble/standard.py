@@ -28,7 +28,7 @@ class _Paced:
         self._interrupted = False
 
     def interrupt(self) -> None:
-        """The connection is a new one."""
+        """Tells the reader that the connection is a new one."""
         self._interrupted = True
 
     def _missed(self, arrival: float) -> tuple[float, int]:
@@ -95,7 +95,7 @@ class HeartRate(_Paced):
 
 
 class Oximeter(_Paced):
-    """`pulse_part` tells its pulse rate from that of a heart-rate service on the same device."""
+    """`pulse_part` keeps the oximeter's pulse rate apart from a heart-rate service on the same device."""
 
     def __init__(self, device: str, pulse_part: str = "") -> None:
         super().__init__()

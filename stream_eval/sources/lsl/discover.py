@@ -33,8 +33,8 @@ from stream_eval.sources.lsl.inlet import Inlet
 from stream_eval.sources.lsl.source import SEARCH_S
 from stream_eval.text import numbered
 
-LISTEN_S = 1.5  # This holds more than two bursts of a Bluetooth bridge.
-HEARTBEAT_S = 8.5  # This holds four of the windows in which an ECG is recognised.
+LISTEN_S = 1.5  # A Bluetooth bridge sends more than two bursts in this time.
+HEARTBEAT_S = 8.5  # This time holds four of the windows in which an ECG is recognised.
 MAX_LISTENERS = 64
 BOARD_CHANNELS = (4, 8, 16)  # These are a Ganglion, a Cyton, and a Cyton with a Daisy.
 GRAVITY_G = (0.7, 1.3)  # An accelerometer that is being worn usually feels this much.
@@ -61,7 +61,7 @@ NO_EMOTIBIT = (
 
 @dataclass(frozen=True, slots=True)
 class Found:
-    """`signals` are guessed. The jitter is the standard deviation of the stamps about the measured rate.
+    """A stream on offer. Its `signals` are guessed, and its jitter is the SD of its stamps about its rate.
 
     `mapping` is what the samples show the stream to be, as an address would say it: `ecg=2`.
     """

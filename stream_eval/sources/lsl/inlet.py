@@ -25,7 +25,7 @@ FAR_S = 60.0  # No device delivers this late, so its stamps must be on some othe
 
 
 class Inlet:
-    """Opening blocks for a short time, and raises pylsl's RuntimeErrors. Pulling never blocks."""
+    """Opening an inlet blocks for a short time, and raises pylsl's RuntimeErrors. Pulling never blocks."""
 
     def __init__(self, outlet: Any) -> None:
         self._lsl = liblsl.load()
@@ -40,7 +40,7 @@ class Inlet:
         self.heard_at: float | None = None
         self.abandoned = False
         self.last_t = math.nan
-        """The time of the stream's last sample. At first it is that of the outlet which this one replaces."""
+        """The stream's last sample had this time. At first it is taken from the outlet that was replaced."""
         self.roles: Sequence[Role] = ()
         self._correction_s: float | None = None
         self._measure_at = 0.0

@@ -49,7 +49,7 @@ _shared: "weakref.WeakValueDictionary[str, Any]" = weakref.WeakValueDictionary()
 
 
 class Claims:
-    """Which outlet feeds which stream. A stream keeps its sender: a namesake may be another person's."""
+    """Claims say which outlet feeds which stream. A stream keeps its sender: a namesake may be another's."""
 
     def __init__(self) -> None:
         self.owners: dict[tuple[str, str], Info] = {}
@@ -106,13 +106,13 @@ class LslSource(Link):
         if self._mapping and len(self._names) != 1:
             self._refuse_doubtful_mapping()
         self._mapped: set[tuple[str, str]] = set()
-        """The mapping fits these streams."""
+        """The address's mapping of channels fits these streams."""
         self._mapping_went_to: tuple[str, str] | None = None
         # Only the looking thread adds, and only the pulling one removes.
         self._inlets: dict[tuple[str, str], Inlet] = {}
         self._claims = Claims()
         self._gone: dict[tuple[str, str], float] = {}
-        """For each stream whose outlet has gone, it has the time of the last sample."""
+        """The outlets of these streams have gone. Each stream has the time of its last sample."""
         self._stop = threading.Event()
         self._loop: asyncio.AbstractEventLoop | None = None
 

@@ -26,12 +26,12 @@ __all__ = ["Responses", "Scenario", "Simulation", "Truth", "simulate"]
 INFO = RunInfo(dataset="simulated", procedure="simulated-sit-stand", version="1.0.0", simulated=True)
 BLOCK_S = 60.0  # a feed gives chunks of this length
 STANDARD_GRAVITY = 9.80665
-PREDICTION_LAG_S, PREDICTION_ERRORS = 1.0, 0.06  # the classifier's window, and its share of slips
+PREDICTION_LAG_S, PREDICTION_ERRORS = 1.0, 0.06  # the classifier is this late, and wrong this often
 OXIMETER_EVERY_S, OXIMETER_LAG_S = 2.0, 3.0
 
-RAILED_UV = -187500.02  # what an input with nothing on it reads
+RAILED_UV = -187500.02  # an input with nothing on it reads this
 SKIN_COLUMNS = {"eda": "EDA (uS)", "temperature": "Temperature (degC)"}
-MEMBER_DATE = (2025, 1, 1, 0, 0, 0)  # fixed, so that a scenario always gives the same bytes
+MEMBER_DATE = (2025, 1, 1, 0, 0, 0)  # the date is fixed, so that a scenario always gives the same bytes
 ABOUT = """SIMULATED DATA. No person and no device was recorded.
 
 stream-eval's simulator made these files. The EmotiBit's time syncs are in UTC.
@@ -44,7 +44,7 @@ stream-eval's simulator made these files. The EmotiBit's time syncs are in UTC.
 class Simulation:
     truth: Truth
     device: tuple[Chunk, ...]
-    """Each of the EmotiBit's streams, whole."""
+    """Each of the EmotiBit's streams is one whole chunk."""
     reference: tuple[Chunk, ...]
     _gaps: tuple[Gap, ...]
     _rows: cyton.CytonRows
@@ -103,7 +103,7 @@ class Simulation:
 
 def simulate(scenario: Scenario | None = None) -> Simulation:
     scenario = scenario or Scenario()
-    # A generator each, so that turning one part off leaves the others as they were.
+    # Each part has a generator, so that turning one part off leaves the others as they were.
     generators = np.random.default_rng(scenario.seed).spawn(9)
     body, optics, motion, electrodes, link, labels, board, glands, laboratory = generators
     person = live(scenario, body)

@@ -22,12 +22,12 @@ WAVES = ((-0.17, 0.025, 110), (-0.03, 0.008, -110), (0, 0.01, 1000), (0.03, 0.00
 VENTRICULAR_WAVES = ((0, 0.028, 1000), (0.07, 0.025, -300), (0.28, 0.06, -330))
 """A ventricular beat has no P wave, a wide QRS complex, and a T wave that points the other way."""
 EDA_HZ, TEMPERATURE_HZ = 16.0, 2.0
-DETACHED_US = 0.001  # what open electrodes read
+DETACHED_US = 0.001  # electrodes that touch nothing read this
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class CytonRows:
-    """The samples that arrived."""
+    """Each sample of the Cyton that arrived has a row."""
 
     index: Ints
     t: Floats

@@ -14,7 +14,7 @@ PERFUSION = 0.007  # the infrared pulse's share of the light
 COLOUR_PHASE = 1.8  # the colours are sampled in turn, so interference reaches each this many radians later
 SPO2_AT_ZERO, SPO2_PER_RATIO = 110.0, 25.0  # the textbook line from the ratio of ratios to SpO2
 PREMATURE_PULSE, PULSE_AFTER_PAUSE = 0.35, 1.25  # the heart has had less time to fill, and then more
-RUNNING_SHORTENS = 0.5  # a pulse, as it does the interval
+RUNNING_SHORTENS = 0.5  # running shortens a pulse by this share, as it does the interval
 ARTEFACT = 0.55  # the cadence then holds some 40% of the power of the PPG's slope, as on real runners' wrists
 THERMOMETER_S = 15.0  # the contact thermometer's time constant; the thermopile has none to speak of
 
@@ -24,12 +24,12 @@ NOMINAL_PERIOD_MS = 40
 HIGH_PASS_HZ, LOW_PASS_HZ = 1.0, 3.0  # the firmware's filters
 SWING_COUNTS = (20, 10_000)
 SWING_TOLERANCE = 2 / 3
-HR_KEPT = float(np.exp(-2 * np.pi / 25))  # the share of the last HR in the next
+HR_KEPT = float(np.exp(-2 * np.pi / 25))  # each HR keeps this share of the one before
 
 NOMINAL_EDA_HZ = 15.0
 EDA_BAND_HZ = (0.2, 1.0)
-ONSET_OHM = 5000.0  # the fall in resistance that counts as a response
-FREQUENCY_EVERY = 5  # EDA samples to one SF
+ONSET_OHM = 5000.0  # a fall in resistance of this much counts as a response
+FREQUENCY_EVERY = 5  # the rate of responses (SF) is reported once in so many EDA samples
 FREQUENCY_CUT_OFF_HZ = 1 / 180
 
 
@@ -68,7 +68,7 @@ def ppg(scenario: Scenario, person: Person, rng: np.random.Generator) -> Series:
 
 
 def _artefact(t: Floats, person: Person, rng: np.random.Generator) -> Floats:
-    """Venous blood that each step and each swing of the arm moves, and a sensor that slips on the skin."""
+    """Each step and each swing of the arm moves venous blood, and the sensor slips on the skin."""
     steps, impacts = person.steps, person.impacts()
     coupling = np.exp(0.35 * np.interp(steps, t, wander(rng, t, 12))) * rng.lognormal(0, 0.15, len(steps))
     sloshing = place(t, steps, lambda x: bump(x, 0.12, 0.07), (-0.2, 0.5), 0.3 * impacts * coupling)

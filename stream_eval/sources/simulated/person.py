@@ -10,19 +10,19 @@ from stream_eval.events import Floats
 from stream_eval.sources.simulated.scenario import HEART_RATES_BPM, Responses, Scenario
 from stream_eval.sources.simulated.waves import bump, one_pole, place, ramp, wander
 
-GRID_HZ = 10  # for whatever changes slowly
+GRID_HZ = 10  # whatever changes slowly is simulated at this rate
 MARGIN_S = 3.0  # the heart is beating before the devices start, and after they stop
 BREATH_HZ, MAYER_HZ = 0.25, 0.1
 STANDING_BPM, WALKING_BPM, STARTLE_BPM = 11.0, 14.0, 10.0
-RUNNING_BPM = 80.0  # above the seated rate, once the heart has caught up
-EXERTION_S = 25.0  # the time constant of that
+RUNNING_BPM = 80.0  # running adds this to the seated rate, once the heart has caught up
+EXERTION_S = 25.0  # the heart catches up with this time constant
 RUNNING_STEADIES = 0.85  # the share of the heart's variability that goes with the vagal tone
 RUNNING_HASTENS = 0.25  # the share by which the pulse's travel and each beat's waves get shorter
-RUNNING_IMPACT = 4.0  # a running step against a walking one
-COUPLING = (0.58, 0.72)  # when a premature beat comes, as a share of the interval that was due
+RUNNING_IMPACT = 4.0  # a running step is this many times as hard as a walking one
+COUPLING = (0.58, 0.72)  # a premature beat comes after this share of the interval that was due
 TAPS_S = (0.0, 0.9, 2.3)  # an uneven rhythm, which fits itself in one way only
 EVEN_TAPS_S = (0.0, 1.0, 2.0)
-FIRST_TAP_S, LAST_TAPS_S = 4.0, 8.0  # after the start; before the end
+FIRST_TAP_S, LAST_TAPS_S = 4.0, 8.0  # the taps come this long after the start, and before the end
 STANDING_TILT = 0.9  # radians
 
 REFERENCE_LEVEL_US, DEVICE_LEVEL_US = 5.0, 1.2  # gel electrodes on a palm; small dry ones elsewhere
@@ -31,9 +31,9 @@ TYPICAL_AMPLITUDE_US, AMPLITUDE_SPREAD = 0.3, 0.6  # amplitudes are log-normal
 SITE_SPREAD = 0.15  # two sites answer the same nerve burst with somewhat different strengths
 RISE_S = (1.0, 2.5)
 RECOVERY_RISES = 3.0  # the decay's time constant, in rise times
-LATENCY_S = (1.0, 3.0)  # from a change of posture to the response that it brings
-MIN_SPACING_S = 3.0  # longer than any rise, so that every response has a peak of its own
-SWEAT_S, WARMING_S = 40.0, 90.0  # how slowly the level and the temperature follow effort
+LATENCY_S = (1.0, 3.0)  # a change of posture brings a response this much later
+MIN_SPACING_S = 3.0  # this is longer than any rise, so that every response has a peak of its own
+SWEAT_S, WARMING_S = 40.0, 90.0  # the level and the temperature follow effort this slowly
 SEATED_C, COOLING_C = 32.5, 0.8  # with effort the skin's vessels narrow and sweat evaporates
 
 
@@ -46,7 +46,7 @@ class Person:
     steps: Floats
     postures: list[tuple[float, str]]
     t: Floats
-    """The grid of the series below."""
+    """The series below are given at these times."""
     breath: Floats
     upright: Floats
     running: Floats

@@ -10,8 +10,8 @@ from stream_eval.errors import InputError
 from stream_eval.events import Chunk, Floats, Stream, chunk
 
 DEVICE, REFERENCE = "emotibit", "cyton"
-MIN_DURATION_S = 10.0  # room for the opening taps
-MAX_DURATION_S = 100_000.0  # over a day, and a few gigabytes: all of it is held in memory
+MIN_DURATION_S = 10.0  # this leaves room for the opening taps
+MAX_DURATION_S = 100_000.0  # this is over a day, and all of its few gigabytes are held in memory
 HEART_RATES_BPM = (30.0, 180.0)
 
 
@@ -25,64 +25,64 @@ class Scenario:
     seed: Annotated[int, (0, np.inf)] = 0
     duration_s: Annotated[float, (MIN_DURATION_S, MAX_DURATION_S)] = 180.0
     start: float = 1_750_000_000.0
-    """Unix time on the EmotiBit's clock, which is taken to be right."""
+    """The run starts at this Unix time on the EmotiBit's clock, which is taken to be right."""
 
     # The person
     heart_rate_bpm: Annotated[float, HEART_RATES_BPM] = 68.0
     """The heart beats at this rate while the person sits."""
     variability: Annotated[float, (0, 3)] = 1.0
-    """1 is an ordinary heart, 0.1 a very steady one."""
+    """An ordinary heart has a variability of 1, and a very steady one 0.1."""
     pulse_travel_s: float = 0.22
-    """The mean time from the R peak to the pulse's steepest edge."""
+    """The pulse's steepest edge comes this long after the R peak, on average."""
     posture_s: Annotated[float | None, (5, np.inf)] = 45.0
-    """Time spent sitting, then standing, and so on. None stays seated."""
+    """The person sits for this long, then stands for as long, and so on. With None they stay seated."""
     walking: tuple[float, float] | None = None
     running: tuple[float, float] | None = None
-    """Where the two overlap, the person runs."""
+    """Where the spans of walking and running overlap, the person runs."""
     walking_spm: Annotated[float, (40, 240)] = 108.0
     running_spm: Annotated[float, (40, 240)] = 160.0
-    """Cadence, in steps a minute."""
+    """Both cadences are in steps a minute."""
     ppg_motion: Annotated[float, (0, 20)] = 0.0
-    """How much walking and running disturb the PPG. 1 is a typical wrist, and 3 a bad one."""
+    """Walking and running disturb the PPG by this much. A typical wrist has 1, and a bad one 3."""
     pulse_strength: Annotated[float, (0, 10)] = 1.0
-    """1 is a warm fingertip, 0.02 is as faint as real EmotiBits often record, and 0 is no pulse."""
+    """A warm fingertip has a strength of 1, real EmotiBits often record only 0.02, and 0 is no pulse."""
     premature: Annotated[float, (0, 0.5)] = 0.0
-    """The share of beats that are ventricular: early, wide, with a weak pulse and a pause after."""
+    """This share of the beats is ventricular: early, wide, with a weak pulse and a pause after."""
     premature_height: Annotated[float, (-5, 5)] = 1.2
-    """The height of their R wave against a normal one's. A negative one points down."""
+    """A premature R wave is this many times as high as a normal one. A negative one points down."""
     responses_per_min: Annotated[float, (0, 60)] = 5.0
-    """Spontaneous skin responses when seated."""
+    """The skin has this many spontaneous responses while the person sits."""
     taps: Literal["both", "start", "none"] = "both"
     """The devices are tapped three times at the start, and for `both` three more times near the end."""
     even_taps: bool = False
     desaturation: float = 0.0
-    """How many points SpO2 dips in the middle of the run."""
+    """SpO2 dips by this many points in the middle of the run."""
     noise: float = 1.0
     """This scales the noise of every sensor."""
 
     # What the EmotiBit gives
     motion: bool = True
     pulse: bool = True
-    """Whether it gives its raw PPG."""
+    """The EmotiBit gives its raw PPG."""
     interference: tuple[float, float] | None = None
-    """A steady line in every colour of the PPG, in Hz and counts. Real ones have some 10 counts."""
+    """A steady line of these Hz and counts is in every colour of the PPG. Real ones have some 10 counts."""
     beats: bool = True
-    """Whether it gives HR and BI, as its firmware computes them."""
+    """The EmotiBit gives HR and BI, as its firmware computes them."""
     other_sensors: bool = True
     labels: bool = True
-    """An imperfect classifier's postures, and the true ones on the reference."""
+    """The EmotiBit gives an imperfect classifier's postures, and the reference gives the true ones."""
     oximeter: bool = False
-    """SpO2 readings typed as notes."""
+    """SpO2 readings are typed as notes."""
     device_loss: Annotated[float, (0, 1)] = 0.0
-    """The share of its batches that never arrive."""
+    """This share of the EmotiBit's batches never arrives."""
     responses_missed: Annotated[float, (0, 1)] = 0.0
-    """The share of skin responses that do not show where it sits."""
+    """This share of the skin's responses does not show where the EmotiBit sits."""
     temperature_bias_c: Annotated[float, (-10, 10)] = 0.4
-    """How far its board warms its thermometer."""
+    """The EmotiBit's board warms its thermometer by this much."""
 
     # The EmotiBit's counter and time syncs, which only its raw packets show
     counter_error: Annotated[float, (-0.2, 0.2)] = 0.0
-    """-0.03 is a millisecond counter that runs 3% slow."""
+    """With an error of -0.03, the millisecond counter runs 3% slow."""
     first_sync_s: Annotated[float, (0, np.inf)] = 0.0
     """No time request is answered before this."""
     sync_every: Annotated[int, (1, np.inf)] = 1
@@ -92,21 +92,21 @@ class Scenario:
 
     # What the reference gives, besides ECG and acceleration
     skin_reference: bool = False
-    """Whether it records skin conductance and temperature."""
+    """The reference records skin conductance and temperature."""
     detached: tuple[float, float] | None = None
-    """When its skin electrodes are off."""
+    """The reference's skin electrodes are off during this span."""
 
     # The reference's clock and link
     offset_s: float = 3.2
-    """The reference's clock minus the EmotiBit's, at the start."""
+    """The reference's clock is this far ahead of the EmotiBit's at the start."""
     drift_ppm: float = 80.0
     step: tuple[float, float] | None = None
-    """When its clock jumps, and by how many seconds."""
+    """The reference's clock jumps at this moment, by this many seconds."""
     dropout: tuple[float, float] | None = None
     loss: Annotated[float, (0, 1)] = 0.0
-    """The share of its samples that never arrive."""
+    """This share of the reference's samples never arrives."""
     jitter_s: Annotated[float, (0, 10)] = 0.0005
-    """The mean delay before a sample is stamped."""
+    """A sample is stamped this long after it was taken, on average."""
     burst: Annotated[int, (1, 2500)] = 1
     """This many ECG samples arrive together, under one stamp."""
 
@@ -140,22 +140,22 @@ class Truth:
 
     scenario: Scenario
     beats: Floats
-    """The times of the R peaks."""
+    """Each beat is timed by its R peak."""
     pulses: Floats
-    """For each beat, the steepest fall of the PPG counts."""
+    """Each beat's pulse is timed by the steepest fall of the PPG counts."""
     reported_delay_s: float
-    """The median time from an R peak to the beat that the firmware reports."""
+    """The beat that the firmware reports comes this long after the R peak, as a median."""
     taps: Floats
     postures: tuple[tuple[float, str], ...]
     """Each posture holds from its time until the next."""
     spo2_t: Floats
     spo2: Floats
     premature: NDArray[np.bool_]
-    """For each beat, whether it is premature."""
+    """A beat that is premature has True here."""
     steps: Floats
-    """The times of the footfalls."""
+    """A foot strikes the ground at each of these times."""
     responses: Responses
-    """The skin's responses where the reference's electrodes sit."""
+    """These are the skin's responses where the reference's electrodes sit."""
     device_responses: Responses
     """The responses where the EmotiBit sits are smaller, and some are missing."""
     temperature_t: Floats
