@@ -72,6 +72,23 @@ def test_the_check_screen_has_rates_quality_traces_the_lock_and_what_to_fix(size
     assert len(re.findall("[⠁-⣿]", text)) > 80
 
 
+def test_the_check_screen_lists_a_device_from_its_first_sample_and_says_what_is_awaited():
+    snapshot, waiting = shown.snapshot(["h10"]), Notice("Waiting for h10's ECG.", code="ecg-awaited")
+    snapshot = shown.changed(snapshot, "ecg", summary=StreamSummary(device="h10", signal="spo2"), trace=None)
+    text = words(screen(replace(snapshot, notices=[waiting]), Status(phase=Phase.CHECKING)))
+    assert "│ h10 │" in text and "│ SpO2" in text and waiting.text in text
+
+
+def test_a_tall_window_shows_the_scored_output_once_and_the_others_below():
+    snapshot = shown.snapshot()
+    (pairing,) = snapshot.pairings
+    own = {"hr": shown.FIGURES["hr"]}
+    algorithms = {"device": {"hr": {"mae": 9.0}}, "mine": own}
+    update = replace(pairing.update, scores=own, algorithms=algorithms, scored={"hr": "mine"})
+    text = words(screen(replace(snapshot, pairings=[replace(pairing, update=update)]), BUSY, 160, 45))
+    assert "output of device" in text and "bpm 9.00" in text and "output of mine" not in text
+
+
 def test_an_algorithms_score_is_not_shown_as_the_devices():
     snapshot = shown.snapshot()
     (pairing,) = snapshot.pairings

@@ -34,7 +34,9 @@ def streams(status: Status, snapshot: Snapshot, room: int, detailed: bool) -> tu
     """Lists each device over its sensors. In less room the minor sensors share a row, and then all do."""
     devices: dict[str, dict[str, list[StreamView]]] = {}
     for view in checks.sensors(snapshot):
-        if view.summary.samples and view.summary.signal not in TEXT_SIGNALS:
+        # Samples are counted only once they are retimed, seconds after they were first heard.
+        heard = view.age_s is not None and view.summary.device not in status.unheard
+        if (view.summary.samples or heard) and view.summary.signal not in TEXT_SIGNALS:
             devices.setdefault(view.summary.device, {}).setdefault(checks.family(view), []).append(view)
     silent = checks.silences(snapshot)
     order = sorted(devices, key=lambda name: (name not in silent, name != snapshot.device))
@@ -111,9 +113,9 @@ def _scores(pairings: list[PairingView], depth: int, with_algorithms: bool) -> l
         if len(pairings) > 1 and update.scores:
             rows.append(((f"against {update.reference}", "cyan"),))
         rows += _figures(update.scores, update.recent, depth, "bold")
-        if with_algorithms:
-            for name, own in update.algorithms.items():
-                rows += [((f"output of {name}", "cyan"),), *_figures(own, {}, 1, "")]
+        for name, own in update.algorithms.items() if with_algorithms else ():
+            if others := {quantity: own[quantity] for quantity in own if update.scored.get(quantity) != name}:
+                rows += [((f"output of {name}", "cyan"),), *_figures(others, {}, 1, "")]
     return rows
 
 

@@ -209,7 +209,7 @@ def _check(
     if status.remark:
         said.append(((f" {status.remark}", ""),))
     said += [rows.notice(each) for each in log if each.level != "info"][-1:]
-    said += [rows.notice(each) for each in log if each.code == "sync-awaited"][-1:]
+    said += [rows.notice(each) for each in log if each.code in ("sync-awaited", "ecg-awaited")][-2:]
     # While a device is missing, why it does not connect matters more than the other's traces.
     most = height * 2 // 3 if status.unheard else height // 3
     below = [line for row in said for line in bar(console, row, (), width, "", MAX_NOTICE_ROWS)][:most]
