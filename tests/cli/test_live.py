@@ -51,6 +51,7 @@ def test_enter_starts_the_steps_and_a_closed_terminal_still_gives_the_zip_and_th
     with subprocess.Popen(
         [sys.executable, "-m", "stream_eval", "live", *sources, "--procedure", "sit-stand-sit"],
         cwd=tmp_path, stdin=slave, stdout=slave, stderr=slave, env=os.environ | {"TERM": "xterm"},
+        preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL),  # the tests may run under nohup
     ) as live:  # fmt: skip
         try:
             os.close(slave)
