@@ -85,6 +85,11 @@ class File:
         with self.open() as stream:
             return stream.read(limit)
 
+    def pieces(self) -> Iterator[bytes]:
+        """Gives the bytes as they are, a block at a time."""
+        with self.open() as stream:
+            yield from iter(partial(stream.read, BLOCK_BYTES), b"")
+
     def blocks(self, size: int = BLOCK_BYTES) -> Iterator[bytes]:
         """Gives whole lines as UTF-8, each ending in a line feed. A last line with no end comes alone."""
         encoding = self.encoding or encoding_of(self.read(HEAD_BYTES))

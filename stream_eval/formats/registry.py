@@ -30,7 +30,7 @@ FILE_FORMATS = (
 TABLE_FORMATS = (
     (r"\ttypetag\t|_timesync", "emotibit.files.read_parsed"),
     (r"physio[.\t]", "devices.bids.read"),
-    (r"opensignals text file", "devices.opensignals.read"),
+    (r"\t.*opensignals text file", "devices.opensignals.read"),
     (r"sec/sample", "devices.biopac.read"),
     (r"timestamp[^\t]*cal\b", "devices.shimmer.read"),
     (r"\b(rrdata|sample|elapsedtime|x)\t", "devices.apps.read_movesense"),
@@ -122,7 +122,10 @@ def read(file: File, context: Context) -> list[Reading]:
     by_suffix = (reader for sign, reader in FILE_FORMATS if not sign or re.fullmatch(sign, file.suffix))
     if (readings := _first(by_suffix, file, context)) is not None:
         return readings
-    refuse_if_known(file)
+    start = file.read(START_BYTES)  # a format that is known but not read is named, and not tried as a table
+    for kind, suffixes, opening, way_out in _KNOWN:
+        if file.suffix in suffixes.split() or (opening and re.match(opening, start)):
+            raise Unrecognised(f"{file.name} is {kind}, which is not read. {way_out}")
     table = open_table(file, context)
     outline = _outline(table)
     return _first((name for sign, name in TABLE_FORMATS if re.search(sign, outline)), table, context) or []
@@ -143,11 +146,3 @@ def _first(readers: Iterable[str], opened: File | Table, context: Context) -> li
         if readings is not None:
             return readings
     return None
-
-
-def refuse_if_known(file: File) -> None:
-    """Name a file that no reader has claimed, if its format is known, before it is tried as a table."""
-    start = file.read(START_BYTES)
-    for kind, suffixes, opening, way_out in _KNOWN:
-        if file.suffix in suffixes.split() or (opening and re.match(opening, start)):
-            raise Unrecognised(f"{file.name} is {kind}, which is not read. {way_out}")

@@ -83,13 +83,11 @@ def read_table(table: Table, context: Context) -> list[Reading] | None:
     if (label := next(iter(others), None) if label is None else label) is None:
         return None
     is_log = edge is not None or _are_edges(_edges_in(table.sample.text[label]))
-    has_spans = start is not None and end is not None
-    if not (has_spans or is_log or (len(names) == 2 and label in texts and label == find(_STEP_COLUMN))):
-        return None
-    table = sampled_whole(table)
+    timing = None
     if start is not None and end is not None:
-        timing, states = _from_spans(table, context, label, start, end)
-    else:
+        timing, states = _from_spans(sampled_whole(table), context, label, start, end)
+    elif is_log or (len(names) == 2 and label in texts and label == find(_STEP_COLUMN)):
+        table = sampled_whole(table)
         timing = find_timing(table, context, ["labels"])
         states = list(_from_log(table, timing, label, edge)) if timing else []
     if timing is None:

@@ -17,7 +17,7 @@ import msgspec
 from msgspec import Struct
 
 from stream_eval.errors import InputError
-from stream_eval.formats.files import BLOCK_BYTES, File, members
+from stream_eval.formats.files import File, members
 from stream_eval.formats.inflate import as_stored
 from stream_eval.recording.journal import check_version
 from stream_eval.recording.run_folder import LOOSE_JOURNAL
@@ -90,9 +90,8 @@ def without_crc(file: File, path: Path) -> File:
 
 def checksum(file: File) -> str:
     digest = hashlib.sha256()
-    with file.open() as stream:
-        while block := stream.read(BLOCK_BYTES):
-            digest.update(block)
+    for piece in file.pieces():
+        digest.update(piece)
     return digest.hexdigest()
 
 

@@ -8,6 +8,7 @@ import os
 import shutil
 import zipfile
 from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import ExitStack, closing
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -18,7 +19,7 @@ from msgspec.structs import asdict, replace
 from stream_eval.align.model import Points
 from stream_eval.errors import InputError
 from stream_eval.events import OPERATOR
-from stream_eval.formats.files import BLOCK_BYTES, File
+from stream_eval.formats.files import File
 from stream_eval.formats.inflate import open_member
 from stream_eval.recording import journal
 from stream_eval.recording.archive import Member, write_zip
@@ -58,8 +59,8 @@ def pack(directory: Path, result: Result | None = None) -> list[Path]:
             f"{loose} is gone: it was packed or moved. If it was moved, run recover on it there."
         )
     try:
-        lock = Lock(directory)
-        try:
+        with closing(Lock(directory)), ExitStack() as cleanup:
+            cleanup.callback(shutil.rmtree, scratch, ignore_errors=True)
             shutil.rmtree(scratch, ignore_errors=True)
             scratch.mkdir()
             (directory / RESERVE).unlink(missing_ok=True)
@@ -73,9 +74,6 @@ def pack(directory: Path, result: Result | None = None) -> list[Path]:
                 loose.rename(next(path for path in names if not os.path.lexists(path)))
             else:
                 loose.unlink()
-        finally:
-            shutil.rmtree(scratch, ignore_errors=True)
-            lock.release()
     except InUse:
         raise InputError(f"Another process is recording or packing {directory}. Let it finish.") from None
     except OSError as error:
@@ -189,19 +187,13 @@ def _holds(path: Path, wanted: Manifest, pool: Executor) -> bool:
             found = manifest_of(files, path)
             if found is None or found.reference != wanted.reference or {JOURNAL, *found.files} - files.keys():
                 return False
-            read_through = pool.map(_read_through, [files[name] for name in found.files])
+            read_through = pool.map(lambda name: sum(map(len, files[name].pieces())), found.files)
             try:
                 return checksum(files[JOURNAL]) == wanted.checksums[JOURNAL]
             finally:
                 list(read_through)
     except (InputError, zipfile.BadZipFile, OSError):
         return False
-
-
-def _read_through(file: File) -> None:
-    with file.open() as stream:
-        while stream.read(BLOCK_BYTES):
-            pass
 
 
 def synchronisation(result: Result | None, reference: str) -> Synchronisation:

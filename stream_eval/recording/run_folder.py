@@ -46,7 +46,7 @@ class Lock:
                 raise InUse from error
             raise
 
-    def release(self) -> None:
+    def close(self) -> None:
         self._file.close()
         # While there is a journal the file stays, or two processes could each lock a file of this name.
         if not self._path.with_name(LOOSE_JOURNAL).exists():
@@ -57,7 +57,7 @@ class Lock:
 def in_use(directory: Path) -> bool:
     try:
         if (directory / LOCK).exists():
-            Lock(directory).release()
+            Lock(directory).close()
     except InUse:
         return True
     except OSError:  # a folder that cannot be written to is not being recorded to by this user
@@ -145,7 +145,7 @@ class JournalFile:
             if moved_to:
                 note = b"This run went on in %b\n" % os.fsencode(moved_to)
                 (self.directory / FORWARDING_NOTE).write_bytes(note)
-        self._lock.release()
+        self._lock.close()
 
     def _create(self, content: Iterator[bytes]) -> None:
         lock = Lock(self.directory)
@@ -158,7 +158,7 @@ class JournalFile:
             draft.rename(path)
             self._file = path.open("r+b", buffering=0)
         except OSError:
-            lock.release()
+            lock.close()
             draft.unlink(missing_ok=True)
             raise
         with suppress(OSError):  # the bytes are random, since a file system may compress
@@ -173,7 +173,7 @@ class JournalFile:
             return
         deleted = self._file
         self.directory.mkdir(parents=True, exist_ok=True)
-        self._lock.release()
+        self._lock.close()
         self._create(self.content())
         deleted.close()
 

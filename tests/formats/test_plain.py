@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from stream_eval.errors import InputError
 from stream_eval.events import Chunk
+from stream_eval.formats.base import Context
 from stream_eval.formats.table import streams
 from stream_eval.formats.table.streams import read_columns
 from tests.formats.reading import T0, lines, read, saved
@@ -173,9 +174,9 @@ def test_a_long_file_streams_and_reports_rows_far_out_of_place(tmp_path, monkeyp
 
 def test_two_columns_by_name(tmp_path):
     path = saved(tmp_path, ",Timestamp,HR (bpm)\n0,2.5,61\n1,1.5,60\n2,3.5,\n")
-    assert np.array(read_columns(path, "timestamp", "HR")[:2]).tolist() == [[1.5, 2.5], [60, 61]]
+    assert np.array(read_columns(path, "timestamp", "HR", Context())[:2]).tolist() == [[1.5, 2.5], [60, 61]]
     with pytest.raises(InputError, match=r"no column 'SpO2'.*'Timestamp'"):
-        read_columns(path, "Timestamp", "SpO2")
+        read_columns(path, "Timestamp", "SpO2", Context())
 
 
 def test_the_streams_of_one_file_come_in_step(tmp_path):

@@ -237,8 +237,7 @@ def test_a_damaged_journal_is_salvaged_and_kept(tmp_path, monkeypatch):
 def test_memory_does_not_grow_with_the_run(tmp_path, monkeypatch):
     monkeypatch.setattr(signal_files, "HELD_BYTES", 1 << 20)
     # Threads read in blocks, and how many they hold at once is chance.
-    monkeypatch.setattr("stream_eval.recording.manifest.BLOCK_BYTES", 1 << 16)
-    monkeypatch.setattr("stream_eval.recording.pack.BLOCK_BYTES", 1 << 16)
+    monkeypatch.setattr("stream_eval.formats.files.BLOCK_BYTES", 1 << 16)
     monkeypatch.setattr("stream_eval.formats.inflate.PIECE_BYTES", 1 << 16)
     noise = np.random.default_rng(0).normal(size=(5000, 4))
 

@@ -97,7 +97,7 @@ def read_muse(table: Table, context: Context) -> list[Reading] | None:
 def read_vu_ams(table: Table, context: Context) -> list[Reading] | None:
     """The R peaks that VU-DAMS exports from a VU-AMS recording."""
     time, ibi = table.column("rpeaktime"), table.column("ibi")
-    if time is None or ibi is None or table.column("ibicumulative") is None:
+    if time is None or ibi is None:
         return None
     return plain.read(renamed(table, {time: "R-peak time", ibi: "ibi"}), context.assuming(date_order="dmy"))
 
@@ -178,6 +178,5 @@ def _has_unix_times(stamps: Floats) -> bool:
 def _began(table: Table) -> datetime | None:
     if found := _START.search(table.file.path.stem):
         with suppress(ValueError):
-            began = datetime.strptime("".join(found.groups()[:6]), "%Y%m%d%H%M%S")
-            return began.replace(tzinfo=UTC if found[7] else None)
+            return datetime.fromisoformat("{}-{}-{}T{}:{}:{}{}".format(*found.groups()))
     return None

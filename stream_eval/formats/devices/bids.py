@@ -8,7 +8,6 @@ from typing import Any
 import msgspec
 
 from stream_eval.errors import InputError
-from stream_eval.events import Notice
 from stream_eval.formats.base import Context, Reading
 from stream_eval.formats.devices import described
 from stream_eval.formats.devices.described import NamedChannel
@@ -57,11 +56,11 @@ def read(table: Table, context: Context) -> list[Reading] | None:
     picks = [described.pick(*each) for each in described.streams_of(channels, context, rate_hz)]
     timing = described.at_rate(rate_hz, sidecar.start_time, "elapsed")
     reading = described.explained(table_reading(table, timing, picks, context), file)
-    notices = list(reading.notices)
+    notices = reading.notices
     if any(each.signal == "ppg_ir" and each.channels == ("cardiac",) for each in reading.streams):
-        text = f"{file.name}: 'cardiac' is read as a pulse wave, as BIDS defines it."
-        notices.append(Notice(f"{text} For an ECG, give {file.answer('cardiac', 'ecg')}.", code="inferred"))
-    return [replace(reading, companions=tuple(each.name for each in sidecars), notices=tuple(notices))]
+        text = "'cardiac' is read as a pulse wave, as BIDS defines it."
+        notices += (file.notice(f"{text} For an ECG, give {file.answer('cardiac', 'ecg')}.", "inferred"),)
+    return [replace(reading, companions=tuple(each.name for each in sidecars), notices=notices)]
 
 
 def _sidecars(file: File) -> list[File]:

@@ -2,7 +2,6 @@
 
 from array import array
 from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -10,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from stream_eval.errors import import_extra
-from stream_eval.events import Floats, Notice
+from stream_eval.events import Notice
 from stream_eval.formats.base import Context, Reading
 from stream_eval.formats.devices.logged import logged_reading
 from stream_eval.formats.files import File, Unrecognised, blamed, require_within
@@ -42,8 +41,8 @@ def read(file: File, context: Context) -> list[Reading]:
             # A watch whose battery died leaves such a file.
             text = f"{file.name} is cut short or damaged ({error}). What could be decoded is used."
             notices.append(Notice(text, "warning", code="file-damaged"))
-    log.stamp_intervals(log.latest + 1)
-    series = {signal: (_unix(log.times[signal]), np.array(v)) for signal, v in log.values.items() if v}
+    log.stamp_intervals(log.latest_s + 1)
+    series = {signal: (np.array(log.times[signal]), np.array(v)) for signal, v in log.values.items() if v}
     if "ibi" in series:
         stamps, intervals_ms = series["ibi"]
         series["ibi"] = (summed_beats(intervals_ms / 1000, stamps), intervals_ms)
@@ -60,7 +59,7 @@ def read(file: File, context: Context) -> list[Reading]:
 class _Log:
     def __init__(self) -> None:
         self.maker, self.product = "fit", ""
-        self.latest, self.has_stored_beats = 0, False
+        self.latest, self.latest_s, self.has_stored_beats = 0, 0, False
         self.times: defaultdict[str, array[float]] = defaultdict(lambda: array("d"))
         self.values: defaultdict[str, array[float]] = defaultdict(lambda: array("d"))
 
@@ -80,17 +79,14 @@ class _Log:
                 self.latest += (stamp - self.latest + 2**15) % 2**16 - 2**15
             else:
                 return
-            self.stamp_intervals(self.latest)
+            self.latest_s = self.latest + FIT_EPOCH_S if self.latest >= FIRST_DATE else self.latest
+            self.stamp_intervals(self.latest_s)
             signal, name = _READINGS.get(message.name, ("", ""))
             if signal and isinstance(reading := value(name), int):
-                self.times[signal].append(self.latest)
+                self.times[signal].append(self.latest_s)
                 self.values[signal].append(reading)
 
     def stamp_intervals(self, stamp: int) -> None:
         """Intervals have no time. They ended before the next message that has one."""
         if waiting := len(self.values.get("ibi", ())) - len(self.times["ibi"]):
             self.times["ibi"].extend([stamp] * waiting)
-
-
-def _unix(stamps: Sequence[float]) -> Floats:
-    return np.array([each + FIT_EPOCH_S if each >= FIRST_DATE else each for each in stamps])

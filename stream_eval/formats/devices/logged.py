@@ -18,7 +18,7 @@ from stream_eval.events import Chunk, Floats, Stream
 from stream_eval.formats import limits, plain
 from stream_eval.formats.base import Clock, Context, Reading, Skips, Span, is_unix, whole_reading
 from stream_eval.formats.documents import read_json
-from stream_eval.formats.files import BLOCK_BYTES, HEAD_BYTES, File, Unrecognised
+from stream_eval.formats.files import HEAD_BYTES, File, Unrecognised
 from stream_eval.formats.limits import MAX_DOCUMENT_BYTES, MAX_SPAN_S, require_at_most
 from stream_eval.formats.table import dates
 from stream_eval.formats.table.dates import DAY_S
@@ -283,12 +283,11 @@ def _apple_readings(file: File, context: Context, span: Span | None) -> list[Rea
 def _xml_blocks(file: File) -> Iterator[bytes]:
     """Cut between tags, since a tool may have put the whole document on one line."""
     rest = b""
-    with file.open() as stream:
-        while data := stream.read(BLOCK_BYTES):
-            block, opening, rest = (rest + data).rpartition(b"<")
-            rest = opening + rest
-            require_at_most(limits.MAX_LINE_BYTES, len(rest), "bytes in a tag", file.name, "Export it again.")
-            yield block
+    for data in file.pieces():
+        block, opening, rest = (rest + data).rpartition(b"<")
+        rest = opening + rest
+        require_at_most(limits.MAX_LINE_BYTES, len(rest), "bytes in a tag", file.name, "Export it again.")
+        yield block
     if not rest.startswith(b"</HealthData"):
         raise InputError(f"{file.name} is cut short. Copy or export it again.")
 

@@ -46,10 +46,7 @@ class _Board(msgspec.Struct, rename={"rate_hz": "sampling rate", "converted": "c
         return self.device.lower().startswith("bitalino")
 
 
-def read(table: Table, context: Context) -> list[Reading] | None:
-    above = (*table.layout.preamble[:5], [name.text for name in table.names[:1]])
-    if not any("opensignals text file" in " ".join(row).lower() for row in above):
-        return None
+def read(table: Table, context: Context) -> list[Reading]:
     lines, name = described.first_lines(table), table.file.name
     header = next((found[0] for line in lines if (found := re.search(r"^\W*\{.*}", line))), "")
     end = next((n for n, line in enumerate(lines) if "endofheader" in line.lower()), None)

@@ -7,15 +7,15 @@ from datetime import datetime
 import numpy as np
 
 from stream_eval.errors import InputError
-from stream_eval.events import Floats, Stream, chunk
+from stream_eval.events import Stream, chunk
 from stream_eval.formats import plain
 from stream_eval.formats.base import FAST_WAVEFORMS, Context, Reading, Source, whole_reading
 from stream_eval.formats.files import File, require_within
 from stream_eval.formats.limits import MAX_DOCUMENT_BYTES
 from stream_eval.formats.table import dates
 from stream_eval.formats.table.quantities import readings
-from stream_eval.formats.table.rows import Rows, Table, renamed
-from stream_eval.formats.table.streams import Pick, TimedValues, table_reading
+from stream_eval.formats.table.rows import Table, renamed
+from stream_eval.formats.table.streams import table_reading
 from stream_eval.streams.intake import is_interval
 
 DEVICE = "polar"
@@ -43,7 +43,8 @@ def read_sensor_logger(table: Table, context: Context) -> list[Reading] | None:
         if pick.stream.signal in FAST_WAVEFORMS:
             picks[at] = pick.having(stamps="arrival")
         elif pick.stream.signal == "ibi" and blocker is not None:
-            picks[at] = _unblocked(pick, blocker)
+            # The sensor itself marks the intervals that movement has spoilt.
+            picks[at] = pick.where(blocker, lambda blocked: blocked != 1)
     reading = table_reading(table, timing, picks, context)
     named = re.match(r"(?i)polar[ _]([a-z0-9]+)(?:[ _][0-9a-f]{4}([0-9a-f]{4}))?", table.file.path.name)
     # No sensor has both an ECG and a pulse, which tells two apart even after their files were renamed.
@@ -52,15 +53,6 @@ def read_sensor_logger(table: Table, context: Context) -> list[Reading] | None:
     sources = tuple(Source(key, value) for key, value in known.items() if value and not context.named(key))
     model = named[1] if named else ""
     return [replace(reading, device=DEVICE, model=model, sources=sources, notices=tuple(notices))]
-
-
-def _unblocked(pick: Pick, blocker: int) -> Pick:
-    """Leave out the intervals that the sensor itself marks as spoilt by movement."""
-
-    def convert(t: Floats, v: Floats, rows: Rows) -> TimedValues:
-        return pick.convert(np.where(rows.numbers[blocker] == 1, np.nan, t), v, rows)
-
-    return replace(pick, convert=convert, also=(blocker,))
 
 
 def read_flow(table: Table, context: Context) -> list[Reading] | None:

@@ -2,21 +2,18 @@
 
 import re
 from dataclasses import replace
-from itertools import chain
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from stream_eval.errors import InputError
-from stream_eval.events import Floats, Stream
+from stream_eval.events import Stream
 from stream_eval.formats.base import Context, Reading
 from stream_eval.formats.devices import described
 from stream_eval.formats.devices.described import NamedChannel
 from stream_eval.formats.table.columns import MAX_NAME_CHARS
 from stream_eval.formats.table.layout import is_value
-from stream_eval.formats.table.rows import Rows, Table, resampled
-from stream_eval.formats.table.streams import Pick, TimedValues, table_reading
+from stream_eval.formats.table.rows import Table, resampled
+from stream_eval.formats.table.streams import Pick, table_reading
 from stream_eval.formats.table.timing import column_timing
 from stream_eval.signals import signal_named
 from stream_eval.units import known_unit
@@ -47,9 +44,6 @@ _NOT_SAMPLES = re.compile(r"(?i)timestamp|status|range")
 
 
 def read(table: Table, context: Context) -> list[Reading] | None:
-    above = chain((name.text for name in table.names), *table.layout.preamble)
-    if not any(_TIME.match(cell) or cell.lower() == "timestamp [cal]" for cell in above):
-        return None
     if not (header := _header(table)):
         return None
     labels, units, first_line = header
@@ -112,11 +106,5 @@ def _pick(stream: Stream, columns: tuple[int, ...]) -> Pick:
     if stream.signal == "ibi":  # in the row at which the beat was detected, and -1 in all others
         return pick.having(stamps="arrival")
     if stream.signal == "markers":  # -1 is none, and an event's code is repeated for as long as it lasts
-
-        def convert(t: Floats, v: NDArray[Any], rows: Rows) -> TimedValues:
-            code = rows.numbers[columns[0]]
-            begins = (code > 0) & (np.diff(code, prepend=-1) != 0)
-            return pick.convert(np.where(begins, t, np.nan), v, rows)
-
-        return replace(pick, convert=convert, also=columns)
+        return pick.where(columns[0], lambda code: (code > 0) & (np.diff(code, prepend=-1) != 0))
     return pick

@@ -43,7 +43,7 @@ from stream_eval.formats.messages.lsl_roles import (
     without_addresses,
 )
 from stream_eval.formats.messages.shapes import LSL_ELEMENT, Outlet, slug
-from stream_eval.formats.table.quantities import scaled
+from stream_eval.formats.table.quantities import readings, scale_of
 from stream_eval.signals import TEXT_SIGNALS, WAVEFORMS
 from stream_eval.streams.timing.rows import in_order
 
@@ -226,7 +226,8 @@ def _chunks(
 
 def _chunk(stream: Stream, t: Any, v: Any) -> Chunk:
     if stream.signal not in TEXT_SIGNALS:
-        stream, v = scaled(stream, v)
+        scale, unit = scale_of(stream.signal, stream.unit, v[:, 0])
+        stream, v = replace(stream, unit=unit), readings(stream.signal, v * scale)
     else:
         v = v[:, :1] if v.dtype == object else np.char.mod("%.15g", v[:, :1]).astype(object)
     counted = stream.stamps == "arrival" and stream.signal in WAVEFORMS

@@ -200,22 +200,17 @@ def _own_name(info: Info) -> str:
 
 def _stream(info: Info, device: str, signal: str, columns: tuple[int, ...]) -> Stream:
     channels = tuple(info.labels[c] if info.labels else str(c) for c in columns)
+    declared = info.units[columns[0]] if columns[0] < len(info.units) else ""
     return Stream(
         device,
         signal,
         channels=channels if info.labels or info.channel_count > 1 else (),
-        unit=_unit(info, signal, columns[0]),
+        unit=OPENBCI_UNITS.get(signal, "") if info.source_id == OPENBCI_SOURCE_ID else declared,
         rate_hz=info.rate_hz,
         # Unless told otherwise, liblsl stamps a sample when it is pushed.
         stamps="arrival" if (info.rate_hz or signal == "ibi") and signal not in TEXT_SIGNALS else "sample",
         origin=info.public_name,
     )
-
-
-def _unit(info: Info, signal: str, column: int) -> str:
-    if info.source_id == OPENBCI_SOURCE_ID:
-        return OPENBCI_UNITS.get(signal, "")
-    return info.units[column] if column < len(info.units) else ""
 
 
 def _columns(info: Info, channels: str) -> tuple[int, ...]:

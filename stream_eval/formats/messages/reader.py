@@ -60,15 +60,6 @@ class Trouble:
         self._notices.append(Notice(f"{what}: {text}", "warning", self._device, code))
 
 
-class _Incoming:
-    """One stream: who sends it, and what has come since the last batch."""
-
-    def __init__(self, stream: Stream, sender: str, width: int) -> None:
-        self.stream, self.sender, self.width = stream, sender, width
-        self.losses = LossCounter()
-        self.pieces: list[MessagePiece] = []
-
-
 class MessageReader:
     """Each batch gives one chunk per stream, however many messages it held."""
 
@@ -98,11 +89,11 @@ class MessageReader:
             events += [Packets(self._device, lines), *self.decoder.feed(lines)]
         for incoming in self._incoming.values():
             if incoming.pieces:
-                events += _merge(incoming)
+                events += incoming.events()
         return events + self.trouble.notices()
 
     def flush(self) -> list[Event]:
-        gaps = [Gap(each.stream, lost) for each in self._incoming.values() if (lost := each.losses.close())]
+        gaps = [gap for each in self._incoming.values() for gap in each.gaps(final=True)]
         return [*self.decoder.flush(), *gaps, *self.trouble.notices(final=True)]
 
     def _is_raw(self, sender: str, payload: bytes) -> bool:
@@ -136,7 +127,7 @@ class MessageReader:
             if piece.t and incoming.width not in (0, piece.width):
                 raise ValueError(f"{name} had {incoming.width} channels, and now has {piece.width}.")
             incoming.width = incoming.width or piece.width
-            if piece.seq is None or incoming.losses.is_new(piece.seq, piece.t, timed=unique):
+            if piece.seq is None or incoming.is_new(piece.seq, piece.t, timed=unique):
                 incoming.pieces.append(piece)
             else:
                 self.trouble.add("repeated", "Repeated messages dropped")
@@ -153,25 +144,26 @@ class MessageReader:
         return sender == first
 
 
-def _merge(incoming: _Incoming) -> list[Event]:
-    pieces, incoming.pieces = incoming.pieces, []
-    t = np.array([stamp for piece in pieces for stamp in piece.t])
-    kind = object if incoming.stream.signal in TEXT_SIGNALS else np.float64
-    values = np.array([value for piece in pieces for value in piece.values], dtype=kind)
-    block = Chunk(incoming.stream, t, values.reshape(len(t), incoming.width or 1))
-    events: list[Event] = [block[np.argsort(block.t, kind="stable")]]  # messages can overtake each other
-    return [Gap(incoming.stream, lost), *events] if (lost := incoming.losses.take()) else events
+class _Incoming:
+    """One stream: who sends it, what has come since the last batch, and what its counter shows to be lost."""
 
-
-class LossCounter:
-    """Samples lost by one stream, from its message counter and the mean size of its messages."""
-
-    def __init__(self) -> None:
+    def __init__(self, stream: Stream, sender: str, width: int) -> None:
+        self.stream, self.sender, self.width = stream, sender, width
+        self.pieces: list[MessagePiece] = []
         self._top: int | None = None
         self._top_t = -math.inf
         self._missing: set[int] = set()
         self._lost = self._messages = self._samples = 0
         self._untold = 0.0  # what rounding left over, or messages of 2.5 samples would each count as 3
+
+    def events(self) -> list[Event]:
+        """Join the pieces that have come into one chunk, which follows any gap."""
+        pieces, self.pieces = self.pieces, []
+        t = np.array([stamp for piece in pieces for stamp in piece.t])
+        kind = object if self.stream.signal in TEXT_SIGNALS else np.float64
+        values = np.array([value for piece in pieces for value in piece.values], dtype=kind)
+        block = Chunk(self.stream, t, values.reshape(len(t), self.width or 1))
+        return [*self.gaps(), block[np.argsort(block.t, kind="stable")]]  # messages can overtake each other
 
     def is_new(self, seq: int, t: Sequence[float], timed: bool) -> bool:
         """Note a message. Without times of its own, only its number can show that it is a repeat."""
@@ -193,16 +185,15 @@ class LossCounter:
         self._top, self._top_t = seq, t[0] if t else self._top_t
         return True
 
-    def take(self) -> int:
+    def gaps(self, final: bool = False) -> list[Gap]:
+        """Count the samples lost since the last call, from the mean size of the stream's messages."""
+        if final:
+            self._give_up(math.inf)
         if not self._lost:
-            return 0
+            return []
         samples = self._untold + self._lost * self._samples / self._messages
         self._lost, self._untold = 0, samples - round(samples)
-        return round(samples)
-
-    def close(self) -> int:
-        self._give_up(math.inf)
-        return self.take()
+        return [Gap(self.stream, round(samples))] if round(samples) else []
 
     def _give_up(self, before: float) -> None:
         gone = {seq for seq in self._missing if seq < before}

@@ -29,7 +29,13 @@ def as_text(file: File) -> list[File]:
     if file.suffix not in WORKBOOKS:
         return [file]
     try:
-        sheets = _sheets(file)
+        fastexcel = import_extra("fastexcel", "devices")
+        with blamed(file, "workbook"):
+            data = file.read(MAX_WORKBOOK_BYTES + 1)
+            _check_size(file, data)
+            book = fastexcel.read_excel(data)
+            found = {title: _cells(book, title) for title in book.sheet_names}
+            sheets = {title: _csv(each, header=False) for title, each in found.items() if not each.is_empty()}
     except InputError as error:  # beside recordings, a workbook is often just someone's notes
         raise Unrecognised(str(error)) from error
     if not sheets:
@@ -60,16 +66,6 @@ def _parquet(file: File) -> Pieces:
         table = table.rename({"__index_level_0__": "index"}, strict=False)
         for number, batch in enumerate(table.collect_batches(chunk_size=BATCH_ROWS, lazy=True)):
             yield _csv(batch, header=not number)
-
-
-def _sheets(file: File) -> dict[str, bytes]:
-    fastexcel = import_extra("fastexcel", "devices")
-    with blamed(file, "workbook"):
-        data = file.read(MAX_WORKBOOK_BYTES + 1)
-        _check_size(file, data)
-        book = fastexcel.read_excel(data)
-        found = {title: _cells(book, title) for title in book.sheet_names}
-        return {title: _csv(cells, header=False) for title, cells in found.items() if not cells.is_empty()}
 
 
 def _check_size(file: File, data: bytes) -> None:

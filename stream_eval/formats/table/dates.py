@@ -1,6 +1,5 @@
 """Dates, times of day and the names of zones, written as text."""
 
-import calendar
 import re
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
@@ -232,6 +231,6 @@ def local_to_unix(moment: datetime, zone: tzinfo | None) -> float:
 def midnight(date: str) -> float:
     """Give the start of an ISO date, as if it were in UTC."""
     try:
-        return calendar.timegm(datetime.fromisoformat(date).timetuple())
+        return local_to_unix(datetime.fromisoformat(date), UTC)
     except ValueError as error:
         raise InputError(f"{date} is not a date: {error}. Give one with --read date=YYYY-MM-DD.") from error

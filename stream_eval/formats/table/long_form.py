@@ -11,7 +11,7 @@ from stream_eval.errors import InputError
 from stream_eval.events import Floats
 from stream_eval.formats.base import Context, Inference, Skips, squash
 from stream_eval.formats.limits import MAX_CHANNELS, require_at_most
-from stream_eval.formats.table.columns import ColumnName, group, meant, own_name, parse_name, signal_of
+from stream_eval.formats.table.columns import group, meant, own_name, parse_name, signal_of
 from stream_eval.formats.table.quantities import checked, checked_by_pace, of_unknown_columns, pick_of
 from stream_eval.formats.table.rows import Rows, Table, read_rows
 from stream_eval.formats.table.streams import Plan
@@ -45,17 +45,14 @@ def plan(table: Table, among: Sequence[int], context: Context) -> Plan | None:
         cells = table.sample.text[i].drop_nulls()
         if len(values) != 1 or not 0 < cells.n_unique() <= MAX_CHANNELS:
             continue
-        if table.is_numeric(i) and not _are_codes(cells):
+        are_codes = 1 < cells.n_unique() <= MAX_CODES and cells.str.contains(r"^\d+$").all()
+        if table.is_numeric(i) and not are_codes:
             continue
         signals = {meant(parse_name(cell), context) for cell in cells.unique()}
         if signals - TEXT_SIGNALS - {""} or _QUANTITY.fullmatch(names[i].key):
             timing = find_timing(table, context, sorted(each or "other" for each in signals))
             return _planned(table, timing, (i, values[0], unit), context) if timing else None
     return None
-
-
-def _are_codes(cells: pl.Series) -> bool:
-    return 1 < cells.n_unique() <= MAX_CODES and bool(cells.str.contains(r"^\d+$").all())
 
 
 def _check_one_quantity(table: Table, among: Sequence[int]) -> None:
@@ -79,7 +76,10 @@ def _never_falls(values: Floats) -> bool:
 
 def _planned(table: Table, timing: RowTiming, form: _Form, context: Context) -> Plan:
     (quantity, value, _), rows = form, _first_rows(table, form, timing)
-    names = [_name(text, each) for text, each in rows.items()]
+    names = list(map(parse_name, rows))
+    for i, frame in enumerate(rows.values()):
+        if len(units := frame["unit"].drop_nulls()):
+            names[i] = replace(names[i], unit=parse_name(f"x [{units[0]}]").unit)
     reason = f"{table.names[quantity].text!r} names the quantity of each row"
     picks, read = [], []
     for each in group(names, range(len(names)), context, table.file):
@@ -101,11 +101,6 @@ def _planned(table: Table, timing: RowTiming, form: _Form, context: Context) -> 
             inferences = (said, *pick.inferences[1:])
             picks.append(replace(pick, only=(quantity, spellings), inferences=inferences))
     return timing, picks, of_unknown_columns(read, table.file)
-
-
-def _name(text: str, rows: pl.DataFrame) -> ColumnName:
-    name, units = parse_name(text), rows["unit"].drop_nulls()
-    return replace(name, unit=parse_name(f"x [{units[0]}]").unit) if len(units) else name
 
 
 def _first_rows(table: Table, form: _Form, timing: RowTiming) -> dict[str, pl.DataFrame]:

@@ -132,12 +132,6 @@ def readings(signal: str, v: Floats) -> Floats:
     return np.where(v > 0, v, np.nan) if signal == "ibi" else v
 
 
-def scaled(stream: Stream, v: Floats) -> tuple[Stream, Floats]:
-    """A whole stream's values in its signal's unit, with NaN for what is no reading."""
-    scale, unit = scale_of(stream.signal, stream.unit, v[:, 0])
-    return replace(stream, unit=unit), readings(stream.signal, v * scale)
-
-
 def is_ticking(waits_s: Floats) -> bool:
     """Whether the rows are written by a timer."""
     usual = np.median(waits_s)
@@ -235,7 +229,11 @@ def _by_beat(pick: Pick, t: Floats, v: Floats, scale: float) -> Pick:
 def markers(t: Floats, v: NDArray[Any], rows: Rows) -> TimedValues:
     """Zero is no marker, and `2.0` is `2`."""
     cells = v[:, 0].tolist()
-    names = {cell: cell and _marker(cell) for cell in set(cells)}
+    names = {}
+    for cell in set(cells) - {None}:
+        whole = label_text(cell.replace(",", "."))
+        if whole not in ("0", "-0"):
+            names[cell] = whole if whole.lstrip("+-").isdigit() else cell
     return t, np.array(list(map(names.get, cells)), dtype=object)[:, None]
 
 
@@ -248,12 +246,6 @@ def marker_channel(device: str, column: int) -> Pick:
         return t[marked], np.array(names, dtype=object).reshape(-1, 1)
 
     return Pick(Stream(device, "markers"), (), convert, also=(column,))
-
-
-def _marker(cell: str) -> str | None:
-    whole = label_text(cell.replace(",", "."))
-    name = whole if whole.lstrip("+-").isdigit() else cell
-    return None if name in ("0", "-0") else name
 
 
 def _intervals_s(signal: str, v: Floats) -> Floats:

@@ -73,6 +73,14 @@ class Pick:
         """Change these fields of its stream."""
         return replace(self, stream=replace(self.stream, **fields))
 
+    def where(self, column: int, keep: Callable[[Floats], NDArray[np.bool_]]) -> "Pick":
+        """Take only the rows that `keep` chooses by their numbers in this column."""
+
+        def convert(t: Floats, v: NDArray[Any], rows: Rows) -> TimedValues:
+            return self.convert(np.where(keep(rows.numbers[column]), t, np.nan), v, rows)
+
+        return replace(self, convert=convert, also=(column,))
+
     @property
     def is_text(self) -> bool:
         return self.stream.signal in TEXT_SIGNALS
@@ -296,10 +304,9 @@ class Whose:
 
 
 def read_columns(
-    path: Path, time_column: str, value_column: str, context: Context | None = None
+    path: Path, time_column: str, value_column: str, context: Context
 ) -> tuple[Floats, Floats, list[str]]:
     """Seconds and values in time order, and warnings. Rows in which either is missing are left out."""
-    context = context or Context()
     sheet, *others = as_text(disk_file(path, str(path)))
     if others:
         raise InputError(f"{path} has several sheets. Save the one with {value_column!r} as CSV.")

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 from stream_eval.errors import InputError
-from stream_eval.formats.devices import logged
 from tests.formats.devices.exports import FIT_EPOCH, activity, apple_health, fit, fitbit, records
 from tests.formats.reading import T0, lines, read, saved
 
@@ -102,7 +101,7 @@ def test_fitbits_api_gives_local_times_of_day(tmp_path):
 
 
 def test_apple_health_is_cut_to_the_other_device_and_names_nobody(tmp_path, monkeypatch):
-    monkeypatch.setattr(logged, "BLOCK_BYTES", 1000)
+    monkeypatch.setattr("stream_eval.formats.files.BLOCK_BYTES", 1000)
     body = (
         records(T0 + 300 * np.arange(-3, 6))
         + records([T0 - 400 * DAY_S])
