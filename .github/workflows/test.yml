@@ -28,12 +28,17 @@ jobs:
         with:
           python-version: "3.11"
 
+      # Each command is found first, so that the step fails if the README no longer has it.
       - name: Install, and score the sample
         if: runner.os != 'Windows'
-        run: bash -ec "$(grep -m1 '^python3 -m venv .*stream-eval replay' README.md)"
+        run: |
+          line=$(grep -m1 '^python3 -m venv .*stream-eval replay' README.md)
+          bash -ec "$line"
       - name: Run the tests
         if: runner.os != 'Windows'
-        run: bash -ec "$(grep -m1 '^python3 -m venv .*pytest' README.md)"
+        run: |
+          line=$(grep -m1 '^python3 -m venv .*pytest' README.md)
+          bash -ec "$line"
 
       - name: Install, and score the sample, in cmd
         if: runner.os == 'Windows'
