@@ -61,10 +61,12 @@ PATIENCE_S = 30  # of CPU; a change that makes the tests take longer has been no
 
 def mutations(path):
     nodes = list(ast_nodes(parso.parse(path.read_text(encoding="utf-8"))))
+    decorators = {node.start_pos[0] for node in nodes if node.type == "decorator"}
     for name in OPERATORS:
         operator = get_operator(f"core/{name}")()
-        count = sum(len(list(operator.mutation_positions(node))) for node in nodes)
-        yield from ((path, operator, k) for k in range(count))
+        places = (start for node in nodes for start, _ in operator.mutation_positions(node))
+        # A decorator's options, such as slots=True, are no rule.
+        yield from ((path, operator, k) for k, (line, _) in enumerate(places) if line not in decorators)
 
 
 class NoShrinking:

@@ -105,7 +105,8 @@ class Requirement:
                 yield f"{score.scored} has {shown} against {reference}"
             if score.no_pass:
                 excuse = f" (to leave out its late start or early stop, give {score.excused_by})"
-                yield f"no pass against {reference}, as {score.no_pass}{excuse if score.excused_by else ''}"
+                why = score.no_pass + excuse * bool(score.excused_by)
+                yield f"no pass for {score.scored} against {reference}, as {why}"
 
 
 def parse_requirement(text: str, algorithms: Sequence[str] = (), further: Sequence[str] = ()) -> Requirement:

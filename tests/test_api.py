@@ -79,7 +79,7 @@ def test_names_and_frames_that_cannot_be_used_are_refused(options, words):
 
 def test_a_result_shows_itself_in_a_notebook(result):
     assert "<table>" in result._repr_html_() and len(result._repr_html_()) < 10_000
-    assert "heart rate from first differed from cyton" in str(result)
+    assert "heart rate from first differed from cyton" in " ".join(str(result).split())
     axes = result.plot(ax=Figure().add_subplot())
     assert [text.get_text() for text in axes.get_legend().get_texts()][:3] == ["cyton", "first", "emotibit"]
     with pytest.raises(InputError, match="hr against cyton"):

@@ -37,7 +37,10 @@ def misses(score=GOOD, rows=(), given=(), notices=()):
         ({"score": None}, "could not be computed"),
         ({"score": replace(GOOD, f1=float("nan"))}, "has nan"),
         ({"score": replace(GOOD, withheld="the clock is unknown")}, "no verdict against ecg, as the clock"),
-        ({"score": replace(GOOD, no_pass="it fell silent")}, "no pass against ecg, as it fell silent"),
+        (
+            {"score": replace(GOOD, no_pass="it fell silent")},
+            "no pass for device against ecg, as it fell silent",
+        ),
         ({"notices": [Notice("Broke.", "error")]}, "had an error: Broke"),
         ({"rows": ["device", "other"]}, "other gave no beats"),
         ({"rows": ["device", "other", "good"]}, "other gave no beats"),

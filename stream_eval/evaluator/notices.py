@@ -91,8 +91,10 @@ def lock_news(name: str, before: TrackEntry | None, entry: TrackEntry, elapsed_s
         yield Notice(text, "info", name, "lock-challenged")
 
 
-def live_advice(plan: PairingPlan, at_edge: bool) -> str:
-    """Says what the person can do now to get a lock."""
+def live_advice(plan: PairingPlan, at_edge: bool, again: bool) -> str:
+    """Says what the person can do now to get a lock. `again` says that a better signal has just come."""
+    if again:
+        return "The reference's waveform has started, and its clock is being found anew. No data is lost."
     if at_edge:
         return "The best lag is at the edge of the search: raise --max-lag."
     if plan.device_witnesses.motion:

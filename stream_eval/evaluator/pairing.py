@@ -49,7 +49,7 @@ class LivePairing:
         self._schedule = Schedule()
         self._unread_statements: list[Reader] = []  # the reference's, and then the device's
         self._clock: TrackEntry | None = None  # the latest entry, on times from which jumps back are undone
-        self._ever_aligned = False
+        self._ever_aligned = self._began_again = False
         self._update: Update | None = None
 
     def replan(
@@ -58,6 +58,7 @@ class LivePairing:
         if self.plan.reference_witnesses.beats not in (None, plan.reference_witnesses.beats):
             # A lock on a strap's intervals does not hold for the ECG that comes later, on other times.
             self.aligner, self._clock, self._ever_aligned = Aligner(self.settings.max_lag_s), None, False
+            self._began_again = True
         self.plan = plan
         self.evidence = Evidence(plan.device_witnesses.bound(series), plan.reference_witnesses.bound(series))
         self.live.replan([bound(each, series) for each in plan.comparisons])
@@ -171,5 +172,6 @@ class LivePairing:
         if not timed and self.statements.result():
             update = self._report(TrackEntry(0.0, "off", None))
         needs_lock = timed and not self.plan.given and (clock is None or clock.offset_s is None)
-        advice = notices.live_advice(self.plan, self.aligner.at_edge) if needs_lock else ""
+        again = self._began_again and not self._ever_aligned
+        advice = notices.live_advice(self.plan, self.aligner.at_edge, again) if needs_lock else ""
         return view.pairing_view(self.plan, self.live.tables, clock, update, advice)

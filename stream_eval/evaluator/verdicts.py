@@ -33,10 +33,11 @@ INTERRUPTED = "the replay was stopped early"
 NEVER_ALIGNED = "the clocks were never aligned"
 PARTLY_JUMPED = "a clock jumped in only some streams"
 LATE_JUMP = "a clock may have jumped near the end"
-JUMPED_UNDER_OFFSET = "a clock jumped under the offset that was given"
-CONTRADICTED = "the data contradicts the offset that was given"
+JUMPED_UNDER_OFFSET = "a clock jumped under the offset that was assumed"
+CONTRADICTED = "the data contradicts the offset that was assumed"
 ANOTHER_HEART = "the two devices' beats fit nowhere, as if they came from two hearts"
-SILENT = f"the device answered under {MIN_AVAILABILITY:.0%} of the time"
+SILENT = f"usable answers covered under {MIN_AVAILABILITY:.0%} of the time"
+STUCK = f"one value stood while the reference moved, so {SILENT}"
 TOO_SHORT = "the time is too short for the windows that it is scored in"
 UNDER_A_MINUTE = f"there was under {MIN_REFERENCE_S:.0f} s of good reference"
 NO_CLOCK = f"the clock was known for under {MIN_REFERENCE_SHARE:.0%} of the time"
@@ -61,6 +62,7 @@ class Seconds(NamedTuple):
     without_clock: float = 0.0
     too_short: float = 0.0
     """The time in steps that hold no window, and in an algorithm's first window."""
+    stuck: float = 0.0
 
     @property
     def coverage(self) -> float | None:
@@ -77,7 +79,8 @@ def seconds_of(rows: Columns) -> Seconds:
     lengths_s, cause = rows["end"] - rows["t"], rows["cause"]
     sums = (lengths_s.round(DIGITS), rows["reference_s"], rows["answered_s"], rows["scored_s"])
     lost = (lengths_s[cause == "clock"], lengths_s[(cause == "short") | (cause == "early")])
-    return Seconds(*(round(float(column.sum()), DIGITS) for column in (*sums, *lost)))
+    stuck_s = rows["reference_s"][cause == "stuck"]
+    return Seconds(*(round(float(column.sum()), DIGITS) for column in (*sums, *lost, stuck_s)))
 
 
 def shortfalls(quantity: str, seconds: Seconds, least_s: float = MIN_REFERENCE_S) -> Doubts:
@@ -90,7 +93,9 @@ def shortfalls(quantity: str, seconds: Seconds, least_s: float = MIN_REFERENCE_S
         withheld = max(missing_s, key=missing_s.__getitem__)
     elif quantity != "labels" and seconds.reference < least_s:
         withheld = UNDER_A_MINUTE
-    return Doubts(withheld, SILENT if seconds.answered < MIN_AVAILABILITY * seconds.reference else None)
+    if seconds.answered >= MIN_AVAILABILITY * seconds.reference:
+        return Doubts(withheld)
+    return Doubts(withheld, STUCK if 2 * seconds.stuck > seconds.reference - seconds.answered else SILENT)
 
 
 def label_doubts(score: LabelScore, table: Table) -> Doubts:
@@ -105,7 +110,7 @@ def label_doubts(score: LabelScore, table: Table) -> Doubts:
         answered_s = np.bincount(which, table.matches["seconds"] * (table.matches["device_value"] != ""))
         hidden = names[(labelled_s >= BRIEF_CLASS_S) & (answered_s < MIN_CLASS_SHARE * labelled_s)]
         if len(hidden):
-            return Doubts(no_pass=f"the device was silent for most of the class {hidden[0]}")
+            return Doubts(no_pass=f"there was no answer for most of the class {hidden[0]}")
     return Doubts(withheld="only one true class was scored" if score.chance == 1 else None)
 
 

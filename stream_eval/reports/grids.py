@@ -27,7 +27,7 @@ def _side_by_side(pairing: Pairing, quantity: str, with_empty: bool) -> TextGrid
         if quantity not in each.scores and (each.scores or not with_empty):
             continue
         score, difference = each.scores.get(quantity), each.differences.get(quantity)
-        name, ahead_s = epochs.scored_by(each, quantity, pairing.device), score and score.lookahead_s
+        name, ahead_s = epochs.scored_by(each, quantity, pairing.device), getattr(score, "lookahead_s", None)
         if difference:
             against = w.full_name(quantity, difference.against, pairing.device)
         rows.append(
@@ -35,7 +35,7 @@ def _side_by_side(pairing: Pairing, quantity: str, with_empty: bool) -> TextGrid
                 f"{name} ({each.failures} failed)" if each.failures else name,
                 w.figures(score, signal_named(quantity).main_figure) + _chance(score) if score else w.MISSING,
                 w.share(score.coverage if score else None),
-                f"{ahead_s:.1f} s" if ahead_s else w.MISSING,
+                w.MISSING if ahead_s is None else f"{ahead_s:.1f} s",
                 _difference(difference, getattr(score, "unit", "")),
                 "" if each.compute_s is None else f"{each.compute_s:.2f} s",
             ]

@@ -1,5 +1,6 @@
 """What is read first: the gate's outcome, how the run went, and whatever qualifies that."""
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -153,8 +154,9 @@ def _qualifications(result: Result, pairing: Pairing) -> Iterator[Line]:
     verdict = verdict_line(score) if score else None
     if verdict and verdict.tone == "good" and (others := list(_poor_quantities(pairing, quantity))):
         yield Line(f"but {w.listed(others)}", "caution")
-    yield from _missing_reference(pairing, quantity, epochs.origin(result, pairing))
-    yield from _steps(pairing, quantity)
+    origin = epochs.origin(result, pairing)
+    yield from _missing_reference(pairing, quantity, origin)
+    yield from _steps(pairing, quantity, origin)
 
 
 def _missing_reference(pairing: Pairing, quantity: str, origin: float) -> Iterator[Line]:
@@ -163,20 +165,20 @@ def _missing_reference(pairing: Pairing, quantity: str, origin: float) -> Iterat
     if not rows or quantity == "labels" or seconds.reference >= WHOLE_REFERENCE_SHARE * seconds.run:
         return
     spans = [each for each in rows.spans() if each.cause in ("reference", "clock")]
-    if len(spans) > MAX_NAMED:
-        spans.sort(key=lambda each: each.start - each.end)  # the longest are named
+    longest = sorted(spans, key=lambda each: each.start - each.end)[:MAX_NAMED]
+    spans.sort(key=lambda each: each not in longest)  # those are the ones that are named
     times = [
         f"from {w.clock(round(each.start - origin))} to {w.clock(round(each.end - origin))}" for each in spans
     ]
-    where = f": it is missing {w.listed(times, MAX_NAMED)}" if times else ""
+    where = f": it is bad or missing {w.listed(times, MAX_NAMED)}" if times else ""
     yield Line(
         f"the reference could be used for {w.share(seconds.reference / seconds.run)} of the run{where}"
     )
 
 
-def _steps(pairing: Pairing, quantity: str) -> Iterator[Line]:
+def _steps(pairing: Pairing, quantity: str, origin: float) -> Iterator[Line]:
     """Names the steps that did not pass, unless that is only for a doubt that the whole run has."""
-    table, labels = pairing.epochs.get(quantity), dict[Line, dict[str, None]]()
+    table, by_fate = pairing.epochs.get(quantity), dict[Line, list[Step]]()
     inherited = (None, table.withheld, table.no_pass) if table else (None,)
     for step in pairing.steps:
         if quantity not in step.scores:
@@ -187,13 +189,19 @@ def _steps(pairing: Pairing, quantity: str) -> Iterator[Line]:
         elif (verdict := verdict_line(score)) and verdict.tone == "bad":
             fate = Line(f"failed (MAPE over {verdicts.CTA_MAPE:.0f}%)", "bad")
         elif score.withheld not in inherited:
-            fate = Line(f"no verdict ({score.withheld})", "caution")
+            brief = step.end - step.start < verdicts.MIN_REFERENCE_S
+            reason = f"shorter than {verdicts.MIN_REFERENCE_S:.0f} s" if brief else score.withheld
+            fate = Line(f"no verdict ({reason})", "caution")
         elif score.no_pass not in inherited:
             fate = Line(f"no pass ({score.no_pass})", "bad")
         else:
             continue
-        labels.setdefault(fate, {})[f"“{step.label}”"] = None
-    for (text, tone), names in labels.items():
+        by_fate.setdefault(fate, []).append(step)
+    repeats = Counter(step.label for step in pairing.steps)
+    for (text, tone), own in by_fate.items():
+        # A label is given its time if another of its repeats fared otherwise.
+        parted = repeats - Counter(step.label for step in own)
+        names = {f"“{x.label}”" + f" at {w.clock(x.start - origin)}" * (x.label in parted): None for x in own}
         steps = f"step{'s' * (len(names) > 1)} {w.listed(names, MAX_NAMED)}"
         yield Line(f"{steps}: {text}", "bad" if tone == "bad" else "plain")
 

@@ -112,7 +112,7 @@ def cautions(quantity: str, score: Score) -> Iterator[str]:
     elif score.narrow_range:
         if score.mae <= (signal_named(quantity).tolerance or math.inf):  # a large error shows enough
             reach = w.amounts(score.reference_range, score.unit)
-            yield f"The reference hardly varied ({reach}), so a small error shows little."
+            yield f"While scored, the reference hardly varied ({reach}), so a small error shows little."
     elif no_better_than_constant(quantity, score):
         yield w.against_constant("mae", score.constant_mae, score.unit, beaten=False)
 
@@ -172,7 +172,7 @@ def clock(pairing: Pairing) -> list[Line]:
         lines.append(Line(f"A clock jumped during the run, by {sizes}.", "caution"))
     delay_s = w.beat_delay_s(pairing)
     if alignment.includes_beat_delay:
-        lines.append(Line("That includes the time a pulse takes to arrive and be found.", "quiet"))
+        lines.append(Line("The offset includes the time a pulse takes to arrive and be found.", "quiet"))
     if delay_s:
         way = "later" if delay_s >= 0 else "earlier"
         lines.append(

@@ -23,6 +23,7 @@ from stream_eval.signals import PPG_SIGNALS, SIGNALS, TEXT_SIGNALS, signals_call
 from stream_eval.study.catalog import NOT_PEOPLE, STUDY_TOML, children, is_output
 from stream_eval.study.participants import cells_of, id_key
 from stream_eval.study.patterns import SESSION, SUBJECT
+from stream_eval.study.study_file import in_its_words
 from stream_eval.study.workers import Failure, attempt
 from stream_eval.text import file_name, printable
 
@@ -171,7 +172,7 @@ def _devices_and_steps(samples: Sequence[Sample], apart: Sequence[str]) -> Itera
         yield f"files = {_quoted([each.pattern for each in known or own])}{found}"
         for each in own:
             if each not in known:
-                why = each.question or "It has no signal to score."
+                why = in_its_words(each.question) or "It has no signal to score."
                 yield f"# CHECK: {each.pattern} {'is left out' if known else 'cannot be scored yet'}. {why}"
         if any("--read" in each.question for each in own):
             yield '# read = ["COLUMN=SIGNAL"]  # each answer that --read would take'

@@ -90,6 +90,7 @@ def unmet(study: Findings, requirement: Requirement) -> Iterator[str]:
 
 def _falls_short(bound: bounds.Bound, value: float | Interval) -> str:
     shown = w.span(value, ".4g") if isinstance(value, tuple) else f"{value:.4g}"
+    shown = f"{shown} {bound.unit}".replace(" %", "%").rstrip()
     interval = f" (95% CI {w.span(bound.ci, '.4g')})" if bound.ci else ""
     remark = bound.remark and f", which leaves it open: {bound.remark}"
     return f"{bound.source} has {shown} over {w.counted(bound.subjects, 'subject')}{interval}{remark}"

@@ -163,7 +163,7 @@ def pool_of(group: Group) -> Pool:
         source=group.source,
         condition=group.condition,
         headline=group.headline,
-        lookahead_s=max((each.lookahead_s for each in scores if each.lookahead_s), default=None),
+        lookahead_s=max((x.lookahead_s for x in scores if x.lookahead_s is not None), default=None),
         subjects=len(subjects),
         answering=len(values.get(kind.figure, ())),
         runs=len(members),

@@ -2,17 +2,19 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from statistics import fmean
 
 import numpy as np
 from msgspec import Struct
 
 from stream_eval.evaluator.table import MIN_EPOCH_SHARE, as_rows
 from stream_eval.results import Interval
+from stream_eval.study import tally
 from stream_eval.study.groups import Group
 from stream_eval.study.outputs import Output, ScoreKind
 from stream_eval.study.pooling import mean_with_interval
 
-AS_SCORED = "as scored"
+AS_SCORED, CONFIRMED = "as scored", "confirmed clocks only"
 LONGER_EPOCHS = (2, 12)  # times the epoch, which makes 10 s and a minute of the usual 5 s
 
 
@@ -23,6 +25,7 @@ class Variant(Struct, frozen=True):
     source: str
     choice: str
     subjects: int
+    availability: float
     mean: float
     ci: Interval | None
 
@@ -40,11 +43,17 @@ def variants(groups: Sequence[Group]) -> Iterator[Variant]:
                 choices[f"{length_s:g} s epochs"] = partial(_in_longer_epochs, length_s=length_s)
         if "latency_s" in known:
             choices["lag removed"] = partial(_errors, figure="mae_without_latency")
-        choices["confirmed clocks only"] = lambda output: (0, 0) if output.unconfirmed else _errors(output)
+        choices[CONFIRMED] = _errors
         for choice, errors in choices.items():
-            sums = [np.sum([errors(x.output) for x in own], axis=0) for own in group.by_subject().values()]
-            if values := [float(total / n) for total, n in sums if n]:
-                yield Variant(kind, group.source, choice, len(values), *mean_with_interval("mae", values))
+            values, shares = [], []
+            for own in group.by_subject().values():
+                own = [each for each in own if not (choice == CONFIRMED and each.output.unconfirmed)]
+                total, n = np.sum([(0, 0), *(errors(each.output) for each in own)], axis=0)
+                values += [float(total / n)] if n else []
+                shares += [tally.merged([each.part for each in own]).seconds.availability or 0.0] * bool(own)
+            if values:
+                mean, ci = mean_with_interval("mae", values)
+                yield Variant(kind, group.source, choice, len(values), fmean(shares), mean, ci)
 
 
 def _errors(output: Output, figure: str = "mae") -> tuple[float, float]:

@@ -4,6 +4,7 @@ Reading one gives the design and a visit for each subject and session. A study f
 so no key of it can name code to run.
 """
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -133,6 +134,12 @@ def read_study_file(path: Path, reference: str | None = None, device: str | None
     options = {"epoch_s": top.epoch, "timezone": top.timezone, "align": top.align}
     options |= {"hrv_window_s": top.hrv_window, "hrv_cleaning": top.hrv_cleaning}
     return StudyFile(design, layout, visits, {k: v for k, v in options.items() if v is not None})
+
+
+def in_its_words(advice: str) -> str:
+    """Turns advice about options into what a device's section of a study file would say."""
+    advice = re.sub(r"--offset [^=\s]+=", "offset = ", advice.replace("--align none", 'align = "none"'))
+    return re.sub(r"""--read (?:"([^"]+)"|(\S+=\w+))""", r'read = ["\1\2"]', advice)
 
 
 def _device_named(name: str, devices: Sequence[str], key: str) -> str:

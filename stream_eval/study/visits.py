@@ -35,7 +35,7 @@ from stream_eval.streams.series import Samples
 from stream_eval.study.cache import Entry, Job
 from stream_eval.study.replaying import ALIGNING, CUTTING, AlignedRun, Replayer
 from stream_eval.study.runs import StudyRun
-from stream_eval.study.study_file import Layout, StepsSection, Visit
+from stream_eval.study.study_file import Layout, StepsSection, Visit, in_its_words
 from stream_eval.study.workers import Failure, attempt
 from stream_eval.text import label_text
 
@@ -75,7 +75,8 @@ def _score_visit(
     for name in devices:
         if isinstance(run := attempt(partial(scorer.scored, name)), Failure):
             run = replace_fields(blank_run(layout, visit, name), left_out=run.message)
-        runs.append(replace_fields(run, device=name))
+        warnings, why = list(map(in_its_words, run.warnings)), run.left_out and in_its_words(run.left_out)
+        runs.append(replace_fields(run, device=name, warnings=warnings, left_out=why))
     return runs
 
 

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from stream_eval.algorithms.rhythm import FilledBeats
-from stream_eval.events import Stream, chunk
+from stream_eval.evaluator import Evaluator
+from stream_eval.events import Settings, Stream, Tick, chunk
 from stream_eval.streams.series import Samples
 from tests.pieces import HEART_ONLY, as_live, cuts, heartbeats, run, shuffled, simulated
 
@@ -26,6 +27,16 @@ def test_the_intervals_from_before_a_late_ecg_are_scored(deliver):
     assert late.scores["beats"].tp >= prompt.scores["beats"].tp - 1 and late.scores["beats"].fp == 0
     assert not late.alignment.clock_steps
     assert late.alignment.offset_s == pytest.approx(prompt.alignment.offset_s, abs=0.01)
+
+
+def test_the_screen_says_why_a_lock_is_searched_for_again():
+    evaluator, seen = Evaluator(Settings()), []
+    for event in as_live(strap(40)):
+        evaluator.push(event)
+        if isinstance(event, Tick):
+            seen += [(each.clock and each.clock.state, each.advice) for each in evaluator.snapshot().pairings]
+    again = [k for k, (_, advice) in enumerate(seen) if "being found anew" in advice]
+    assert "locked" in dict(seen[: again[0]]) and seen[-1] == ("locked", "")
 
 
 def filled(ecg_t, listed_t, intervals_s, how="whole"):

@@ -67,7 +67,7 @@ def test_the_pass_limit_is_ten_percent(share, word):
 def test_silence_takes_away_a_pass_but_never_a_fail():
     assert scores(*rates(device_when=T < 200, error=0.101 * RATE))["hr"].verdict.startswith("outside")
     assert scores(*rates(device_when=T < 200, error=0.099 * RATE))["hr"].verdict.startswith(
-        "not passed, as the"
+        "not passed, as usable"
     )
 
 
@@ -91,7 +91,7 @@ def test_the_two_numbers(seconds, doubts):
 
 def test_no_rows_have_no_seconds_and_no_shares():
     nothing = verdicts.seconds_of({})
-    assert (tuple(nothing), nothing.coverage, nothing.availability) == ((0,) * 6, None, None)
+    assert (tuple(nothing), nothing.coverage, nothing.availability) == ((0,) * 7, None, None)
 
 
 def test_labels_need_no_share_of_the_run_and_a_pool_no_minute():
@@ -184,6 +184,12 @@ def test_one_value_for_a_minute_while_the_reference_moves_is_scored_but_no_answe
     found = pairing(device("hr", T, np.where(frozen, 75, RATE)), reference("hr", T, true))
     assert causes(found) == [(100, 160, "stuck")] * stuck
     assert (found.scores["hr"].coverage, found.scores["hr"].availability) == (1, 0.9 if stuck else 1)
+
+
+@pytest.mark.parametrize(("stuck_s", "reason"), [(50, verdicts.SILENT), (51, verdicts.STUCK)])
+def test_the_larger_cause_of_too_few_answers_is_the_one_that_is_named(stuck_s, reason):
+    assert shortfalls("hr", Seconds(run=600, reference=600, answered=500, stuck=stuck_s)).no_pass == reason
+    assert scores(device("hr", T, 0 * T + 75), rates()[1])["hr"].no_pass == verdicts.STUCK
 
 
 @pytest.mark.parametrize(("wobble", "stuck"), [(1e-6, True), (1e-4, False)])
@@ -327,7 +333,7 @@ def test_silence_cannot_hide_a_hard_class(length_s, answered_s, hidden):
     truth = reference("labels", [0, 200, 300, 300 + length_s, 600], ["sit", "stand", "fall", "sit", ""])
     said = device("labels", [0, 300 + answered_s, 300 + length_s, 600], ["sit", "", "sit", ""])
     assert scores(said, truth)["labels"].no_pass == (
-        "the device was silent for most of the class fall" if hidden else None
+        "there was no answer for most of the class fall" if hidden else None
     )
 
 
@@ -335,3 +341,12 @@ def test_no_flood_of_notices_hides_an_error():
     flood = [Notice("again", "warning")] * (MAX_NOTICES + 50)
     result, _ = run([*flood, Notice("it crashed", "error", code="crash"), *rates()], align="none")
     assert noticed(result, "crash") and len(result.notices) < MAX_NOTICES + 5
+
+
+def test_beats_that_fit_nowhere_are_given_no_delay():
+    beats = device("beats", heartbeats(1, bpm=64)), reference("beats", heartbeats(2, bpm=79))
+    result = score(list(beats), offset_s=0.0)
+    (found,) = result.pairings
+    assert found.scores["beats"].no_pass == verdicts.ANOTHER_HEART
+    assert (found.scores["beats"].delay_s, found.alignment.beat_delay_s) == (0, None)
+    assert not noticed(result, "delay-unsettled")

@@ -41,7 +41,7 @@ def test_a_chosen_span_and_a_crash_are_named():
 @pytest.mark.parametrize(("missing", "named"), [(6, False), (7, True)])
 def test_a_reference_under_nine_tenths_has_its_hole_named(missing, named):
     pairing = built.pairing(epochs={"hr": built.epochs(reference=range(12, 12 + missing))})
-    assert ("88% of the run: it is missing from 1:00 to 1:35" in said(built.result(pairing))) == named
+    assert ("88% of the run: it is bad or missing from 1:00 to 1:35" in said(built.result(pairing))) == named
     assert ("missing" in said(built.result(pairing))) == named
 
 
@@ -59,6 +59,20 @@ def test_steps_that_fail_or_have_no_verdict_are_named():
         ("Step “run”: failed (MAPE over 10%).", "bad"),
         ("Step “tap”: no verdict (too brief).", "plain"),
         ("Step “swim”: no pass (emotibit gave no usable answer).", "bad"),
+    ]
+
+
+def test_a_repeat_that_fared_otherwise_is_told_by_its_time_and_a_brief_step_as_brief():
+    good = built.pairing().scores["hr"]
+    doubted = replace(good, withheld="under a minute")
+    steps = [
+        Step("sit", START, START + 70, {"hr": good}),
+        Step("sit", START + 70, START + 129, {"hr": doubted}),
+        Step("stand", START + 129, START + 189, {"hr": doubted}),
+    ]
+    assert [line.text for line in headline(built.result(built.pairing(steps=steps)))[1:]] == [
+        "Step “sit” at 1:10: no verdict (shorter than 60 s).",
+        "Step “stand”: no verdict (under a minute).",
     ]
 
 

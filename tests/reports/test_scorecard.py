@@ -137,7 +137,7 @@ def test_algorithms_and_caveats_are_shown_and_steps_on_request():
     text = card(built.full())
     assert text.startswith("SIMULATED DATA")
     assert "MAE 1.00 bpm 98% 20.0 s -1.00 bpm" in text and "mine (2" in text
-    assert "SpO2 The reference hardly varied" in text and "By step" not in text
+    assert "SpO2 While scored, the reference hardly varied" in text and "By step" not in text
     detailed = card(built.full(), in_detail=True)
     assert (
         "Heart rate MAE, bpm" in detailed

@@ -42,6 +42,11 @@ def unmet(runs, text, **design):
     return " ".join(gate.unmet(study(runs, **design), parse_requirement(text)))
 
 
+def test_the_headline_speaks_of_every_device():
+    lead = study([*pair(0, 1, 7), *pair(1, 1, 9)]).summary[0]
+    assert "from ring: MAE 1.00 bpm" in lead and "from watch: MAE 8.00 bpm" in lead
+
+
 @pytest.mark.parametrize(("later_s", "epochs"), [(0, 16), (2.4, 16), (-2.4, 16), (2.6, 15)])
 def test_devices_are_compared_on_the_epochs_that_overlap_on_the_references_clock(later_s, epochs):
     """The watch is silent in the last third, where the ring is bad."""
@@ -114,7 +119,7 @@ def test_levels_are_compared_by_welchs_interval_if_they_have_enough_people(dark)
     table, levels, *_ = contrasts.sections(found)["Participants and subgroups"]
     assert [row[0] for row in table.rows] == ["skin"] * 3 + ["age"]
     assert f"mean {20 + (len(skins) - 1) / 2:.1f}" in table.rows[3][1]
-    assert ("too few people" in levels.rows[0][1]) == (len(dark) < 3)
+    assert ("too few with a figure" in levels.rows[0][1]) == (len(dark) < 3)
     assert [each.of for each in found.level_differences] == ["mae", "mape", "bias", "availability"] * (
         len(dark) > 2
     )

@@ -20,7 +20,7 @@ def unmet(runs, **options):
 def test_any_pooled_figure_can_be_required():
     runs = [run(0), run(1), run(2)]
     assert not unmet(runs, require=["hr.mae<=2.001", "hr.icc>0.9", "hr.subjects>=3", "hr.coverage>=1"])
-    assert "has 2 over 3 subjects" in unmet(runs, require="hr.mae<1.9")
+    assert "has 2 bpm over 3 subjects" in unmet(runs, require="hr.mae<1.9")
     assert "could not be computed" in unmet(runs, require="hr.f1>0")
     assert "no spo2 score" in unmet(runs, require="spo2.arms<3")
 
@@ -44,7 +44,7 @@ def test_the_device_neither_passes_nor_fails_for_an_algorithm():
     sometimes = [with_algorithms(1, mine=0.5), with_algorithms(2, mine=None)]
     pool = compare(sometimes).pool("hr", scored="mine")
     assert (pool.runs, pool.left_out, pool.no_pass, pool.availability) == (2, 0, 1, 0.5)
-    assert "answered under 90%" in unmet(sometimes, require="hr.mae<=50")
+    assert "covered under 90%" in unmet(sometimes, require="hr.mae<=50")
     never = [with_algorithms(k, mine=None) for k in (1, 2)]
     assert "mine gave no hr" in unmet(never, require="hr.mae<=50")
 
@@ -147,7 +147,7 @@ def test_only_the_doubts_of_the_step_count():
     runs = [made.result(*own, f"s{k}", labels=["rest", "walk 1.5"]) for k, own in enumerate(values)]
     assert not unmet(runs, require="hr.rest.mae<=5")
     study = compare(runs, require="hr.walk 1.5.mae<=5")
-    assert study.bounds[0].outcome == "no pass" and "answered under 90%" in study.unmet[0]
+    assert study.bounds[0].outcome == "no pass" and "covered under 90%" in study.unmet[0]
     assert "no hr.run score (scored: rest, walk 1.5)" in unmet(runs, require="hr.run.mae<=5")
 
 

@@ -102,7 +102,7 @@ def test_what_is_left_out_is_counted_with_its_reason_and_fails_a_gate(odd, reaso
 def test_unlike_scores_are_pooled_apart_and_each_pool_is_gated(odd):
     study = compare([run(1), run(2), odd], require="hr.mae<=5")
     assert [(pool.runs, pool.apart, pool.left_out) for pool in study.pools] == [(2, 1, 0), (1, 2, 0)]
-    assert ["has 9 over 1 subject" in each for each in study.unmet] == [True]
+    assert ["has 9 bpm over 1 subject" in each for each in study.unmet] == [True]
 
 
 def test_a_run_against_two_references_counts_once_and_is_not_missing():
@@ -128,7 +128,7 @@ def test_an_unconfirmed_clock_stays_in_every_pool_and_rules_out_a_pass():
         assert (pool.mean, pool.confirmed_mean) == pytest.approx((11, 1.5))
     assert "never aligned" in study.unmet[0]
     assert "Without the 1 run with an unconfirmed clock, the MAE is 1.50 bpm" in study.summary[1]
-    assert "1 had an unconfirmed clock. That pool left out no run." in methods(study)[1]
+    assert "1 with an unconfirmed clock), and left out no run." in methods(study)[1]
     assert compare(run(1, hr={"withheld": verdicts.INTERRUPTED})).pool("hr").unconfirmed == 0
 
 

@@ -5,7 +5,7 @@ import pytest
 from stream_eval.errors import InputError
 from stream_eval.study.design import Device
 from stream_eval.study.participants import read_participants
-from stream_eval.study.study_file import read_study_file
+from stream_eval.study.study_file import in_its_words, read_study_file
 
 STUDY = """reference = "strap"
 [devices.strap]
@@ -69,6 +69,11 @@ def test_a_session_that_most_people_had_is_a_row_for_the_person_who_lacks_it(tmp
     text = STUDY.replace("{subject}/strap", "{subject}_{session}").replace("{subject}/Watch/*", "log")
     read = study(tmp_path, text, ("P1_a.csv", "P1_b.csv", "P2_a.csv", "P2_B.csv", "P3_a.csv", "log.csv"))
     assert counts(read)["P3", "b"] == [0, 1] and len(read.visits) == 6
+
+
+def test_advice_about_options_is_given_in_the_files_own_words():
+    said = in_its_words('Give --align none, or --offset vu=S, --read rr=ibi. Or --read "a b:x=hr".')
+    assert said == 'Give align = "none", or offset = S, read = ["rr=ibi"]. Or read = ["a b:x=hr"].'
 
 
 def test_a_wildcard_does_not_take_the_steps_for_the_devices_own_labels(tmp_path):

@@ -72,14 +72,9 @@ def align(
     run = _run(done, clock.model, device, reference)
     if not statements and (reason := _nothing_in_common(done, device, reference, run)):
         return None, [Notice(reason, "error", plan.reference, "no-overlap")]
-    beats = _Beats(clock, run)
+    beats = _Delays(clock, run)
     doubts = Doubts(clock.doubt or (INTERRUPTED if done.interrupted else None), done.limits.fault)
-    sources = [
-        Source(each, beats.delay_s(each), doubts.besides(beats.doubts(each)))
-        if each.has("beats")
-        else Source(each, delays.delay_of_skin(each, run.stretches), doubts)
-        for each in comparisons
-    ]
+    sources = [beats.source(each, doubts) for each in comparisons]
     notices = list(clock.notices)
     if beats.unsettled:
         text = "The beats were too steady or too noisy to settle their delay; it may be one beat out."
@@ -90,7 +85,7 @@ def align(
     alignment = replace(clock.model.alignment, track=list(done.live.track))
     if alignment.basis and alignment.beat_delay_s is None and not alignment.includes_beat_delay:
         own = next((each for each in reversed(sources) if each.comparison.quantity == "hr"), None)
-        if own and own.comparison.device.get("beats") not in beats.unsettled:
+        if own and own.comparison.device.get("beats") not in beats.unsettled | beats.strangers:
             alignment = replace(alignment, beat_delay_s=own.delay_s)
     aligned = Aligned(
         device=done.device.name,
@@ -107,7 +102,7 @@ def align(
     return aligned, notices
 
 
-class _Beats:
+class _Delays:
     """Lines up each list of the device's beats with the reference's, once however many scores rest on it."""
 
     def __init__(self, clock: FinalClock, run: Run) -> None:
@@ -115,8 +110,20 @@ class _Beats:
         self._delays_s: dict[Series, float | None] = {}
         self.unsettled: set[Series] = set()
         """The delay of these lists of beats might be a whole beat out."""
+        self.strangers: set[Series] = set()
+        """These lists of beats fit nowhere, and so have no delay."""
 
-    def delay_s(self, comparison: Comparison[Series]) -> float | None:
+    def source(self, comparison: Comparison[Series], doubts: Doubts) -> Source:
+        clock, stretches = self._clock, self._run.stretches
+        if not comparison.has("beats"):
+            return Source(comparison, delays.delay_of_skin(comparison, stretches), doubts)
+        # Under an unknown clock even one heart's beats fit nowhere, so that is no doubt about the device.
+        if not (clock.same_heart or clock.doubt) and delays.beats_fit_nowhere(comparison, stretches):
+            self.strangers.add(comparison.device["beats"])
+            return Source(comparison, 0.0, doubts.besides(Doubts(no_pass=ANOTHER_HEART)))
+        return Source(comparison, self._delay_s(comparison), doubts)
+
+    def _delay_s(self, comparison: Comparison[Series]) -> float | None:
         model, beats = self._clock.model, comparison.device["beats"]
         if model.shaky and comparison.matches_beats:
             return None
@@ -142,14 +149,6 @@ class _Beats:
             return None
         self.unsettled.add(beats)
         return max(measured, key=lambda each: each[1])[0]
-
-    def doubts(self, comparison: Comparison[Series]) -> Doubts:
-        """Under an unknown clock even one heart's beats fit nowhere, so that is no doubt about the device."""
-        if self._clock.same_heart or self._clock.doubt:
-            return Doubts()
-        return Doubts(
-            no_pass=ANOTHER_HEART if delays.beats_fit_nowhere(comparison, self._run.stretches) else None
-        )
 
 
 def _recorded(done: Finished, clock: Hindsight) -> tuple[Interval, Interval]:

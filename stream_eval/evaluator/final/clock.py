@@ -121,7 +121,7 @@ def _contradiction(
         )
         if abs(reference_s - device_s - nearest_zone(reference_s - device_s)) > SKIN_APART_S:
             text = (
-                f"A clock jumped, so the offset given for {name} cannot hold throughout. Score one side "
+                f"A clock jumped, so the offset assumed for {name} cannot hold throughout. Score one side "
                 "of the jump, with --from or --to."
             )
             yield verdicts.JUMPED_UNDER_OFFSET, Notice(text, "warning", name, "offset-contradicted")
@@ -136,9 +136,8 @@ def _contradiction(
         chosen = segment.t[-1] > done.limits.start and segment.t[0] < done.limits.end
         if chosen and not ((errors_s >= early_s - margin_s) & (errors_s <= late_s + margin_s)).any():
             text = (
-                f"The offset of {name} was given as {given.offset_s:+.2f} s, but the data shows "
-                f"{segment.offset_s[0]:+.2f} s. Give --offset NAME=S only for a reference that cannot "
-                "be aligned."
+                f"The offset of {name} was assumed to be {given.offset_s:+.2f} s, but the data shows "
+                f"{segment.offset_s[0]:+.2f} s. Let it be found, unless that cannot be done."
             )
             yield verdicts.CONTRADICTED, Notice(text, "warning", name, "offset-contradicted")
             return

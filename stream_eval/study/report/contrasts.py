@@ -42,7 +42,8 @@ def differences(found: Sequence[PairedDifference]) -> TextGrid:
             "difference (95% CI)": words.estimate(each.kind, each.mean, each.ci),
             "first better": f"{each.better} of {each.subjects}",
             "available": ", ".join(map(w.share, each.availabilities)),
-            "look-ahead, s": ", ".join(map(w.amount, each.lookaheads_s)) if any(each.lookaheads_s) else "",
+            "look-ahead, s": ", ".join(map(w.amount, each.lookaheads_s))
+            * (each.lookaheads_s != (None, None)),
         }
         for each in found
     )
@@ -65,7 +66,7 @@ def bounds(study: Findings) -> TextGrid:
         for each in study.bounds
     )
     note = "A bound is met if the whole interval is within it, missed if none of it is, and otherwise open."
-    return grid("Bounds", rows, note)
+    return grid("Bounds that were set beforehand", rows, note)
 
 
 def participants(study: Findings) -> TextGrid:
@@ -90,7 +91,7 @@ def subgroups(study: Findings) -> Iterator[TextGrid]:
     for (by, kind, source), pools in groupby(study.subgroups, lambda pool: (pool.by, pool.kind, pool.source)):
         about = f"{w.title(kind.quantity)} from {source} by {by}"
         rows = (
-            {"step": step_name(pool), "level": f"{pool.level}{' (too few people)' * pool.too_few}"}
+            {"step": step_name(pool), "level": f"{pool.level}{' (too few with a figure)' * pool.too_few}"}
             | counts(pool)
             | {"mean (95% CI)": score(pool)}
             | agreement(pool)
@@ -108,13 +109,12 @@ def subgroups(study: Findings) -> Iterator[TextGrid]:
 
 
 def sensitivity(study: Findings) -> TextGrid:
-    available = {pool.kind: pool.availability for pool in study.whole_run_pools}
     rows = (
         {
             "": f"{w.title(each.kind.quantity)} from {each.source}" * (each.choice == AS_SCORED),
             "choice": each.choice,
             "subjects": each.subjects,
-            "available": w.share(available[each.kind]) * (each.choice == AS_SCORED),
+            "available": w.share(each.availability),
             "MAE (95% CI)": with_ci(each.mean, each.ci, each.kind.unit),
         }
         for each in study.sensitivity

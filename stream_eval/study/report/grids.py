@@ -107,7 +107,7 @@ def by_step(pools: Sequence[Pool]) -> Iterator[TextGrid]:
 
 def _limits(pool: Pool) -> Row:
     lower, upper = pool.limits or (None, None)
-    by_level = (f"{w.amounts(x.limits)} at {w.amount(x.level)}" for x in pool.limits_by_level)
+    by_level = (f"{w.amounts(x.limits)} at {w.amount(x.level, pool.kind.unit)}" for x in pool.limits_by_level)
     return {
         "step": step_name(pool),
         "pairs": f"{pool.n:,}",

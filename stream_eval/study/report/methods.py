@@ -130,16 +130,16 @@ def _account(pool: Pool) -> str:
     """A run's own reason may name its files, so this gives only the kinds of reason."""
     no_reference = sum(each.reason == outputs.NO_REFERENCE for each in pool.left_out_runs)
     counts = {
-        "had the delay of the device's beats removed": pool.conventions.get("beats", 0),
-        "had an unconfirmed clock": pool.unconfirmed,
-        "had no verdict for another reason": pool.withheld - pool.unconfirmed,
-        "could not pass": pool.no_pass,
+        "with the delay of the device's beats removed": pool.conventions.get("beats", 0),
+        "with an unconfirmed clock": pool.unconfirmed,
+        "with no verdict for another reason": pool.withheld - pool.unconfirmed,
+        "that could not pass": pool.no_pass,
     }
-    among = w.listed([f"{n} {what}" for what, n in counts.items() if n] or ["none was in doubt"])
+    among = w.listed([f"{n} {what}" for what, n in counts.items() if n] or ["none in doubt"])
     counts = {"a good reference": no_reference, "data that could be scored": pool.left_out - no_reference}
     gone = [f"{w.counted(n, 'run')} for want of {what}" for what, n in counts.items() if n]
-    runs = f"the {w.counted(pool.runs, 'run')} in the pool of {w.noun(pool.quantity)} from {pool.source}"
-    return f"Of {runs}, {among}. That pool left out {w.listed(gone or ['no run'])}."
+    held = f"The pool of {w.noun(pool.quantity)} from {pool.source} held {w.counted(pool.runs, 'run')}"
+    return f"{held} ({among}), and left out {w.listed(gone or ['no run'])}."
 
 
 def _pooling(study: Findings) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """The page of a study: how it went, the results, the runs and the methods. Each run links to its own page."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from stream_eval.reports import wording as w
@@ -103,7 +104,9 @@ def _folded(heading: str, content: Iterable[str]) -> str:
 
 
 def _table(grid: TextGrid) -> str:
-    return table(grid) if len(grid.rows) <= MAX_OPEN_ROWS else _folded(grid.title, [table(grid)])
+    if len(grid.rows) <= MAX_OPEN_ROWS:
+        return table(grid)
+    return _folded(grid.title, [table(replace(grid, title=""))])
 
 
 def _of_pool(

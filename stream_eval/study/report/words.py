@@ -85,7 +85,7 @@ def outcomes(study: Findings) -> dict[str, str]:
 
 
 def summary(study: Findings) -> list[str]:
-    """Gives paragraphs. The first is one sentence on how it went, and the rest of its quantity follows."""
+    """Gives paragraphs. The first says how it went for each device, and the rest of its quantity follows."""
     crashes = [
         f"The algorithm {name} failed, so its figures are partial or missing." for name in study.crashed
     ]
@@ -97,13 +97,16 @@ def summary(study: Findings) -> list[str]:
         return [*crashes, " ".join(["No run could be pooled.", *(f"{each}." for each in reasons(why))])]
     first, others = filled[0], [pool for pool in headlines if pool is not filled[0]]
     opening, *rest = in_full(first, study.pools)
+    if alike := [pool for pool in others if pool.quantity == first.quantity]:
+        # No one device or procedure stands for the study.
+        opening, rest = " ".join(map(_in_brief, [first, *alike])), [opening, *rest]
     pairs = [*study.differences, *study.device_differences]
     rivals = [each for each in pairs if (each.quantity, each.step) == (first.quantity, None)]
     paragraphs = [
         *crashes,
         opening,
         " ".join(rest),
-        *(" ".join(in_full(pool, study.pools)) for pool in others if pool.quantity == first.quantity),
+        *(" ".join(in_full(pool, study.pools)) for pool in alike),
         " ".join(map(_difference, rivals if len(rivals) <= MAX_PAIRS_TOLD else ())),
         " ".join(_in_brief(pool) for pool in others if pool.quantity != first.quantity),
         " ".join(_caveats(study)),
@@ -131,7 +134,7 @@ def _how_it_went(pool: Pool) -> str:
     else:
         how = f"had a mean {name} of {mean}, where 1 is perfect ({interval})"
     if pool.availability is not None:
-        how += f", and was available for {w.share(pool.availability)} of the time"
+        how += f", with an availability of {w.share(pool.availability)}"
     return f"{over}, {what} {how}."
 
 
@@ -144,8 +147,8 @@ def _findings(pool: Pool, pools: Sequence[Pool]) -> Iterator[str]:
     kind, signal = pool.kind, signal_named(pool.quantity)
     if pool.bias is not None and pool.limits:
         yield (
-            f"It read {w.amount(abs(pool.bias), kind.unit)} {'higher' if pool.bias >= 0 else 'lower'} than "
-            f"the reference overall, with 95% limits of agreement from {w.amounts(pool.limits, kind.unit)}."
+            f"The bias of {pool.source} was {w.signed(pool.bias, kind.unit)}, with 95% limits of agreement "
+            f"from {w.amounts(pool.limits, kind.unit)}."
         )
     steps = [each for each in pools if each.kind == kind and each.step and not each.condition]
     by_step = [(each.mean, each.step) for each in steps if each.mean is not None]
@@ -153,7 +156,7 @@ def _findings(pool: Pool, pools: Sequence[Pool]) -> Iterator[str]:
         (each.value, subject_name(each.subject)) for each in pool.by_subject if each.value is not None
     ]
     for by, figures in (("step", by_step), ("subject", by_subject)):
-        if len(figures) > 1:
+        if len({estimate(kind, value) for value, _ in figures}) > 1:
             (least, at), *_, (most, to) = sorted(figures)
             ends = f"{estimate(kind, least)} ({at}) to {estimate(kind, most)} ({to})"
             yield f"By {by}, the {figure_name(kind)} ran from {ends}."
@@ -213,7 +216,8 @@ def _in_brief(pool: Pool) -> str:
     doubts = [
         f"{w.counted(len(runs), 'run')} {RUNS_WERE[what]}" for what, runs in pool.doubted.items() if runs
     ]
-    return f"{name}: {'; '.join([f'{figure} in {_answering(pool)}', *doubts])}."
+    figure += f" in {_answering(pool)}, {w.share(pool.availability)} available"
+    return f"{name}: {'; '.join([figure, *doubts])}."
 
 
 def _difference(found: PairedDifference) -> str:
