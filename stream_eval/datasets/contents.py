@@ -21,7 +21,7 @@ from stream_eval.signals import TEXT_SIGNALS
 _DOCUMENT = re.compile(
     r"(?i)(\.(md|pdf|docx?|html?|png|jpe?g|py|ipynb)|(^|/)(readme|licen[cs]e)[^/]*|_info\.json)$"
 )
-LOG_MARGIN_S = 30.0  # for the difference between two clocks; any more would count as time left unscored
+LOG_MARGIN_S = 30.0  # this allows for two clocks to differ; any more would count as time left unscored
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,7 +42,7 @@ class Item:
 class Contents:
     items: list[Item]
     refused: dict[str, str]
-    """Why each file that could not be placed was not, by its name."""
+    """This maps the name of each file that no reader took to the reason."""
     zone: tzinfo | None
     notices: list[Notice]
     unmatched: list[Notice]
@@ -50,7 +50,7 @@ class Contents:
 
 
 def zone_named(name: str | None) -> tzinfo | None:
-    """An IANA zone, or an offset such as `+02:00`."""
+    """Find the zone that the user names: an IANA zone, or an offset such as `+02:00`."""
     if not name:
         return None
     if found := re.fullmatch(r"(?i)(?:utc)?([+-])(1[0-4]|0?\d)(?::?([0-5]\d))?", name):
@@ -65,7 +65,7 @@ def zone_named(name: str | None) -> tzinfo | None:
 def open_files(
     files: Sequence[File], options: ReadOptions, zone: tzinfo | None, others: Sequence[Item] = ()
 ) -> Contents:
-    """An all-day log is cut to the time of the other files, and of `others`, which are open already."""
+    """Open the files. An all-day log is cut to the time of the rest, and of `others`, which are open."""
     base = Context(zone, options.signals, options.packets, options.first_eeg_channel)
     readings: dict[File, list[Item]] = {}
     refused, documents = {}, []
@@ -147,7 +147,7 @@ def nothing_read(path: Path, contents: Contents) -> InputError:
 
 
 def _is_a_part(items: list[Item], claims: dict[str, File], readings: dict[File, list[Item]]) -> bool:
-    """Whether another file accounts for all that these readings do, themselves included."""
+    """Tell whether another file accounts for these readings' file, and for all that they account for."""
     if not items or (whole := claims.get(items[0].file.name, items[0].file)) is items[0].file:
         return False
     claimed = {name for item in readings[whole] for name in item.reading.companions}

@@ -17,9 +17,9 @@ stream comes from one feed only. It is in time order, except for wrong stamps, w
 @dataclass(frozen=True, slots=True)
 class ReadOptions:
     device: str | None = None
-    """The device under test, where the dataset leaves doubt."""
+    """This names the device under test, where the dataset leaves doubt."""
     timezone: str | None = None
-    """The IANA zone of times that name none."""
+    """Times that name no zone are in this IANA zone."""
     signals: frozenset[str] | None = None
     """Raw sensor signals outside this set are read only if two devices have them. None reads everything."""
     whole_device: bool = False
@@ -29,12 +29,12 @@ class ReadOptions:
     packets: bool = False
     """The feeds also give raw EmotiBit lines, as `Packets`."""
     hints: Mapping[str, str] = field(default_factory=dict)
-    """`--read KEY=VALUE` answers to what a file leaves ambiguous."""
+    """These are the `--read KEY=VALUE` answers to what a file leaves ambiguous."""
     reference: str | None = None
-    """The only reference. Without one, every device but the one under test is a reference."""
+    """This names the only reference. Without it, every device but the one under test is a reference."""
 
     def told(self, key: str) -> str | None:
-        """The answer to a question that is about the whole dataset."""
+        """Give the `--read` answer to a question that is about the whole dataset."""
         return next((value.lower() for name, value in self.hints.items() if name.lower() == key), None)
 
 
@@ -55,12 +55,12 @@ class Dataset:
     references: tuple[str, ...]
     feeds: tuple[Feed, ...]
     progress: Callable[[], float]
-    """The share read so far."""
+    """This gives the share of the dataset that has been read so far."""
     info: RunInfo = field(default_factory=RunInfo)
     notices: tuple[Notice, ...] = ()
     named_reference: str = ""
-    """The reference that the release name mentions."""
+    """The release's name mentions this reference."""
     recorded: Settings | None = None
-    """A journal has these settings. Its one feed is the run's events in the order of their arrival."""
+    """Only a journal has settings. Its one feed is the run's events in the order of their arrival."""
     inferences: tuple[tuple[str, Inference], ...] = ()
-    """What was worked out about each file, with its name."""
+    """Each inference comes with the name of the file that it is about."""

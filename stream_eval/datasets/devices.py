@@ -17,15 +17,15 @@ from stream_eval.text import file_name
 
 _MAKERS_FOLDERS = ("Global Export Data", "apple_health_export")  # their names are not the user's choice
 _DATA_FOLDER = re.compile(r"(?i)(?!global export data)(.+)[-_ ]data")
-_PART = re.compile(r"(?i)([ _-]*part)?[\d\s()._-]+$")  # cyton2, log (1), rr_2025-01-31
-OWN_ECG = "ecg"  # the reference, where one recording holds both sides
+_PART = re.compile(r"(?i)([ _-]*part)?[\d\s()._-]+$")  # as in cyton2, log (1) and rr_2025-01-31
+OWN_ECG = "ecg"  # the reference has this name where one recording holds both sides
 _FROM_BEATS = ("hr", "ibi", "beats", "rmssd", "sdnn")
 _OF_THE_HEART = frozenset({"ecg", "hr", "ibi", "beats", *PPG_SIGNALS})
 _OF_THE_SKIN = frozenset({"eda", "scr", "scr_amplitude", "scr_rise_time"})  # any is scored against any
 
 
 def signals_of(items: Iterable[Item]) -> set[str]:
-    """What these files hold or may hold, whether or not it was asked for."""
+    """Give the signals that these files hold or may hold, whether or not they were asked for."""
     return set[str]().union(*({each.signal for each in i.reading.streams} | i.passed_over for i in items))
 
 
@@ -39,7 +39,7 @@ def shared_signals(devices: Mapping[str, Sequence[Item]]) -> frozenset[str]:
 
 
 def with_own_ecg(devices: Mapping[str, Sequence[Item]], device: str) -> Item | None:
-    """The file with both a pulse and an ECG, if no other device can be the reference for the heart."""
+    """Find the file with both a pulse and an ECG, if no other device can be the reference for the heart."""
     others = signals_of(item for name, items in devices.items() if name != device for item in items)
     if others & _OF_THE_HEART:
         return None
@@ -51,7 +51,7 @@ def with_own_ecg(devices: Mapping[str, Sequence[Item]], device: str) -> Item | N
 
 
 def made_from_the_ecg(items: Sequence[Item], told: str | None) -> set[str]:
-    """The signals that go to the reference with a device's own ECG. `told` is the answer to `hr_from`.
+    """Give the signals that go to the reference with a device's own ECG. `told` answers `hr_from`.
 
     A monitor takes its rate from either sensor. A rate that it took from the ECG would pass a dead pulse.
     """
@@ -70,7 +70,7 @@ def made_from_the_ecg(items: Sequence[Item], told: str | None) -> set[str]:
 
 
 def data_folder(name: str) -> PurePosixPath | None:
-    """The innermost `<device>-data` folder that a file is in."""
+    """Find the innermost `<device>-data` folder that a file is in."""
     return next((each for each in PurePosixPath(name).parents if _DATA_FOLDER.fullmatch(each.name)), None)
 
 
@@ -146,7 +146,7 @@ def require_one_source(devices: Mapping[str, Sequence[Item]]) -> None:
 
 
 def device_named(names: Sequence[str], wanted: str, option: str) -> str:
-    """The one of `names` that the user means by a name or a part of one."""
+    """Find the device that the user means by a name or a part of one."""
     found = [name for name in names if name == _clean(wanted)]
     found = found or [name for name in names if _clean(wanted) in name]
     if len(found) != 1:
@@ -155,13 +155,13 @@ def device_named(names: Sequence[str], wanted: str, option: str) -> str:
 
 
 def senses(items: Iterable[Item]) -> bool:
-    """Whether these files hold more than labels, markers and notes."""
+    """Tell whether these files hold more than labels, markers and notes."""
     held = [item.reading.streams for item in items]
     return not all(streams and {each.signal for each in streams} <= TEXT_SIGNALS for streams in held)
 
 
 def under_test(devices: dict[str, list[Item]], options: ReadOptions, named_reference: str) -> str | None:
-    """The device under test, or None where there is doubt."""
+    """Choose the device under test, or give None where there is doubt."""
     names = list(devices)
     if options.device:
         return device_named(names, options.device, "--device ")

@@ -22,7 +22,7 @@ from stream_eval.formats.table.dates import DAY_S
 from stream_eval.signals import TEXT_SIGNALS
 from stream_eval.streams.intake import MIN_WAVEFORM_HZ, is_waveform
 
-_Name = tuple[str, str]  # of a stream within its device: the signal and the part
+_Name = tuple[str, str]  # the signal and the part name a stream within its device
 ALIKE_ROWS = 100  # files whose first samples agree this far are copies
 NEAR_ZERO_S = 60.0  # relative times that start later than this do not count from the device's first sample
 
@@ -44,13 +44,13 @@ def _first_chunk(events: Iterable[Event]) -> Chunk | None:
 
 
 def start_of(sources: Iterable[Iterable[Event]]) -> Start | None:
-    """When a device began to record, by its absolute times if it has any."""
+    """Find when a device began to record, by its absolute times if it has any."""
     starts = (Start(float(each.t[0]), each.stream.clock) for each in map(_first_chunk, sources) if each)
     return min(starts, key=lambda start: (start.clock != "unix", start.t), default=None)
 
 
 def start_in(dataset: Dataset, device: str) -> Start | None:
-    """When one device of an opened dataset began to record."""
+    """Find when one device of an opened dataset began to record."""
 
     def own(feed: Feed) -> Iterator[Event]:
         for each in (event for event in feed() if isinstance(event, Chunk)):
@@ -209,7 +209,7 @@ def _look_alikes(labels: set[str]) -> str:
 
 
 def began(items: Sequence[Item]) -> Start | None:
-    """When these files began, by those whose times do not depend on another's."""
+    """Find when these files began, going by the files whose times do not depend on another's."""
     items = [item for item in items if item.reading.origin != "midnight"]
     sensors = [item for item in items if item.reading.origin != "recording" and senses([item])]
     sensors = sensors or [item for item in items if item.reading.origin != "recording"]

@@ -42,7 +42,7 @@ from stream_eval.results import RunInfo
 
 DEFAULTS = ReadOptions()
 _OF_A_RUN = re.compile(r".*\.(zip|log|html|png)|result\.json|(epochs|beats|intervals|responses|labels)\.csv")
-# All but EEG, whose many channels a reference's board often carries unused, and which are slow to parse.
+# EEG is not light: a reference's board often carries its many channels unused, and they are slow to parse.
 LIGHT_SIGNALS = frozenset({*RAW_SIGNALS, *(tag.signal for tag in TAGS.values())} - {"eeg"})
 _OPTIONAL_SIGNALS = RAW_SIGNALS | {tag.signal for tag in TAGS.values()} - ALWAYS_READ
 
@@ -155,7 +155,7 @@ def _folder_value(path: Path, key: str) -> str:
 
 
 def open_recorded(path: Path, options: ReadOptions = DEFAULTS) -> Dataset | None:
-    """A release zip, packed or unpacked, a run's folder, or its journal. None if there is no journal.
+    """Open a release zip, packed or unpacked, a run's folder or its journal. With no journal, give None.
 
     Replay is exact because it reads the journal, never the CSV files.
     `options.signals` has no effect, since the run's result describes every stream.

@@ -20,7 +20,7 @@ SHIPPED = Path(__file__).with_name("procedures_shipped")
 OWN = Path("procedures")
 WITH_TAPPING = "+tapping"
 MAX_STEP_S = 7 * 86400  # a longer step is a slip of the unit
-MIN_BREATH_S, MAX_BREATH_S = 2, 30  # from 30 breaths a minute to 2
+MIN_BREATH_S, MAX_BREATH_S = 2, 30  # a paced breath comes between 30 and 2 times a minute
 FREEFORM = "freeform"
 
 
@@ -30,7 +30,7 @@ class ProcedureStep(Struct, frozen=True, forbid_unknown_fields=True):
     label: str = ""
     """A change between steps has no label."""
     breath_s: Annotated[float, Meta(ge=MIN_BREATH_S, le=MAX_BREATH_S)] | None = None
-    """Paces breathing: in for half of this time, and out for the other half."""
+    """This paces the breathing: in for half of this time, and out for the other half."""
 
 
 class Procedure(Struct, frozen=True, forbid_unknown_fields=True):
@@ -39,7 +39,7 @@ class Procedure(Struct, frozen=True, forbid_unknown_fields=True):
     steps: Annotated[tuple[ProcedureStep, ...], Meta(min_length=1)]
     description: str = ""
     warning: str = ""
-    """Shown for as long as the procedure runs."""
+    """The warning is shown for as long as the procedure runs."""
 
     @property
     def duration_s(self) -> float:
@@ -70,7 +70,7 @@ def without_taps(procedure: Procedure) -> Procedure:
 
 
 def _taps() -> tuple[ProcedureStep, ...]:
-    """Unlabelled, or the taps would count as classes that a classifier missed."""
+    """Give the tapping steps without labels, or they would count as classes that a classifier missed."""
     return tuple(replace(step, label="") for step in load_procedure("tapping").steps)
 
 
@@ -111,7 +111,7 @@ def has_procedure(run: RunInfo) -> bool:
 
 
 def why_incomparable(one: RunInfo, other: RunInfo) -> str | None:
-    """Why the scores of two runs that followed procedures cannot stand side by side."""
+    """Say why the scores of two runs that followed procedures cannot stand side by side, if they cannot."""
     if one.procedure.lower() != other.procedure.lower():
         return (
             f"they followed different procedures, {one.procedure} and {other.procedure}, and a score "
@@ -151,7 +151,7 @@ def require_same_run(one: Path, other: Path) -> None:
 
 
 def _dataset_of(path: Path) -> Path | None:
-    """The nearest folder above that has a dataset's name or manifest."""
+    """Find the nearest folder above a file that has a dataset's name or manifest."""
     for folder in path.resolve().parents:
         if ((name := parse_release_name(folder.name)) and name.reference) or (
             (folder / MANIFEST).is_file() and read_manifest(folder)

@@ -48,7 +48,7 @@ class Asset(Struct, frozen=True):
 
 
 def check_release(paths: Sequence[Path], names: Sequence[str]) -> list[Asset]:
-    """`names` are what the release calls the zips. All assets that come back have one tag."""
+    """Check the zips of one release, which must share a tag. `names` are what the release calls them."""
     assets = [_check(path, name) for path, name in zip(paths, names, strict=True)]
     first: dict[str, Asset] = {}
     for asset in assets:

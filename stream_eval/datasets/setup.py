@@ -43,7 +43,7 @@ class Setup(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 def default_name(address: str) -> str:
-    """What a device under test is called if the user gives it no name."""
+    """Give the name of a device under test that the user has not named."""
     return "emotibit" if _OF_AN_EMOTIBIT.search(address) else "wearable"
 
 
@@ -54,7 +54,7 @@ def read_setup(path: Path) -> Setup:
 def named_references(
     references: Mapping[str, str | list[str]], taken: Sequence[str] = ()
 ) -> dict[str, list[str]]:
-    """A run file gives each one address or a list."""
+    """Check a run file's references, each of which has one address or a list of them."""
     texts = []
     for name, given in references.items():
         texts += [f"{name}={address}" for address in ([given] if isinstance(given, str) else given)]

@@ -98,7 +98,7 @@ def require_a_clear_clock(result: Result) -> None:
 
 
 def read_steps(path: Path, start: feeds.Start | None, options: ReadOptions) -> Chunk:
-    """The steps in one file, as labels on the stamps of the device whose recording began at `start`."""
+    """Read the steps in one file, as labels on the stamps of the device whose recording began at `start`."""
     contents = open_file(path, options, None)
     if not (item := next(filter(_has_labels, contents.items), None)):
         raise InputError(

@@ -14,7 +14,7 @@ from stream_eval.results import StreamSummary
 from stream_eval.streams.intake import Intake, losses
 from stream_eval.text import cell, file_name, printable
 
-READERS = 4  # files at a time; inflating and parsing let other threads run
+READERS = 4  # so many files are read at a time; inflating and parsing let other threads run
 
 Survey = tuple[list[StreamSummary], list[Notice]]
 TIME = "timestamp"

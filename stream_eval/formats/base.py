@@ -1,4 +1,8 @@
-"""What a format is told, and what it gives back."""
+"""What a reader is told, and what it gives back.
+
+A reader gets a `Context`, which has the user's answers and says which signals are wanted. It gives a
+`Reading` for each device in the file. A reading describes the data at once, but reads it only when asked.
+"""
 
 import heapq
 import re
@@ -14,13 +18,13 @@ from stream_eval.formats.files import without_shell_marks
 from stream_eval.signals import PROCEDURE, SIGNALS, WAVEFORMS
 
 EMOTIBIT = "emotibit"
-ANNOTATIONS = "annotations"  # the reference that a file of true labels is, where no other device is one
+ANNOTATIONS = "annotations"  # true labels go by this name if no other device is a reference
 FAST_WAVEFORMS = WAVEFORMS - {"eda", "eda_level", "eda_response"}
 """Every sample of these signals must be well timed."""
 RAW_SIGNALS = WAVEFORMS | {"temperature"}
 IGNORE, KEEP = "ignore", "keep"
 CHUNK_ROWS = 20_000
-TOLD = "--read or the format says so"  # the reason for what was not worked out
+TOLD = "--read or the format says so"  # this is the reason given for what was not worked out
 
 SETTINGS = {
     "time": (r".+", "a column's name, or none"),
@@ -41,17 +45,17 @@ SETTINGS = {
     "hr_from": (r"pulse|ecg", "pulse or ecg"),
     "steps_clock": (r".+", "a device's name"),
 }
-"""The keys of `--read`: the values each allows, and those in words. Any other key names a column."""
+"""Each key of `--read` has a pattern for its values, and that in words. Any other key names a column."""
 
 Clock: TypeAlias = Literal["unix", "own", "shared"]
 Origin: TypeAlias = Literal["fixed", "own", "recording", "midnight"]
 Span: TypeAlias = tuple[float, float]  # from and to, in Unix seconds
 During: TypeAlias = Callable[[Span | None], list["Reading"]]
-EPOCH_S = (4e8, 5e9)  # 1982 to 2128: so narrow that the magnitude tells the unit
+EPOCH_S = (4e8, 5e9)  # the years 1982 to 2128 are so few that a time's size tells its unit
 
 
 def is_unix(seconds: Any) -> bool:
-    """Whether this is a Unix time of our years."""
+    """Tell whether a number of seconds is a Unix time of our years."""
     return bool(EPOCH_S[0] < seconds < EPOCH_S[1])
 
 
@@ -61,12 +65,12 @@ def squash(text: str) -> str:
 
 
 def listed(names: Sequence[str], most: int = 4) -> str:
-    """The first few names, for a message."""
+    """List the first few names for a message, and count the rest."""
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
 def columns_named(key: str) -> list[str]:
-    """The squashed names that the key of an answer stands for: `sig2-4` is `sig2`, `sig3` and `sig4`."""
+    """List the squashed names that an answer's key stands for: `sig2-4` is `sig2`, `sig3` and `sig4`."""
     found = re.fullmatch(r"(.*\D)(\d{1,3})-(\d{1,3})", key)
     if not found or int(found[2]) >= int(found[3]):
         return [squash(key)]
@@ -75,23 +79,23 @@ def columns_named(key: str) -> list[str]:
 
 @dataclass(frozen=True, slots=True)
 class Context:
-    """How to read one file."""
+    """A context says how to read one file."""
 
     zone: tzinfo | None = None
     signals: frozenset[str] | None = None
     packets: bool = False
     first_eeg_channel: bool = False
     hints: Mapping[str, str] = field(default_factory=dict)
-    """The `--read` answers as they were given, for all files."""
+    """These are the `--read` answers for all files, as they were given."""
     settings: Mapping[str, str] = field(default_factory=dict)
     names: Mapping[str, str] = field(default_factory=dict)
-    """The signal of a column, channel or stream, by its squashed name."""
+    """This maps the squashed name of a column, channel or stream to its signal."""
     matched: set[str] = field(default_factory=set)
-    """Collects the keys of `names` that were asked for."""
+    """This set collects the keys of `names` that a reader asked for."""
     units: Mapping[str, str] = field(default_factory=dict)
-    """The unit that the user gave for a column, by its squashed name."""
+    """This maps a column's squashed name to the unit that the user gave for it."""
     passed_over: set[str] = field(default_factory=set)
-    """Collects the signals that the file holds, or may hold, but that its readings do not list."""
+    """This set collects the signals that the file holds, or may hold, but that its readings do not list."""
 
     def wants(self, signal: str) -> bool:
         if self.signals is None or signal in self.signals or signal not in RAW_SIGNALS:
@@ -167,27 +171,27 @@ class Reading:
 
     events: Callable[[], Iterator[Event]] = lambda: iter(())
     streams: tuple[Stream, ...] = ()
-    """The streams that are known before the file is read."""
+    """These streams are known before the file is read."""
     device: str = ""
-    """The device's name, if the format tells it."""
+    """The device has a name here only if the format tells it."""
     model: str = ""
     """Tells apart two devices of one maker, where a dataset has both."""
     sources: tuple[Source, ...] = ()
     layout: str = ""
     """A device's files of equal layout are parts of one recording."""
     origin: Origin = "fixed"
-    """What its times count from, where the file alone cannot place them: a start of its own, the start
+    """The origin is what times count from, where the file alone cannot place them: its own start, the start
     of the whole recording, or the midnight of an unnamed day."""
     role: Literal["", "device", "reference"] = ""
-    """The side of a comparison that the data is on, if the format tells it."""
+    """The role is the side of a comparison that the data is on, if the format tells it."""
     steps: bool = False
-    """Its labels have starts and ends, as the steps of a procedure do."""
+    """The file's labels have starts and ends, as the steps of a procedure do."""
     local_time: bool = False
-    """Its times name no zone."""
+    """The file's times are local, and name no zone."""
     utc_offset_s: int | None = None
-    """The zone's offset, if the file gives both local and universal time."""
+    """The zone's offset is known if the file gives both local and universal time."""
     companions: tuple[str, ...] = ()
-    """Other files that it reads or accounts for."""
+    """The reading also reads these other files, or accounts for them."""
     notices: tuple[Notice, ...] = ()
     inferences: tuple[Inference, ...] = ()
     during: During | None = None
@@ -198,8 +202,8 @@ def in_pieces(samples: Chunk) -> Iterator[Chunk]:
     return (samples[at : at + CHUNK_ROWS] for at in range(0, len(samples.t), CHUNK_ROWS))
 
 
-def in_step(streams: Iterable[Iterable[Chunk]]) -> Iterator[Chunk]:
-    """The chunks of several streams by their start, so that replay never waits for one of them."""
+def interleaved(streams: Iterable[Iterable[Chunk]]) -> Iterator[Chunk]:
+    """Merge the chunks of several streams by their start, so that replay never waits for one of them."""
     return iter(heapq.merge(*streams, key=lambda piece: piece.t[0]))
 
 
@@ -208,7 +212,7 @@ def whole_reading(chunks: Sequence[Chunk], context: Context) -> Reading:
     wanted = [each for each in chunks if context.wants(each.stream.signal)]
     layout = " ".join(sorted(f"{each.stream.clock} {each.stream.name}" for each in chunks))
     streams = tuple(each.stream for each in wanted)
-    return Reading(lambda: in_step(map(in_pieces, wanted)), streams, layout=layout)
+    return Reading(lambda: interleaved(map(in_pieces, wanted)), streams, layout=layout)
 
 
 def condensed(notices: Iterable[Notice]) -> list[Notice]:

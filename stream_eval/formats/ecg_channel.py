@@ -1,4 +1,8 @@
-"""Tells which channel of an amplifier carries an ECG, where none is labelled."""
+"""Tells which channel of an amplifier carries an ECG, where none is labelled.
+
+A heartbeat is a sharp turn that comes in every window of two seconds. So each channel is scored by how far
+the sharpest turn of most windows stands out from the usual one, and the best is taken if it is clear enough.
+"""
 
 from collections.abc import Iterable, Sequence
 
@@ -9,16 +13,16 @@ from stream_eval.events import Floats, Notice
 from stream_eval.formats.base import Context, squash
 from stream_eval.formats.table.columns import ELECTRODE
 
-WINDOW_S = 2.0  # holds a beat at any rate above 30 bpm
+WINDOW_S = 2.0  # a window this long holds a beat at any rate above 30 bpm
 ENOUGH_WINDOWS = 10
-LIVE_SHARE = 0.5  # of a window's samples that differ from the one before; a railed channel has none
-# How far the sharpest turn in a window stands above the usual one, in three windows of four.
+LIVE_SHARE = 0.5  # a window is live if this share of its samples changes; in a railed one none does
+# In three windows of four, an ECG's sharpest turn stands this many times above the usual one.
 # Noise and EEG reach about 5: blinks and clenched jaws do not come in every window.
 HEART_SHARPNESS = 9.0
 AMONG_EEG_SHARPNESS = 16.0  # with no channel railed it is likely an EEG, and steady blinking reaches 9
-MAX_SPREAD = 2.0  # of the windows' sharpest turns, between quartiles: beats are alike, and muscle bursts not
-MIN_RATE_HZ = 100.0  # any slower, and a heartbeat has no sharp turn
-SEARCH_S = 600.0  # electrodes are on by then
+MAX_SPREAD = 2.0  # beats are alike and muscle bursts are not, so the turns' quartiles may differ this much
+MIN_RATE_HZ = 100.0  # at a slower rate a heartbeat shows no sharp turn
+SEARCH_S = 600.0  # the search ends after this time, by which the electrodes are on
 
 
 def find_ecg(
@@ -29,7 +33,7 @@ def find_ecg(
     where: str,
     labels: Sequence[str] = (),
 ) -> tuple[int | None, list[Notice]]:
-    """`blocks` have `count` channels, and are read only as far as needed."""
+    """Find the channel with the ECG. `blocks` have `count` channels, and are read only as far as needed."""
     if told := context.settings.get("ecg"):
         if told != "none" and int(told) >= count:
             raise InputError(f"{where} has channels 0 to {count - 1}. Give one of them to --read ecg=N.")

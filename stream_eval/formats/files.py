@@ -24,8 +24,8 @@ from stream_eval.formats import limits
 from stream_eval.formats.inflate import Pieces, gunzipped, open_member, stream_of, zlib
 from stream_eval.formats.limits import MAX_EXPANSION, MAX_FILES, MAX_PATH_CHARS, require_at_most
 
-BLOCK_BYTES = 2**22  # large enough to hide the cost of a call, small enough to stay in the cache
-HEAD_BYTES = 2**18  # what a format is recognised from
+BLOCK_BYTES = 2**22  # a block is large enough to hide a call's cost, and small enough for the cache
+HEAD_BYTES = 2**18  # a format is recognised from this much of a file
 USUAL_EXPANSION = 4  # a packed table's true size is known only once it is read
 _NOT_ASCII = bytes(range(128, 256))
 _CLUTTER = re.compile(r"(?i)(^|/)(__MACOSX/|\.[^./]|~\$|thumbs\.db$|desktop\.ini$)")
@@ -40,22 +40,22 @@ class Unrecognised(InputError):
 @dataclass(eq=False)
 class File:
     name: str
-    """Its path within the dataset, with forward slashes."""
+    """The name is the file's path within the dataset, with forward slashes."""
     size: int
     opener: Callable[[], IO[bytes]]
     beside: Callable[[str], "File | None"] = lambda _: None
     """This finds another file by its path from this one's folder."""
     on_disk: Path | None = None
     encoding: str = ""
-    """It is set only if the user named one."""
+    """The encoding is set only if the user named one."""
     done: int = 0
-    """So many bytes have been read."""
+    """This many of the file's bytes have been read."""
     alone: bool = True
-    """No other file is read with it, so a `--read` answer need not name it."""
+    """No other file is read with this one, so a `--read` answer need not name it."""
 
     @property
     def path(self) -> PurePosixPath:
-        """The path of its contents, which has no `.gz`."""
+        """Give the path of the file's contents, which has no `.gz`."""
         return PurePosixPath(re.sub(r"(?i)(?<=[^/])\.gz$", "", self.name))
 
     @property
@@ -63,7 +63,7 @@ class File:
         return self.path.suffix.lower()
 
     def answer(self, key: str, value: str) -> str:
-        """The `--read` option that settles something for this file alone, ready to paste into a shell."""
+        """Write the `--read` option that settles something for this file alone, ready to paste in a shell."""
         # Columns are compared by their letters and digits, so what a shell would act on can go.
         key, value = (without_shell_marks(text.replace("=", " ")) for text in (key.replace(":", " "), value))
         scope = "" if self.alone else without_shell_marks(self.name) + ":"
@@ -118,7 +118,7 @@ class File:
         yield from filter(None, (whole + end, unfinished))
 
     def head(self) -> tuple[bytes, bool]:
-        """The first lines, and whether they are all that there is."""
+        """Give the first lines, and whether they are the whole file."""
         if len(self.read(HEAD_BYTES + 1)) <= HEAD_BYTES:
             return b"".join(self.blocks()), True
         return next(self.blocks(HEAD_BYTES), b""), False
@@ -165,14 +165,14 @@ def disk_file(path: Path, name: str = "") -> File:
 
 
 def inflated(file: File) -> File:
-    """The contents of a `.gz` file. Any other is returned as it is."""
+    """Give the contents of a `.gz` file as a file. Any other file is returned as it is."""
     if not file.name.lower().endswith(".gz"):
         return file
     return expanded(file, lambda: gunzipped(file.opener()))
 
 
 def expanded(file: File, contents: Callable[[], Pieces]) -> File:
-    """What a packed file holds, under its name, refused once it outgrows the limit."""
+    """Give what a packed file holds, under the same name. Reading fails once it outgrows the limit."""
 
     def within_limit() -> Pieces:
         left = limits.EXPANSION_FREE_BYTES + MAX_EXPANSION * file.size
@@ -190,7 +190,7 @@ def expanded(file: File, contents: Callable[[], Pieces]) -> File:
 
 @contextmanager
 def unpacked(file: File, *others: File) -> Iterator[Path]:
-    """A real path to the file, with the others next to it, for libraries that need one."""
+    """Give a real path to the file, with the others next to it, for libraries that need one."""
     if file.on_disk:
         yield file.on_disk.absolute()
         return

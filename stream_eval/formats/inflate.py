@@ -58,12 +58,12 @@ class _Joined(io.BufferedIOBase):
 
 
 def stream_of(pieces: Pieces) -> IO[bytes]:
-    """A file to read from start to end. It cannot seek."""
+    """Make a file of the pieces, to read from start to end. It cannot seek."""
     return cast(IO[bytes], _Joined(pieces))
 
 
 def as_stored(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> IO[bytes]:
-    """A member's bytes as they lie in the zip, neither inflated nor checked."""
+    """Open a member's bytes as they lie in the zip, neither inflated nor checked."""
     plain: Any = copy(entry)
     plain.compress_type, plain.file_size, plain.CRC = zipfile.ZIP_STORED, entry.compress_size, None
     try:
@@ -73,7 +73,7 @@ def as_stored(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> IO[bytes]:
 
 
 def _unzipped(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> Pieces:
-    """A stored or deflated member, checked against the size and the CRC that the zip's directory gives."""
+    """Read a stored or deflated member, and check it against the size and CRC in the zip's directory."""
     inflater = zlib.decompressobj(-zlib.MAX_WBITS) if entry.compress_type == zipfile.ZIP_DEFLATED else None
     done, crc, wanted = 0, 0, FIRST_PIECE_BYTES
     with as_stored(archive, entry) as stored:

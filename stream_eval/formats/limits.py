@@ -14,9 +14,9 @@ MAX_NESTING = 64
 MAX_SPAN_DAYS = 30
 MAX_SPAN_S = MAX_SPAN_DAYS * 86_400
 MAX_SORTED_VALUES = 30_000_000  # a file in no order is sorted in memory, which takes about 1 GB here
-MAX_WORKBOOK_BYTES = 2**29  # a full sheet of a million rows and ten columns
+MAX_WORKBOOK_BYTES = 2**29  # this holds a full sheet of a million rows and ten columns
 MAX_SHEET_CELLS = 20_000_000
-MAX_LOADED_BYTES = 2 * 2**30  # for formats whose library reads the whole file at once
+MAX_LOADED_BYTES = 2 * 2**30  # this limits the formats whose library reads the whole file at once
 
 
 def require_at_most(limit: int, count: int, things: str, name: object, way_out: str) -> None:

@@ -34,15 +34,15 @@ from stream_eval.streams.intake import is_interval
 MAX_VALUES_IN_A_ROW = 20  # a lone row with more, and no header, is a series and no table
 SAYS_NOTHING = re.compile(r"column1|values?|data|x|v1|0|ms|s|intervals?|durations?|")
 RISING_SHARE = 0.9
-POSSIBLE_SHARE = 0.9  # of the intervals; the rest are missed and extra beats
-MIN_VARIATION = 0.002  # from beat to beat, as a share of the interval: under 1 ms at 120 bpm
+POSSIBLE_SHARE = 0.9  # this share of intervals must be possible; the rest are missed and extra beats
+MIN_VARIATION = 0.002  # a heart's intervals vary by more than this share, which is under 1 ms at 120 bpm
 # A sampled signal is smoother than a list of intervals, in one of three ways.
-MAX_LEVEL_CORRELATION = 0.99  # of each value with the next; skin conductance is above it
-MAX_CHANGE_CORRELATION = 0.5  # of each change with the next; a pulse is above it
-FAR_ROWS, MAX_FAR_CHANGE = 40, 3.5  # an ECG changes more over so many rows, in changes from row to row
+MAX_LEVEL_CORRELATION = 0.99  # skin conductance correlates more than this from each value to the next
+MAX_CHANGE_CORRELATION = 0.5  # a pulse correlates more than this from each change to the next
+FAR_ROWS, MAX_FAR_CHANGE = 40, 3.5  # over so many rows, an ECG changes by more than so many usual changes
 MIN_JUDGED_ROWS = 20  # fewer show no smoothness, and would be under a second of a waveform
 MIN_PACKETS = 3
-STAMPED_SHARE = 0.55  # of the rows at most; with more, a row that has no time is a damaged one
+STAMPED_SHARE = 0.55  # if a larger share of rows has a time, a row that has none is a damaged one
 
 
 def read(table: Table, context: Context) -> list[Reading]:
@@ -62,7 +62,7 @@ def read(table: Table, context: Context) -> list[Reading]:
 
 
 def plan(table: Table, context: Context) -> Plan:
-    """The table's time and its streams, for a device's format to adjust."""
+    """Work out the table's time and its streams, which a device's format may then adjust."""
     names = table.names
     _check_shape(table)
     values = [i for i, name in enumerate(names) if not name.is_time or context.named(name.text, name.label)]
@@ -105,7 +105,7 @@ def _believed(each: ColumnGroup, table: Table, context: Context) -> ColumnGroup:
 
 
 def _pairs_beats_with_intervals(table: Table) -> bool:
-    """Whether two unnamed columns are beat times and intervals, as HRV programs exchange them."""
+    """Tell whether two unnamed columns are beat times and intervals, as HRV programs exchange them."""
     if table.keys != ["column1", "column2"]:
         return False
     t, values = table.sample.block((0, 1))[table.sample.with_numbers()].T
@@ -254,7 +254,7 @@ def _mostly_possible(intervals_s: Floats) -> bool:
 
 
 def _could_be_intervals(values: Floats) -> bool:
-    """A start time above a column of samples, for one, is longer than any interval."""
+    """Tell whether the values are in the range of intervals. A start time above samples is too large."""
     if not (values > 0).any() or values.min() < 0:
         return False
     # Only a name makes them microseconds: a pulse's raw counts are just as large.
@@ -277,7 +277,7 @@ def _varies_like_a_heart(values: Floats) -> bool:
 
 
 def _with_the_next(values: Floats) -> float:
-    """The autocorrelation at a lag of one."""
+    """Give the autocorrelation at a lag of one."""
     centred = values - values.mean()
     return float(centred[1:] @ centred[:-1] / max(centred @ centred, 1e-30))
 

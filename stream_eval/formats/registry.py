@@ -26,7 +26,7 @@ FILE_FORMATS = (
     (r"\.json", "states.read_annotations"),
     (r"", "emotibit.files.read_raw"),
 )
-"""The readers that are given the file itself, by its suffix."""
+"""These readers are given the file itself, and their sign is its suffix."""
 TABLE_FORMATS = (
     (r"\ttypetag\t|_timesync", "emotibit.files.read_parsed"),
     (r"physio[.\t]", "devices.bids.read"),
@@ -50,12 +50,12 @@ TABLE_FORMATS = (
     (r"", "states.read_table"),
     (r"", "plain.read"),
 )
-"""The readers that are given a table, by its `_outline`."""
+"""These readers are given a table, and their sign is sought in its `_outline`."""
 NOT_RECORDINGS = re.compile(
     r"_cda\.xml$|(^|/)(workout-routes/route_|electrocardiograms/ecg_\d{4}-|clinical-records/)"
     r"|(^|/)(Takeout/Fitbit|Global Export Data)/(?!(.*/)?heart_rate-[^/]*\.json$)"
 )
-"""The routes, profile and other records in an export of Apple Health or Fitbit. They are never opened."""
+"""An export of Apple Health or Fitbit also has routes, a profile and other records. We never open them."""
 START_BYTES = 2**11
 
 _TRACK = (
@@ -71,7 +71,7 @@ _BY_MNE = (
     "python -c \"import sys, mne; mne.io.read_raw(sys.argv[1]).export('recording.edf')\" FILE"
 )
 
-# What it is, its suffixes, how it starts whatever it is called, and the way out.
+# These formats are not read. Each has what it is, its suffixes, how its files start, and the way out.
 _KNOWN = (
     ("a TCX activity", ".tcx", rb"(?s)\W*<.*<TrainingCenterDatabase", _FROM_TCX),
     ("a GPX track", ".gpx", rb"(?s)\W*<.*\bgpx\b", _FROM_GPX),
@@ -132,7 +132,7 @@ def read(file: File, context: Context) -> list[Reading]:
 
 
 def _outline(table: Table) -> str:
-    """A table's file name, the cells above its header, and its columns' keys, each followed by a tab."""
+    """Join a table's file name, the cells above its header, and its columns' names and keys, with tabs."""
     above = (cell for row in table.layout.preamble for cell in row)
     names = table.names
     parts = (table.file.path.name, *above, *(name.text for name in names), *(name.key for name in names))

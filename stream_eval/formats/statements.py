@@ -33,7 +33,7 @@ def read_unions(path: Path, thesaurus: Thesaurus) -> list[frozenset[str]]:
 
 
 def group_set(ids: Iterable[str], thesaurus: Thesaurus, origin: str) -> frozenset[str]:
-    """Group ids as a user wrote them. A misspelt one would change scores silently, so it is refused."""
+    """Check the group ids that a user gave. A misspelt one would change scores silently, so it is refused."""
     groups = frozenset(map(group_id, ids))
     known = dict.fromkeys(map(group_of, thesaurus.names()))
     if strangers := sorted(groups - known.keys()):
@@ -44,7 +44,7 @@ def group_set(ids: Iterable[str], thesaurus: Thesaurus, origin: str) -> frozense
 
 
 def read_records(paths: Sequence[Path], thesaurus: Thesaurus) -> tuple[dict[Key, Record], list[Notice]]:
-    """The records in these files and folders, and a notice for each file that does not count."""
+    """Read the records in these files and folders, with a notice for each file that does not count."""
     side, problems = RecordSet(), []
     for file in (file for path in paths for file in _files(path)):
         try:

@@ -98,13 +98,13 @@ def read_table(table: Table, context: Context) -> list[Reading] | None:
 
 
 def _edges_in(labels: pl.Series) -> pl.Series:
-    """The word for a start or an end in each label, as in `walk_start`."""
+    """Find the word for a start or an end in each label, as in `walk_start`."""
     words = labels.str.extract_groups(_EDGE_IN_LABEL).struct
     return words.field("before").fill_null(words.field("after"))
 
 
 def _are_edges(cells: pl.Series) -> bool:
-    """Whether most of these cells say that something starts or ends, and some say each."""
+    """Tell whether most of these cells say that something starts or ends, and some say each."""
     starts, ends = (int(cells.str.contains(f"(?i)^({words})$").sum()) for words in (_START, _END))
     return bool(starts and ends) and 2 * (starts + ends) > len(cells)
 
@@ -149,7 +149,7 @@ def _from_log(table: Table, timing: RowTiming, label: int, edge: int | None) -> 
 
 
 def _totals(states: Sequence[AnnotatedSpan]) -> set[AnnotatedSpan]:
-    """The rows that sum up the others: by their name, or since one spans them all."""
+    """Find the rows that sum up the others. Their name shows it, or that one row spans all the rest."""
     named = {each for each in states if _TOTAL.fullmatch(str(each.label).strip())}
     rest = set(states) - named
     if len(rest) < 3:

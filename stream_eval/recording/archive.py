@@ -18,8 +18,8 @@ from stream_eval.formats.inflate import zlib
 ZIP64_FROM_BYTES = 1 << 30  # `zipfile` needs Zip64 from 2 GiB, and deflating may enlarge a file
 DEFLATE_LEVEL = 1
 PLAIN_FILE = S_IFREG | 0o644
-LAST_BLOCK = b"\x03\x00"  # an empty block that ends a deflated stream
-EARLIEST_DATE = (1980, 1, 1, 0, 0, 0)  # a zip has none before it, which a clock that was never set may give
+LAST_BLOCK = b"\x03\x00"  # this empty block ends a deflated stream
+EARLIEST_DATE = (1980, 1, 1, 0, 0, 0)  # a zip has no earlier date, but an unset clock may give one
 
 
 class Member:

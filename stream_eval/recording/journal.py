@@ -22,10 +22,10 @@ VERSION = 2
 READABLE_VERSIONS = (1, 2)
 MAGIC = b"stream-eval journal\n"
 MARKER = b"\xf5SEJ"
-MAX_FRAME_BYTES = 16 << 20  # stored or inflated; bounds the memory that a hostile file can claim
+MAX_FRAME_BYTES = 16 << 20  # this bounds, stored or inflated, the memory that a hostile file can claim
 MAX_RECORD_BYTES = 8 << 20  # larger events are stored in pieces
 FULL_BYTES = 1 << 20  # a batch this large becomes a frame, which bounds what one damaged byte costs
-MAX_FALSE_STARTS = 100_000  # far past any accident, and still quick to refuse
+MAX_FALSE_STARTS = 100_000  # no accident makes so many, and they are still quick to refuse
 READ_BYTES = 1 << 20
 INTERRUPTED = Notice(
     "The run was interrupted, and what had not reached the disk is missing: at most its last second, or, "
@@ -35,7 +35,7 @@ INTERRUPTED = Notice(
 )
 
 _PREAMBLE = struct.Struct(f"<{len(MAGIC)}sI")
-_HEAD = struct.Struct("<4sII")  # marker, length of the payload, its CRC
+_HEAD = struct.Struct("<4sII")  # a head has the marker, the payload's length and its CRC
 _CRC = struct.Struct("<I")
 _HEAD_BYTES = _HEAD.size + _CRC.size
 
@@ -128,7 +128,7 @@ class Reader:
         self.position = 0
         self.damaged_bytes = 0  # a torn last frame is not damage
         self.whole = False
-        """It becomes true at the end, if the run was closed in good order and nothing of it is missing."""
+        """`whole` becomes true at the end, if the run was closed in good order and nothing is missing."""
         if not self._fill(_PREAMBLE.size) or not self._buffer.startswith(MAGIC):
             raise InputError(f"{name} is not a stream-eval journal, or its start is lost. Use another copy.")
         self._version = _PREAMBLE.unpack(self._take(_PREAMBLE.size))[1]

@@ -34,11 +34,11 @@ class Synchronisation(Struct, frozen=True, kw_only=True):
     """How the reference's `LocalTimestamp` was made."""
 
     synchronised: bool
-    """It is false if the clocks were never aligned, or if their alignment is in doubt."""
+    """The clocks are not synchronised if they were never aligned, or if their alignment is in doubt."""
     note: str
     includes_beat_delay: bool = False
     model: list[tuple[float, float]] = []
-    """Points of device time and offset (reference minus device), to be joined by straight lines."""
+    """The model is points of device time and offset (reference minus device), joined by straight lines."""
 
 
 class Manifest(RunInfo, frozen=True, kw_only=True):
@@ -46,18 +46,18 @@ class Manifest(RunInfo, frozen=True, kw_only=True):
     format_version: int
     software: str
     complete: bool
-    """It is false if the run was interrupted or part of it was lost."""
+    """A run is not complete if it was interrupted or part of it was lost."""
     device: str
     reference: str
     devices: list[str]
-    """The devices that have data in this zip. A reference that was read from notes has none."""
+    """These devices have data in this zip. A reference that was read from notes has none."""
     clock: Synchronisation
     files: dict[str, str]
-    """The stream that each CSV file holds."""
+    """This maps each CSV file to the stream that it holds."""
     checksums: dict[str, str]
-    """SHA-256 of every other file."""
+    """Every other file of the zip has its SHA-256 here."""
     result: msgspec.Raw
-    """It is left undecoded, so that a recording opens whatever becomes of the result's fields."""
+    """The result is left undecoded, so that a recording opens whatever becomes of the result's fields."""
 
 
 class _Identity(Struct):

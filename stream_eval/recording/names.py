@@ -16,9 +16,9 @@ _NAME = re.compile(
 class ReleaseName:
     procedure: str
     version: str
-    """`X.Y.Z`, with no `v`."""
+    """The version is `X.Y.Z`, with no `v`."""
     reference: str = ""
-    """It is empty in the name of a procedure alone, such as `sit-stand_v1.0.0`."""
+    """The reference is empty in the name of a procedure alone, such as `sit-stand_v1.0.0`."""
 
 
 def parse_release_name(text: str) -> ReleaseName | None:

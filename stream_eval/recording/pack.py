@@ -39,7 +39,7 @@ THREADS = 3  # formatting, deflating and hashing release the GIL; more would wai
 _json = msgspec.json.Encoder(enc_hook=lambda scalar: scalar.item()).encode
 
 CLOCK_DOUBTS = frozenset({"never-locked", "offset-contradicted", "streams-out-of-step", "step-suspected"})
-"""The codes of the notices with which the evaluator doubts a clock."""
+"""The evaluator doubts a clock in notices that have these codes."""
 NEVER = Synchronisation(
     synchronised=False, note="Never synchronised: the reference's LocalTimestamp is on its own clock."
 )

@@ -28,10 +28,10 @@ from stream_eval.recording.run_folder import JournalFile, in_private_folder
 from stream_eval.results import Result, RunInfo
 from stream_eval.text import file_name, numbered
 
-SYNC_S = 0.25  # leaves most of the promised second for a slow disk
-MIN_FREE_BYTES = 100 << 20  # about an hour's journal of an EmotiBit and a Cyton
-MAX_BACKLOG_BYTES = 256 << 20  # held while the disk fails: about two hours of the same
-ROOM_WAIT_S = 600.0  # gives time to clear a disk, after which a run that nobody watches still ends
+SYNC_S = 0.25  # syncing this often leaves most of the promised second for a slow disk
+MIN_FREE_BYTES = 100 << 20  # this is about an hour's journal of an EmotiBit and a Cyton
+MAX_BACKLOG_BYTES = 256 << 20  # about two hours of such a journal are held while the disk fails
+ROOM_WAIT_S = 600.0  # this gives time to clear a disk, and a run that nobody watches still ends
 RETRY_S = 1.0
 FELL_BEHIND = f"the disk fell over {MAX_BACKLOG_BYTES >> 20} MiB behind"
 
@@ -110,7 +110,7 @@ class Recorder:
                 f"Cannot record in {folder}: {error.strerror}. Choose another folder with --out."
             ) from error
         self.backlog_bytes = 0
-        """So much is not yet on the disk. It cannot fall while the disk fails, so watch `error` too."""
+        """These bytes are not yet on the disk. They stay while the disk fails, so watch `error` too."""
         self._disk_error = ""
         self._lost: list[Notice] = []  # these are published, so they name no path
         self._dropped = Losses()
@@ -140,7 +140,7 @@ class Recorder:
         return " ".join(told)
 
     def write(self, events: Iterable[Event]) -> None:
-        """This never waits for the disk and never raises."""
+        """Takes events to be journalled. It never waits for the disk and never raises."""
         with self._mutex:
             for event in events:
                 if self._closed:

@@ -136,7 +136,7 @@ def declaration(stream: ev.Stream) -> msgspec.Raw:
 
 
 def record_of(event: ev.Event, index: Callable[[ev.Stream], int]) -> Record:
-    """`index` gives each stream its place in the frame."""
+    """Gives the record that stores an event. `index` gives each stream its place in the frame."""
     if isinstance(event, ev.Chunk):
         return _chunk_record(event, index(event.stream))
     kind = RECORD_TYPES[type(event)]

@@ -14,7 +14,7 @@ from stream_eval.formats.files import BLOCK_BYTES
 
 LOOSE_JOURNAL = "run.journal"
 LOCK = "run.lock"
-RESERVE = "run.reserve"  # keeps room free, so that the journal on a full disk can say what it lost
+RESERVE = "run.reserve"  # this file keeps room, so that the journal on a full disk can say what it lost
 
 RESERVE_BYTES = 64 << 10  # the account of a loss takes about 30 bytes for each stream
 FIRST_PART = "first-part.journal"

@@ -18,13 +18,13 @@ from stream_eval.recording.archive import Member
 from stream_eval.streams.intake import MAX_VALUE, Intake
 from stream_eval.text import cell, file_name, numbered, printable
 
-MAX_WAITING_ROWS = 1 << 19  # far more than the intake ever holds back, so it has left out the older ones
+MAX_WAITING_ROWS = 1 << 19  # the intake holds back far fewer rows, so it has left out any older ones
 
 if TYPE_CHECKING:
     import polars as pl
 
 HELD_BYTES = 16 << 20  # live chunks are tiny, so many are joined before any array is made
-RECORD_BYTES = 200  # what Python spends on a held record besides its samples
+RECORD_BYTES = 200  # Python spends this much on a held record besides its samples
 TIME_COLUMNS = ("LocalTimestamp", "ReceivedTimestamp")
 PACKET_COLUMNS = ("PacketNumber", "DataLength", "TypeTag", "ProtocolVersion", "DataReliability")
 
@@ -170,7 +170,7 @@ class SignalFiles:
 
     def __init__(self, scratch: Path, device: str, models: dict[str, Points] | None, pool: Executor) -> None:
         self.files: dict[Member, tuple[str, str]] = {}
-        """It has each file's device and what the file holds: the name of a stream, or `packets`."""
+        """This maps each file to its device and to what it holds: the name of a stream, or `packets`."""
         self._scratch, self._device, self._models, self._pool = scratch, device, models, pool
         self._writing: list[Future[None]] = []
         self._tables: dict[tuple[Stream, int], _Table] = {}

@@ -32,9 +32,9 @@ MUSE = "muse"
 _PULSE = {"PPG1": "ignore", "PPG2": "ppg_ir", "PPG3": "ppg_red"}  # the first is ambient light
 _MOTION_UNITS = {"acc": "g", "gyro": "deg/s"}
 MOVESENSE = "movesense"
-START_SLACK_S = 60.0  # between the time in a file's name and its first sample
+START_SLACK_S = 60.0  # the time in a file's name may be this far from its first sample
 MAX_UPTIME_MS = 2**32
-MAX_OFFSET_S = 14 * 3600  # of any zone
+MAX_OFFSET_S = 14 * 3600  # no zone is further from UTC
 _START = re.compile(r"(20\d\d)[-_]?(\d\d)[-_]?(\d\d)[-_T](\d\d)[-_:]?(\d\d)[-_:]?(\d\d)(?:\.\d+)?(Z?)")
 _ANNOTATIONS = ["timestamp", "type", "content"]
 _MOTION = {"acc": ("acc", "m/s^2"), "imu": ("acc", "m/s^2"), "gyro": ("gyro", "deg/s"), "magn": ("mag", "uT")}
@@ -46,7 +46,7 @@ def _renamed_keys(table: Table, names: Mapping[str, str]) -> Table:
 
 
 def read_sensor_logger(table: Table, context: Context) -> list[Reading] | None:
-    """The app writes one file for each sensor, and only the file's name tells which."""
+    """Read a file of the Sensor Logger app. It writes one for each sensor, and only the name tells which."""
     if table.column("time") is None:
         return None
     stem = squash(table.file.path.stem)
@@ -81,7 +81,7 @@ def read_phyphox(table: Table, context: Context) -> list[Reading] | None:
 
 
 def read_muse(table: Table, context: Context) -> list[Reading] | None:
-    """The pulse and motion files of `muselsl record`. Its EEG file is a table like any other."""
+    """Read a pulse or motion file of `muselsl record`. Its EEG file is a table like any other."""
     sensor = re.match(r"(acc|gyro)_recording", table.file.path.name.lower())
     if {key for key in table.keys if key.startswith("ppg")} == {"ppg1", "ppg2", "ppg3"}:
         context = context.assuming(_PULSE)
@@ -95,7 +95,7 @@ def read_muse(table: Table, context: Context) -> list[Reading] | None:
 
 
 def read_vu_ams(table: Table, context: Context) -> list[Reading] | None:
-    """The R peaks that VU-DAMS exports from a VU-AMS recording."""
+    """Read the R peaks that VU-DAMS exports from a VU-AMS recording."""
     time, ibi = table.column("rpeaktime"), table.column("ibi")
     if time is None or ibi is None:
         return None
@@ -136,7 +136,7 @@ def read_movesense_annotations(table: Table, context: Context) -> list[Reading] 
 
 
 def _movesense_starts(table: Table, context: Context) -> tuple[Floats, Floats] | None:
-    """The time recorded so far and Unix time, at the start and after each pause. None if not noted."""
+    """Give the time recorded so far and Unix time, at the start and after each pause, if they were noted."""
     name = f"Annotations-{table.file.path.name.partition('-')[2]}"
     if not (file := table.file.beside(name) or table.file.beside(f"../{name}")):
         return None
@@ -152,7 +152,7 @@ def _movesense_starts(table: Table, context: Context) -> tuple[Floats, Floats] |
 
 
 def _movesense_names(table: Table) -> dict[str, str]:
-    """What the columns hold. Only the file's name or its title tells which sensor the samples are of."""
+    """Name a Movesense table's columns. Only the file's name or title tells which sensor they are from."""
     keys = set(table.keys)
     if keys >= {"average", "rrdata"}:
         return {"average": "hr", "rrdata": "rr [ms]"}
@@ -170,7 +170,7 @@ def _movesense_names(table: Table) -> dict[str, str]:
 
 
 def _has_unix_times(stamps: Floats) -> bool:
-    """A sensor that has been awake for five days counts as high, but in whole numbers that never repeat."""
+    """Tell Unix times from five days' uptime, which is as high but is in whole numbers that never repeat."""
     high = stamps[stamps > EPOCH_S[0]]
     return bool(np.any(high > MAX_UPTIME_MS) or 2 * len(np.unique(high.round())) < len(high))
 

@@ -18,8 +18,8 @@ from stream_eval.formats.table.rows import Table, resampled
 from stream_eval.formats.table.streams import table_reading
 from stream_eval.signals import Kind, signal_named
 
-MAX_DEPTH = 3  # of a recording below its dataset's root: subject, session, modality
-MAX_ENTITIES = 8  # in a file's name, such as `task-rest`
+MAX_DEPTH = 3  # a recording lies in folders for its subject, session and modality
+MAX_ENTITIES = 8  # an entity is a part of a file's name, such as `task-rest`
 
 
 class _Sidecar(msgspec.Struct, rename="pascal"):

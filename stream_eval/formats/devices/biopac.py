@@ -12,7 +12,7 @@ import numpy as np
 
 from stream_eval.errors import InputError, import_extra
 from stream_eval.events import Chunk, Event, Floats, Stream, chunk
-from stream_eval.formats.base import Context, Reading, in_pieces, in_step
+from stream_eval.formats.base import Context, Reading, in_pieces, interleaved
 from stream_eval.formats.devices import described
 from stream_eval.formats.devices.described import NamedChannel, check_size, explained, sampled
 from stream_eval.formats.files import File, blamed, unpacked
@@ -26,7 +26,7 @@ from stream_eval.signals import TEXT_SIGNALS
 from stream_eval.units import SECONDS, converter, known_unit
 
 DEVICE = "biopac"
-_CHANNELS = (  # the signal, how its label starts, and a unit that its own must convert to
+_CHANNELS = (  # each row has a signal, how its label starts, and a unit that its own must convert to
     ("hr", r"(heart|pulse|ecg|ekg|ppg)\W*rate|hr\b|pulse", "bpm"),
     ("ecg", r"ecg|ekg", "mV"),
     ("eda", r"eda|gsr|skin\W*cond|sc[lr]?\b", "µS"),
@@ -37,9 +37,9 @@ _CHANNELS = (  # the signal, how its label starts, and a unit that its own must 
 _DERIVED = re.compile(r"(?i)differen|deriv|integr|phasic|r.wave|amplitude")
 _PERIOD = re.compile(r"(?i)\W*(\d+[.,]?\d*(?:e-?\d+)?) ?(m?)sec/sample")
 _PADDING = ' \t,;"'
-MAX_DIVIDER = 2**12  # of the base rate; AcqKnowledge goes up to 512
+MAX_DIVIDER = 2**12  # a channel's rate is the base rate over a divider; AcqKnowledge goes up to 512
 BLOCK_BYTES = 2**20
-NEW_SEGMENT = "apnd"  # the type of the marker that each press of Start leaves
+NEW_SEGMENT = "apnd"  # each press of Start leaves a marker of this type
 
 
 def channel(index: int, label: str, unit: str) -> NamedChannel:
@@ -91,7 +91,7 @@ def _first_sample(table: Table, lines: list[str], start: int, has_times: bool) -
 
 
 def _seconds(head: str) -> float:
-    """The length of the unit that heads a column of times, or 0 for any other column."""
+    """Give the seconds in the unit that heads a column of times, or 0 for any other column."""
     return SECONDS.get("h" if head.lower() == "hr" else known_unit(head, like="s"), 0.0)
 
 
@@ -112,7 +112,7 @@ def _timing(table: Table, lines: list[str], rate_hz: float, context: Context) ->
 
 
 def read_acq(file: File, context: Context) -> list[Reading]:
-    """In this binary format each channel has a rate of its own."""
+    """Read AcqKnowledge's binary format, in which each channel has a rate of its own."""
     with _opened(file) as (reader, _):
         graph = reader.datafile
         _check(file, graph)
@@ -149,7 +149,7 @@ def read_acq(file: File, context: Context) -> list[Reading]:
             )
             with blamed(file, "Biopac file"):
                 pieces = [in_pieces(placed(each)) for each in chunks]
-            yield from in_step(pieces)
+            yield from interleaved(pieces)
 
     streams = (*(stream for stream, _ in wanted), *(each.stream for each in marks))
     notices = []

@@ -15,10 +15,10 @@ from stream_eval.formats.table.rows import Rows, Table, below, renamed
 from stream_eval.formats.table.streams import Pick, table_reading
 from stream_eval.formats.table.timing import column_timing
 
-RATE_TOLERANCE = 0.15  # an EmotiBit's own is 3%; another board's motion sensor runs at 20 Hz against its 25
-SLOWEST_EXG_HZ = 60.0  # half a Daisy's rate, since packets get lost
-MIN_PPG_COUNTS = 200  # more than any temperature
-_OPENBCI_CHANNELS = {15: 4, 24: 8, 32: 16}  # by width: Ganglion, Cyton, Cyton with Daisy
+RATE_TOLERANCE = 0.15  # an EmotiBit is off by 3%; another board's motion sensor has 20 Hz against its 25
+SLOWEST_EXG_HZ = 60.0  # this is half a Daisy's rate, since packets get lost
+MIN_PPG_COUNTS = 200  # no temperature is this high
+_OPENBCI_CHANNELS = {15: 4, 24: 8, 32: 16}  # the widths are a Ganglion's, a Cyton's and a Daisy's
 
 
 @dataclass(frozen=True, slots=True)

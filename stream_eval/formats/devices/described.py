@@ -1,4 +1,4 @@
-"""What the readers share whose files describe their own channels above or beside the samples."""
+"""Helps the readers of files that describe their own channels, above or beside the samples."""
 
 import csv
 from collections.abc import Callable, Sequence
@@ -18,7 +18,7 @@ from stream_eval.formats.table.streams import Pick
 from stream_eval.formats.table.timing import RowTiming, TimeKind, steady
 from stream_eval.signals import MOTION_SIGNALS, SIGNALS, TEXT_SIGNALS
 
-RATES_HZ = (1e-3, 1e6)  # outside these a header is damaged
+RATES_HZ = (1e-3, 1e6)  # a header that gives a rate outside these is damaged
 _WIDTHS = dict.fromkeys(MOTION_SIGNALS, 3) | {"eeg": MAX_CHANNELS}  # every other signal has one channel
 
 

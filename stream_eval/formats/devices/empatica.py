@@ -26,7 +26,7 @@ from stream_eval.signals import signal_named
 
 DEVICE = "empatica"
 COUNTS_PER_G = 64
-FIRST_ROW_BYTES = 100  # and some of the second
+FIRST_ROW_BYTES = 100  # this covers the first row and some of the second
 _FILES = {"eda": "eda", "temp": "temperature", "hr": "hr", "bvp": "ppg_green", "acc": "acc"}
 _SIGNALS_AT = {1.0: ("hr",), 4.0: ("eda", "temperature"), 32.0: ("acc",), 64.0: ("ppg_green",)}  # by rate
 
@@ -66,14 +66,14 @@ def read_minutes(table: Table, context: Context) -> list[Reading]:
 
 
 def _without_samples(file: File) -> tuple[str, ...]:
-    """Every export has these, even if the button was never pressed and no beat was trusted."""
+    """Name the files with no samples that an export has, even if no button was pressed or beat trusted."""
     lists = filter(None, map(file.beside, ("tags.csv", "IBI.csv")))
     empty = [each.name for each in lists if re.fullmatch(rb"\s*(.*IBI\s*)?", each.read(FIRST_ROW_BYTES))]
     return (str(file.path.with_name("info.txt")), *empty)
 
 
 def _start(table: Table, row: int) -> float:
-    """Unix time, or in some public datasets a date in UTC. NaN if the row has neither."""
+    """Read the start as Unix time, or give NaN. Some public datasets write it as a date in UTC."""
     if is_unix(number := float(table.sample.numbers[0][row])):
         return number
     if not np.isnan(number) or not re.match(r"\d{4}-", table.sample.text[0][row]):
@@ -129,7 +129,7 @@ def _intervals(table: Table, start: float, context: Context) -> Reading:
 
 
 def _tags(table: Table, context: Context) -> Reading:
-    """The times at which the button was pressed."""
+    """Read the times at which the button was pressed."""
     # The file has no header, so a first line that was taken for one is a damaged tag.
     table = resampled(table, 0, ["column 1"])
     timing = column_timing(table, 0, replace(context, zone=UTC), ["markers"])

@@ -16,7 +16,7 @@ from stream_eval.formats.files import File, Unrecognised, blamed, require_within
 from stream_eval.formats.limits import MAX_DOCUMENT_BYTES
 from stream_eval.streams.timing.rows import summed_beats
 
-FIT_EPOCH_S = 631_065_600  # 1989-12-31, from which FIT counts
+FIT_EPOCH_S = 631_065_600  # FIT counts from 1989-12-31
 FIRST_DATE = 0x10000000  # smaller stamps are seconds since the device was switched on
 _READINGS = {
     "record": ("hr", "heart_rate"),

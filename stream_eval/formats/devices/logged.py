@@ -27,7 +27,7 @@ from stream_eval.signals import SIGNALS, Kind
 from stream_eval.streams.timing.rows import sorted_rows
 
 T = TypeVar("T")
-WILD_SHARE = 0.01  # of the readings; any more that are far off in time are no slip
+WILD_SHARE = 0.01  # if more than this share of the readings is far off in time, it is no slip
 FITBIT = "fitbit"
 _INTRADAY = "activities-heart-intraday"
 GARMIN = "garmin"
@@ -47,7 +47,7 @@ def logged_reading(
     span: Span | None = None,
     all_day: bool = False,
 ) -> list[Reading]:
-    """`series` has the times and the values of each signal, in any order. Empty if none is a reading."""
+    """Make a reading, if there is any value, from each signal's times and values, which may be unsorted."""
     skips, chunks = Skips(file.name), []
     for signal, pair in series.items():
         t, v = (np.asarray(each, dtype=np.float64) for each in pair)
@@ -77,7 +77,7 @@ def logged_reading(
 
 
 def json_head(file: File) -> str:
-    """The start of a JSON file, to recognise it by. It may be all one line, so it is not read as lines."""
+    """Give the start of a JSON file, to recognise it by. It may be one line, so it is not read as lines."""
     head = file.read(HEAD_BYTES)
     return head.decode(json.detect_encoding(head), "replace")
 
@@ -115,7 +115,7 @@ class _Response(msgspec.Struct, rename={"days": "activities-heart", "series": _I
 
 
 def read_fitbit(file: File, context: Context) -> list[Reading] | None:
-    """Fitbit's heart rates: a day of the account's export, or of the Web API's intraday series."""
+    """Read a day of Fitbit's heart rates, from the account's export or the Web API's intraday series."""
     head = json_head(file)
     intraday = f'"{_INTRADAY}"' in head
     if not intraday and not ('"dateTime"' in head and '"bpm"' in head):
@@ -189,7 +189,7 @@ class _Document(msgspec.Struct, rename="camel"):
 
 
 def read_garmin(file: File, context: Context) -> list[Reading] | None:
-    """Garmin Connect's JSON: the heart rates of a day, of a night, or of an activity."""
+    """Read the heart rates of a day, a night or an activity from Garmin Connect's JSON."""
     if not (key := _KEYS.search(head := json_head(file))):
         return None
     signal = "hr"
@@ -235,7 +235,7 @@ def _signal_of_list(file: File, t_ms: Floats, context: Context) -> str:
 
 
 def read_apple_health(file: File, context: Context) -> list[Reading] | None:
-    """Apple Health's `export.xml`: years of records of every kind, of which heart rate and SpO2 are taken.
+    """Read heart rate and SpO2 from Apple Health's `export.xml`, which has years of records of every kind.
 
     The records are searched for and the XML is not parsed. So no entity is ever expanded, and the exports of
     those iOS versions that write an invalid document type or repeat an attribute can be read.
@@ -251,13 +251,13 @@ def read_apple_health(file: File, context: Context) -> list[Reading] | None:
 
 
 def read_apple_ecg(table: Table, context: Context) -> list[Reading]:
-    """A file that was copied out of `electrocardiograms`. Its last two facts look like a header."""
+    """Read a file that was copied out of `electrocardiograms`. Its last two facts look like a header."""
     table = resampled(table, table.layout.skip_lines, [f"ecg [{table.names[1].unit}]"])
     return [replace(reading, device=APPLE_WATCH) for reading in plain.read(table, context)]
 
 
 def _apple_readings(file: File, context: Context, span: Span | None) -> list[Reading]:
-    """A reading for each watch, strap or app that wrote any."""
+    """Make a reading for each watch, strap or app that wrote any record."""
     skips, kept, older = Skips(file.name), _apple_records([]), 0
     for block in _xml_blocks(file):
         records = _apple_records(_RECORD.findall(block))

@@ -26,7 +26,7 @@ from stream_eval.formats.table.rows import open_table
 from stream_eval.formats.table.stated import RATE_NAME
 from stream_eval.signals import PPG_SIGNALS
 
-REFERENCE = "ecg"  # the device of an ECG or its beats, where the file has a pulse too
+REFERENCE = "ecg"  # an ECG or its beats go to this device, where the file has a pulse too
 _FROM_AN_ECG = re.compile(r"(?i)e[ck]g|qrs|r_?peak")
 _BYTES_IN_A_NUMBER = 8
 
@@ -109,7 +109,7 @@ def _is_from_an_ecg(column: _Column) -> bool:
 
 
 def _stated_rate(variables: dict[str, Any], columns: list[_Column]) -> str:
-    """A single number named like `fs`, in the table's own struct or else outside any."""
+    """Write a title line for a number named like `fs`, in the table's own struct or else outside any."""
     for struct in (columns[-1].variable.rpartition(".")[0], ""):
         for name, rows in variables.items():
             parent, _, own = name.rpartition(".")
@@ -119,7 +119,7 @@ def _stated_rate(variables: dict[str, Any], columns: list[_Column]) -> str:
 
 
 def _table(file: File, columns: list[_Column], title: str, context: Context) -> Reading:
-    """The columns as text, so that their times and units are worked out as in any other table."""
+    """Read the columns as text, so that their times and units are worked out as in any other table."""
     for column in columns:  # `--read VARIABLE:rate=HZ` answers for one table
         scoped = context.answering(context.hints, f"{file.name}/{column.variable}")
         context = replace(context, settings={**context.settings, **scoped.settings})

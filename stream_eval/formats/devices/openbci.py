@@ -17,8 +17,8 @@ from stream_eval.formats.table.timing import counted, find_timing
 from stream_eval.streams.timing.leaps import usual_pace_s
 from stream_eval.streams.timing.rows import PacketCounter
 
-COUNTING_SHARE = 0.6  # of the rows must follow the row before, for the first column to be a counter
-BOARDS = {4: ("ganglion", 200.0), 8: ("cyton", 250.0), 16: ("cyton", 125.0)}  # by number of channels
+COUNTING_SHARE = 0.6  # the first column is a counter if this share of its rows follows the row before
+BOARDS = {4: ("ganglion", 200.0), 8: ("cyton", 250.0), 16: ("cyton", 125.0)}  # the key counts the channels
 
 
 def read(table: Table, context: Context) -> list[Reading] | None:

@@ -19,21 +19,21 @@ from stream_eval.formats.table.rows import Rows, Table, resampled
 from stream_eval.formats.table.streams import Pick, table_reading
 from stream_eval.formats.table.timing import RowTiming, Timed
 
-COUNTING_SHARE = 0.9  # of rises by one, for the first column to be a count of samples
+COUNTING_SHARE = 0.9  # the first column counts samples if this share of its rises is by one
 MAX_NUMBER = 2**53  # beyond it a float no longer counts in ones
 _SENSORS = {
     "ecg": "ECG", "eda": "EDA", "eeg": "EEG", "ppg_green": "BVP|PPG|PULSE", "temperature": "TE?MP|NTC",
     "acc": "C?ACC|XYZ", "ppg_red": "[FH]SPO2",
 }  # fmt: skip
 _UNITS = {"ecg": "mV", "eda": "uS", "temperature": "degC", "acc": "g"}
-_THERMISTOR = (1.12764514e-3, 2.34282709e-4, 8.77303013e-8)  # Steinhart-Hart coefficients, from PLUX
+_THERMISTOR = (1.12764514e-3, 2.34282709e-4, 8.77303013e-8)  # these are PLUX's Steinhart-Hart coefficients
 
 
 class _Board(msgspec.Struct, rename={"rate_hz": "sampling rate", "converted": "convertedValues"}):
     column: list[str]
     sensor: list[str]
     resolution: list[int]
-    """The bits of each column. The list ends with the sensors, and on a BITalino has the others too."""
+    """This lists the columns' bits. It ends with the sensors, and on a BITalino has the other columns too."""
     rate_hz: float
     date: str
     time: str

@@ -19,7 +19,7 @@ from stream_eval.formats.table.streams import table_reading
 from stream_eval.streams.intake import is_interval
 
 DEVICE = "polar"
-RR_INTERVAL = "238"  # what an .hrm file gives as its interval when it lists beats
+RR_INTERVAL = "238"  # an .hrm file gives this as its interval when it lists beats
 
 
 def read_sensor_logger(table: Table, context: Context) -> list[Reading] | None:
@@ -75,7 +75,7 @@ def read_flow(table: Table, context: Context) -> list[Reading] | None:
 
 
 def read_flow_intervals(table: Table, context: Context) -> list[Reading]:
-    """Flow's export of HRV data."""
+    """Read Flow's export of HRV data."""
     context = context.assuming({"duration": "ibi", "offline": "ignore"})
     return [replace(reading, device=DEVICE) for reading in plain.read(table, context)]
 

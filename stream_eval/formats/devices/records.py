@@ -25,9 +25,9 @@ from stream_eval.signals import TEXT_SIGNALS
 from stream_eval.units import known_unit
 
 BLOCK_S = 120
-BLOCK_SAMPLES = 200_000  # of the fastest channel
+BLOCK_SAMPLES = 200_000  # a block has this many samples of the fastest channel
 BEAT_SYMBOLS = list("NLRBAaJSVrFejnE/fQ?")  # the other annotations mark rhythms, noise and waves
-ABSENT = "~"  # in place of a segment's name or a signal's file
+ABSENT = "~"  # a header has this in place of a missing segment's name or signal's file
 _KIND = "WFDB record"
 # An EDF+ label is a type, a space and a detail, such as `ECG V5` or `Temp rectal`.
 _TYPED = re.compile(r"([^\W_]{3,})[ _-]+(?P<detail>.+)")
@@ -92,7 +92,7 @@ class RecordSegment:
 
     @property
     def labels(self) -> list[tuple[str, int]]:
-        """Each channel's name, and how many before it have the same."""
+        """List each channel's name, with the number of channels before it that have the same name."""
         names = [name or f"signal {i}" for i, name in enumerate(self.header.sig_name)]
         return [(name, names[:i].count(name)) for i, name in enumerate(names)]
 
@@ -231,7 +231,7 @@ def _name(label: str, unit: str) -> ColumnName:
 
 
 def _unnamed_leads(labels: Sequence[str], units: Sequence[str]) -> list[str]:
-    """The channels that are an ECG though their names do not say so, with those that do say so."""
+    """List the channels that are an ECG though not named so, and if there are any, those named so too."""
     names = [parse_name(label) for label, unit in zip(labels, units, strict=True) if unit == "mV"]
     leads = [name.text for name in names if _LEAD.fullmatch(name.key) and not signal_of(name)[0]]
     return leads + [name.text for name in names if leads and signal_of(name)[0] == "ecg"]

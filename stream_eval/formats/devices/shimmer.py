@@ -19,10 +19,10 @@ from stream_eval.signals import signal_named
 from stream_eval.units import known_unit
 
 DEVICE = "shimmer"
-HELD_SHARE = 0.5  # of rows with an interval, beyond which the last one is repeated between beats
+HELD_SHARE = 0.5  # if a larger share of rows has an interval, the last one is repeated between beats
 _TIME = re.compile(r"(?i).{0,60}timestamp[\w ]{0,30}[_ ](un)?cal\b")
 _RESISTANCE = r"gsr((_skin)?_resistance)?_cal"
-_CHANNELS = (  # in order of preference
+_CHANNELS = (  # the patterns are in order of preference
     ("ecg", r"ecg_ll.ra(_\d+bit)?_(un)?cal"),  # lead II
     ("ecg", r"ecg_(la.ra|ll.la|vx.rl)(_\d+bit)?_(un)?cal"),
     ("ppg_green", r"ppg\d?(_a\d+)?_(un)?cal"),
@@ -59,7 +59,7 @@ def read(table: Table, context: Context) -> list[Reading] | None:
 
 
 def _of_unit(table: Table, prefix: str, columns: dict[int, tuple[str, str]], context: Context) -> Reading:
-    """`columns` has the label and the unit of each."""
+    """Read one sensor unit. `columns` has the label and the unit of measure of each of its columns."""
     times = [i for i, (label, _) in columns.items() if _TIME.match(label) and "uncal" not in label.lower()]
     time = min(times, key=lambda i: not re.search(r"(?i)unix|system", columns[i][0]), default=None)
     if time is None or not (timing := column_timing(table, time, context.assuming(time_unit="ms"), ())):
@@ -84,7 +84,7 @@ def _of_unit(table: Table, prefix: str, columns: dict[int, tuple[str, str]], con
 
 
 def _header(table: Table) -> tuple[list[str], list[str], int] | None:
-    """The names, the units, and the line below them."""
+    """Find the columns' names, their units, and the number of the line below them."""
     lines = described.first_lines(table)
     filled = ((n, row) for n, line in enumerate(lines) if any(row := described.cells(table, line)))
     above: list[str] = []

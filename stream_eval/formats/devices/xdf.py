@@ -61,7 +61,7 @@ class _Recorded:
     v: Any
     on_lsl_clock: bool
     first_probe: float
-    """When its first clock offset was measured, on the recorder's clock."""
+    """The outlet's first clock offset was measured at this time, on the recorder's clock."""
 
 
 def read(file: File, context: Context) -> list[Reading]:
@@ -93,7 +93,7 @@ def read(file: File, context: Context) -> list[Reading]:
 
 
 def _load(path: Path, file_name: str, notices: list[Notice]) -> tuple[list[_Recorded], datetime | None]:
-    """The outlets that have samples, with LSL's stamps on the recorder's clock, and the header's date."""
+    """Load the outlets with samples, put LSL's stamps on the recorder's clock, and read the date."""
     pyxdf = import_extra("pyxdf", "xdf")
     widest = max((each["channel_count"] for each in pyxdf.resolve_streams(path)), default=0)
     require_at_most(MAX_CHANNELS, widest, "channels in a stream", file_name, "Record fewer.")
@@ -153,7 +153,7 @@ def _rejoined(outlets: list[_Recorded]) -> list[_Recorded]:
 
 
 def _devices(outlets: list[_Recorded]) -> dict[str, list[_Recorded]]:
-    """The outlets by the name of their device. Two devices that go by one name are numbered."""
+    """Group the outlets by the name of their device. Two devices that go by one name are numbered."""
     senders: dict[tuple[str, str], list[_Recorded]] = {}
     for each in outlets:
         senders.setdefault(_sender(each.info), []).append(each)
@@ -169,7 +169,7 @@ def _devices(outlets: list[_Recorded]) -> dict[str, list[_Recorded]]:
 
 
 def _sender(info: Info) -> tuple[str, str]:
-    """A device's name and id, without the type of the stream that bridges add to them, as in `BVP-e4`."""
+    """Give a device's name and id, without the stream's type that bridges add to them, as in `BVP-e4`."""
     if is_emotibit(info) or sender(info):
         return (EMOTIBIT if is_emotibit(info) else sender(info)), info.source_id
     kind = re.compile(rf"(?i)^{re.escape(info.type)}([\W_]+|$)|[\W_]+{re.escape(info.type)}$")
@@ -203,7 +203,7 @@ def _info(header: dict[str, Any], width: int) -> Info:
 def _chunks(
     outlet: _Recorded, device: str, context: Context, file_name: str, notices: list[Notice]
 ) -> list[Chunk]:
-    """Streams mean here what they mean live."""
+    """Make a chunk for each role of an outlet. The roles are those that the outlet would have live."""
     info, t, v = outlet.info, outlet.t, outlet.v
     is_openbci = info.source_id == OPENBCI_SOURCE_ID and info.type == "EEG"
     told = context.named(info.name) or ("eeg" if is_openbci else "")

@@ -17,8 +17,8 @@ from stream_eval.formats.emotibit.tags import ALWAYS_READ, TAGS, Tag
 from stream_eval.formats.emotibit.timing import KEPT_S, Timing
 from stream_eval.formats.emotibit.track import Track
 
-MAX_LINE_BYTES = 65_536  # more than a datagram holds
-MAX_HELD_S = 300.0  # of a file's samples. Syncs that are further off are looked for, to keep memory flat
+MAX_LINE_BYTES = 65_536  # no datagram holds this much
+MAX_HELD_S = 300.0  # a file's samples wait this long; then syncs are sought ahead, to keep memory flat
 SHOWN_SAMPLES = 250  # While a live stream waits, this many of each tag can be shown: 10 s of a PPG.
 
 _TEXTUAL = SYNC_TAGS | {tag_id(code): code for code in ("UN", "LM", "TX", "DO", "DC")}
@@ -38,7 +38,7 @@ _CUT = re.compile(rb"\x19(?![\r\n])")
 
 
 class Decoder:
-    """Bytes in, events out. A live stream's samples do not depend on how its bytes are split into feeds.
+    """Turns bytes into events. A live stream's samples do not depend on how its bytes are split up.
 
     `zone` is that of the computer that answered the time syncs; None means UTC. Raw sensor signals
     outside `signals` are passed over. Samples are held back until time syncs have dated them. For a file,
@@ -83,7 +83,7 @@ class Decoder:
         return self._collect()
 
     def held(self) -> list[Chunk]:
-        """The latest samples of each waveform that waits for time syncs, roughly timed for display."""
+        """Give the latest samples of each waveform that waits for time syncs, roughly timed for display."""
         shown = []
         for number, values in self._undated.items():
             tag, track = self._tracks[number]
@@ -93,7 +93,7 @@ class Decoder:
         return shown
 
     def flush(self) -> list[Event]:
-        """The end: whatever was held back, and the totals of what went wrong."""
+        """End the stream, and give whatever was held back and the totals of what went wrong."""
         if self._undecided:
             self._read(b"", final=True)
         self._close()

@@ -18,10 +18,10 @@ from stream_eval.formats.table.rows import Table, resampled
 from stream_eval.formats.table.streams import Pick, table_reading
 from stream_eval.formats.table.timing import find_timing
 
-BLOCK_BYTES = 2**20  # three minutes; decoding takes many times a block's size in memory
-_SAVED_AGAIN = re.compile(rb'(?m)^"?\d+([;\t] ?|, |"[,;\t]")\d+\1\d+\1[A-Z]')  # by a spreadsheet, say
-_TIMES = ("localtimestamp", "lsllocaltimestamp", "emotibittimestamp")  # best first
-_TEXT_AT = {"UN": 1, "LM": 7}  # the payload field that holds the text
+BLOCK_BYTES = 2**20  # this is three minutes; decoding takes many times a block's size in memory
+_SAVED_AGAIN = re.compile(rb'(?m)^"?\d+([;\t] ?|, |"[,;\t]")\d+\1\d+\1[A-Z]')  # as a spreadsheet saves it
+_TIMES = ("localtimestamp", "lsllocaltimestamp", "emotibittimestamp")  # the best column is first
+_TEXT_AT = {"UN": 1, "LM": 7}  # this field of the payload holds the text
 
 
 def read_raw(file: File, context: Context) -> list[Reading] | None:

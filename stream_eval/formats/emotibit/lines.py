@@ -17,23 +17,23 @@ Ints: TypeAlias = NDArray[np.int64]
 HEADER_FIELDS = 6
 MS_WRAP = 2**32
 NUMBER_WRAP = 2**16
-READ_FIELDS = 3  # of the header. Parsing the other three as well would double the cost
+READ_FIELDS = 3  # only so many of the header's fields are parsed; all six would double the cost
 SPARE_FIELDS = 1  # more numbers than this after a payload are the next packet, its newline lost
 _COMMA, _NEWLINE = b",\n"
 _FIELD_PER_LINE = bytes.maketrans(b",", b"\n")
 _UPPER = np.frombuffer(bytes(range(256)).upper(), dtype=np.uint8).astype(np.uint16)
 _HEADER = re.compile(rb"\d{1,10}, ?\d+, ?\d+, ?[A-Za-z][A-Za-z0-9%+-], ?\d+, ?\d+(,|$)")
 AHEAD_MS = 2_000  # neighbouring lines of real files are up to 0.6 s apart
-BREAK_MS = 15_000  # above any backdating of a skin response, below the time a reboot takes
-WITNESSES = 3  # the following lines, most of which must bear a jump out
+BREAK_MS = 15_000  # this is more than a skin response is backdated, and less than a reboot takes
+WITNESSES = 3  # most of this many following lines must bear a jump out
 FIRST_WITNESS_MS = 60_000  # the first line has nothing before it to be checked against
-WINDOW = 32_768  # lines looked at at once, so that a file full of jumps still takes linear time
+WINDOW = 32_768  # so many lines are looked at at once, so that a file full of jumps takes linear time
 
 Break = Literal["", "start", "dropout", "reboot"]
 
 
 def looks_raw(head: bytes) -> bool:
-    """Whether the start of a file or message is mostly raw packets."""
+    """Tell whether the start of a file or message is mostly raw packets."""
     lines = [line for line in head.removeprefix(codecs.BOM_UTF8).splitlines() if line.strip(b",; \t")]
     packets = sum(bool(_HEADER.match(line)) for line in lines)
     return packets > 0 and 2 * packets >= len(lines)
@@ -44,7 +44,7 @@ def tag_id(code: str) -> int:
 
 
 def tag_table(codes: Iterable[str]) -> NDArray[np.bool_]:
-    """Indexed by tag ids, it says which are among `codes`."""
+    """Make a table that says, for each tag id, whether the tag is among `codes`."""
     table = np.zeros(2**16, dtype=bool)
     table[[tag_id(code) for code in codes]] = True
     return table
@@ -58,30 +58,30 @@ class Lines:
     start: Ints
     end: Ints
     line: Ints
-    """The row's place among all the block's lines, from 0."""
+    """This is each row's place among all the block's lines, counted from 0."""
     tag: NDArray[np.uint16]
     ms: Ints
     number: Ints
     length: Ints
     payload_at: Ints
-    """Where the row's payload starts in `numbers`."""
+    """Each row's payload starts at this place in `numbers`."""
     numbers: Floats
     damaged: Ints
-    """The places of the lines that could not be read."""
+    """The lines at these places could not be read."""
     total: int
 
     def samples(self, rows: Ints) -> Floats:
-        """The payloads of these rows, end to end."""
+        """Give the payloads of these rows, end to end."""
         return self.numbers.take(spans(self.payload_at.take(rows), self.length.take(rows)))
 
     def fields(self, row: int) -> list[str]:
-        """The payload of one row, as text."""
+        """Give the payload of one row, as text."""
         text = self.block[self.start[row] : self.end[row]].decode(errors="replace")
         return text.rstrip("\r, ").split(",")[HEADER_FIELDS:]
 
 
 def spans(starts: Ints, lengths: Ints) -> Ints:
-    """The ranges `start ... start + length - 1`, end to end."""
+    """Join the ranges `start ... start + length - 1` end to end."""
     before = lengths.cumsum() - lengths
     places: Ints = (starts - before).repeat(lengths)
     return places + np.arange(len(places))
@@ -139,7 +139,7 @@ def split(block: bytes, numeric: NDArray[np.bool_], textual: NDArray[np.bool_]) 
 
 
 def _numbers(lines: bytes) -> Floats:
-    """Every field as a number, or NaN."""
+    """Parse every field as a number, or as NaN."""
     # The header row also keeps polars from taking the first bytes for a compressed file's signature.
     column = pl.read_csv(
         b"v\n" + lines.translate(_FIELD_PER_LINE, delete=b" \r"),
@@ -158,7 +158,7 @@ class Stretch:
     ms: Ints
     """These stamps are unwrapped."""
     now_ms: Ints
-    """The latest time seen up to each row."""
+    """This is the latest time seen up to each row."""
     after: Break = ""
 
 
@@ -168,9 +168,9 @@ class Uptime:
     def __init__(self) -> None:
         self._now_ms: int | None = None
         self.wild: list[int] = []
-        """The rows of the last call whose time nothing bore out."""
+        """No witness bore out the time of these rows of the last call."""
         self.decided = 0
-        """How many rows of the last call were dealt with. The rest wait for witnesses: offer them again."""
+        """The last call dealt with this many rows. The rest wait for witnesses, so offer them again."""
 
     def follow(self, stamps: Ints, final: bool) -> Iterator[Stretch]:
         self.wild, self.decided = [], 0

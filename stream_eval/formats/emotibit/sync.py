@@ -15,9 +15,9 @@ from stream_eval.formats.base import Repeats
 from stream_eval.formats.emotibit.lines import BREAK_MS, MS_WRAP, split, tag_id, tag_table
 from stream_eval.formats.emotibit.tags import TEXT_TAGS, Tag
 
-GOOD_TRIP_S = 0.02  # about what a quiet network takes
+GOOD_TRIP_S = 0.02  # a round trip on a quiet network takes about this long
 MAX_TRIP_S = 0.2  # the device listens for 0.1 s; a later answer is read 5 s on, with the next request
-UNREAD_AFTER_S, UNREAD_SD_S = 0.05, 0.12  # when the host wrote such an answer, after the request
+UNREAD_AFTER_S, UNREAD_SD_S = 0.05, 0.12  # the host wrote such an answer about this long after the request
 ANSWER_S = 0.05  # TL and AK are sent together and logged within a few ms
 KEPT_REQUESTS = 4  # an answer comes by the next request or never
 SYNC_TAGS = {tag_id(code): code for code in ("RD", "TL", "AK")}
@@ -28,12 +28,12 @@ _PACKET_NUMBER = re.compile(r"[0-9]{1,5}")
 _FIRST_STAMP = re.compile(rb"(?m)^(\d{1,10}),")
 _NO_TAGS, _SYNC_TABLE = tag_table(()), tag_table(SYNC_TAGS.values())
 ZONE_GRID_S = 900  # every time zone is a whole number of quarter hours from UTC
-MAX_RELAY_S = 10.0  # longer than a note or a marker takes from the host to the device
-KEPT_TEXTS = 256  # recent notes and markers, by which repeats are known
+MAX_RELAY_S = 10.0  # no note or marker takes this long from the host to the device
+KEPT_TEXTS = 256  # so many recent notes and markers are kept, to know repeats by
 
 
 def host_time(text: str, zone: tzinfo, near: float | None = None) -> float | None:
-    """Unix seconds. In the hour that daylight saving repeats, the reading closer to `near`."""
+    """Read the host's time as Unix seconds. In an hour that comes twice, take the one closer to `near`."""
     if not (match := _HOST_TIME.fullmatch(text.strip())):
         return None
     year, month, day, hour, minute, second = map(int, match.groups()[:6])
@@ -47,9 +47,9 @@ def host_time(text: str, zone: tzinfo, near: float | None = None) -> float | Non
 
 class Sync(NamedTuple):
     at_s: float
-    """The time of the sync on the device's counter."""
+    """The sync took place at this time on the device's counter."""
     offset_s: float
-    """The host's time minus that."""
+    """The offset is the host's time minus `at_s`."""
     trip_s: float
 
     @property
@@ -59,7 +59,7 @@ class Sync(NamedTuple):
 
     @property
     def slack_s(self) -> float:
-        """How far off it can be, unless the host stalled."""
+        """Give how far off the offset can be, unless the host stalled."""
         return min(self.trip_s / 2, UNREAD_SD_S)
 
 
@@ -109,7 +109,7 @@ class Exchanges:
 
 
 def syncs_ahead(blocks: Iterable[bytes], exchanges: Exchanges, now_s: float) -> Iterator[list[Sync]]:
-    """The syncs of each block of lines that follows, until the device restarts.
+    """Give the syncs of each block of lines that follows, until the device restarts.
 
     A block with no acknowledgement in it is not parsed.
     """
@@ -143,9 +143,9 @@ class Text:
     tag: Tag
     text: str
     device_s: float
-    """When the device logged it."""
+    """The device logged the text at this time."""
     local_s: float | None
-    """When it happened by the host's clock, whatever its zone."""
+    """The text was written at this time by the host's clock, whatever its zone."""
 
     def happened(self, logged: float) -> float:
         """Work out when the text was written, in Unix seconds, from when it was logged."""

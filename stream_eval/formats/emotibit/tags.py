@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from stream_eval.events import Stream
 
-RAW_LAYOUT, PARSED_LAYOUT = "raw packets", "parsed"  # of the SD card's file, and of the DataParser's files
+RAW_LAYOUT, PARSED_LAYOUT = "raw packets", "parsed"  # the SD card's file is raw, the DataParser's parsed
 
 
 @dataclass(frozen=True, slots=True)
@@ -14,7 +14,7 @@ class Tag:
     part: str
     unit: str
     rate_hz: float
-    """The nominal rate in the stock firmware, or 0 where it is irregular."""
+    """The rate is the stock firmware's nominal one, or 0 where the tag is irregular."""
     lsl_name: str = ""
     """The name is empty where the Oscilloscope has no outlet for the tag."""
     lsl_type: str = ""
@@ -64,21 +64,21 @@ TAGS = {
         Tag("B%", "battery", "percent", "%", 0.0),
     )
 }
-"""Every tag whose payload is samples, by its code."""
+"""This has every tag whose payload is samples, by its code."""
 
 LSL_TAGS = {tag.lsl_name: tag for tag in TAGS.values() if tag.lsl_name}
-"""The Oscilloscope's 19 outlets, by stream name."""
+"""These are the Oscilloscope's 19 outlets, by stream name."""
 
 TEXT_TAGS = {"UN": Tag("UN", "notes", "", "", 0.0), "LM": Tag("LM", "markers", "", "", 0.0)}
 
 ALWAYS_READ = frozenset({"hr", "ibi", "spo2", "notes", "markers"})
-"""The device's outputs, as opposed to raw sensor signals, which a reader may be told to pass over."""
+"""The device's outputs are always read. A reader may be told to pass over raw sensor signals."""
 
 _BY_SIGNAL = {(tag.signal, tag.part): tag for tag in (*TAGS.values(), *TEXT_TAGS.values())}
 
 
 def tags_of(stream: Stream, channels: int = 1) -> list[Tag]:
-    """The tag for each leading channel of any device's stream. Empty if an EmotiBit has no such signal."""
+    """List the tag for each leading channel of any device's stream, if an EmotiBit has such a signal."""
     if tag := _BY_SIGNAL.get((stream.signal, stream.part)):
         return [tag]
     if not stream.part and (stream.signal, "x") in _BY_SIGNAL:

@@ -1,4 +1,4 @@
-"""From an EmotiBit's counter to Unix time, and how long samples must wait for that.
+"""Maps an EmotiBit's counter to Unix time, and decides how long samples must wait for that.
 
 Samples that wait are timed by the syncs on both sides of them: all of a file's, and a live stream's first.
 After that, a sync bends the map beyond the latest device time seen, so no sample moves and time never jumps.
@@ -13,21 +13,21 @@ from typing import Literal
 import numpy as np
 
 from stream_eval.events import Floats, Notice
-from stream_eval.formats.emotibit.counter_fit import STEP_S, CounterFit
+from stream_eval.formats.emotibit.counter_fit import LEAP_S, CounterFit
 from stream_eval.formats.emotibit.sync import Sync
 
 AHEAD_S = 60.0  # later syncs than this add little to a sample's time
 SURE_S = 0.02  # live samples wait until the doubt about the rate costs them no more than this
 WAIT_S = 16.0  # After a break, samples wait for three exchanges at most.
-UNASKED_WAIT_S = 60.0  # at the start, where no request comes either, as from a relay that drops them
-SYNC_WAIT_S = 120.0  # for the first sync, and again for the rate: a crowded network lets few through
-SLEW = 500e-6  # as in NTP; it changes a heart rate by less than 0.05 bpm
+UNASKED_WAIT_S = 60.0  # the first wait is shorter if no request comes, as from a relay that drops them
+SYNC_WAIT_S = 120.0  # samples wait so long for a first sync, and again for the rate, on a crowded network
+SLEW = 500e-6  # the map bends as fast as NTP does, which changes a heart rate by less than 0.05 bpm
 SLEW_PER_DRIFT = 1 / 6  # a counter that loses ticks strays faster than that
-MIN_SLEW_S = 5.0  # one exchange
-REBOOT_S = 2.0  # less than any reboot takes, so that a later sync can only move time forward
-KEPT_S = 300.0  # of the map, for samples that are backdated or held
-NOTABLE_DRIFT = 0.002  # ten times a bad crystal's
-DOUBTFUL_S = 0.2  # more than the tolerance within which beats are matched
+MIN_SLEW_S = 5.0  # a bend lasts for at least one exchange
+REBOOT_S = 2.0  # no reboot is this quick, so a later sync can only move time forward
+KEPT_S = 300.0  # this much of the map is kept, for samples that are backdated or held
+NOTABLE_DRIFT = 0.002  # this is ten times a bad crystal's drift
+DOUBTFUL_S = 0.2  # this is more than the tolerance within which beats are matched
 SAID_ONCE = ("counter-rate", "sync-sparse")
 AWAITED = Notice(
     "The EmotiBit is sending. Scoring begins once its time syncs have dated the samples, usually within "
@@ -37,7 +37,7 @@ AWAITED = Notice(
 
 
 class TimeMap:
-    """Straight pieces, each from its start until the next one's. The first also reaches back."""
+    """The map is made of straight pieces, each valid until the next starts. The first also reaches back."""
 
     def __init__(self, start_s: float = 0.0, offset_s: float = 0.0, drift: float = 0.0) -> None:
         self._pieces = [(start_s, offset_s, drift)]
@@ -72,14 +72,14 @@ class Timing:
 
     def __init__(self, live: bool) -> None:
         self.kind: Literal["unix", "own"] | None = None
-        """Decided once, before the first sample is given."""
+        """The kind of clock is decided once, before the first sample is given."""
         self.map = TimeMap()
         self.until_s = -math.inf
         """The map is final up to here. Later samples wait."""
         self.notices: list[Notice] = []
         self._live = live
         self._fit = CounterFit()
-        self._earlier: CounterFit | None = None  # from before the last break
+        self._earlier: CounterFit | None = None  # the fit from before the last break
         self._joined = False  # whether the map rests on this fit yet
         self._continuous = False  # whether the earlier fit bears this one out
         self._restarted = False
@@ -92,7 +92,7 @@ class Timing:
         return self.kind is not None or self._fit.count > 1
 
     def held_s(self, now_s: float) -> float:
-        """How long samples have been waiting."""
+        """Give how long samples have been waiting."""
         return now_s - max(self.until_s, self._since_s)
 
     def start(self, now_s: float) -> None:
@@ -161,7 +161,7 @@ class Timing:
         self._restarted = False
 
     def close(self, now_s: float) -> None:
-        """The end of the data, or a break in it."""
+        """Release what waits, and report on the clock, at the end of the data or at a break in it."""
         if math.isnan(self._since_s):
             return
         self.release()
@@ -173,7 +173,7 @@ class Timing:
         self._report_doubt(max(self._fit.doubt_s(now_s), self._fit.unexplained_s))
 
     def _sure(self) -> bool:
-        """Whether the rate is known well enough to reach back to the start, and on to the next sync."""
+        """Tell whether the rate is known well enough to reach back to the start, and on to the next sync."""
         fit = self._fit
         if self._earlier:
             return self._continuous or fit.doubt_s(self._since_s) < SURE_S
@@ -228,7 +228,7 @@ class Timing:
                 f"now at the computer's rate, and count from {date:%F %T} UTC.",
                 "sync-late",
             )
-        elif off_s < -STEP_S and not self._continuous:
+        elif off_s < -LEAP_S and not self._continuous:
             # Time can pass unseen while the device is away, but only the host's clock can go back.
             self._shift_s -= off_s
             self._report_jump(off_s)

@@ -1,4 +1,8 @@
-"""The packets of one tag become samples: in order, once each, with gaps kept as gaps."""
+"""The packets of one tag become samples: in order, once each, with gaps kept as gaps.
+
+A packet has one stamp, that of its last sample. The sample period is measured from the first packets. A
+packet that then comes later than its samples account for waits a little, in case another is on its way.
+"""
 
 import math
 from bisect import insort
@@ -13,14 +17,14 @@ import numpy as np
 from stream_eval.events import Floats
 from stream_eval.formats.emotibit.lines import Ints
 
-REORDER = 4  # packets that wait behind a hole for the missing one: a datagram is rarely 0.4 s late
-WARM_UP = 8  # packets from which the sample period is measured
-RATE_ERROR = 0.03  # of that measurement, with room to spare
+REORDER = 4  # so many packets wait behind a hole for the missing one: a datagram is rarely 0.4 s late
+WARM_UP = 8  # the sample period is measured from this many packets
+RATE_ERROR = 0.03  # that measurement is off by less than this share
 JITTER_MS = 30  # the firmware polls its sensors every 13 ms
-FAST_PPG_HZ = 100.0  # the alternative firmware
+FAST_PPG_HZ = 100.0  # the alternative firmware samples the PPG at this rate
 NOMINAL_WITHIN = 0.1  # true rates miss nominal by 1.5%; anything much further off is another rate
-KEPT_STAMPS = 160  # of packets, by which repeats are known; anything older is taken for a restart
-EVENT_SPACING_MS = 1000  # at most, between irregular samples that share a packet
+KEPT_STAMPS = 160  # so many packets' stamps are kept to know repeats by; an older one means a restart
+EVENT_SPACING_MS = 1000  # irregular samples that share a packet are at most this far apart
 
 
 @dataclass(frozen=True, slots=True, order=True)
@@ -33,9 +37,9 @@ class _Packet:
 class Track:
     def __init__(self, nominal_hz: float) -> None:
         self.rate_hz = nominal_hz
-        """Nominal, unless the first packets show another. Fixed before any sample is given."""
+        """The rate is nominal unless the first packets show another. It is fixed before the first sample."""
         self.repeated = self.misplaced = 0
-        """Packets that were skipped. The misplaced came too late or had a wrong time, and are a loss."""
+        """These count skipped packets. A misplaced one came too late or had a wrong time, and is a loss."""
         self._regular = nominal_hz > 0
         self._period_ms = 0.0
         self._last_ms: int | None = None
@@ -47,7 +51,7 @@ class Track:
         self._recent_ms: deque[int] = deque(maxlen=KEPT_STAMPS)
 
     def push(self, ms: Ints, length: Ints, values: Floats) -> None:
-        """Packets in order of arrival. Only those around a break in the sequence are handled singly."""
+        """Take packets in order of arrival. Only those around a break in the sequence are handled singly."""
         wait_ms = ms[1:] - ms[:-1]
         breaks = np.flatnonzero((wait_ms <= 0) | self._gap(wait_ms, length[1:])) + 1
         ends = length.cumsum()
@@ -93,7 +97,7 @@ class Track:
 
     @property
     def period_ms(self) -> float:
-        """The best estimate so far of a regular tag's sample period."""
+        """Give the best estimate so far of a regular tag's sample period."""
         return self._unbroken_ms / self._unbroken_samples if self._unbroken_samples else self._period_ms
 
     def _gap(self, wait_ms: Any, length: Any) -> Any:

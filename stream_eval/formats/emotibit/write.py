@@ -18,8 +18,8 @@ from stream_eval.text import printable
 
 BATCH_MS = 100
 STATUS_BATCHES = 2  # the mode packet goes out every 200 ms
-SYNC_BATCHES = 51  # and a time request every 5.1 s
-TRIPS_MS = (8, 14, 6, 22, 10, 52, 8, 12)  # round trips like a quiet network's, in turn
+SYNC_BATCHES = 51  # a time request goes out every 5.1 s
+TRIPS_MS = (8, 14, 6, 22, 10, 52, 8, 12)  # these round trips, a quiet network's, are used in turn
 SECOND_ANSWER_MS = 100  # each request is sent again with the next batch
 MAX_IDLE_BATCHES = 600  # after a minute with nothing to send, the device is taken to be away
 GAP_PERIODS = 1.5  # samples further apart than this do not share a packet
@@ -32,7 +32,7 @@ _EPOCH = datetime.fromtimestamp(0, UTC)
 @dataclass(frozen=True, slots=True)
 class Batch:
     due: float
-    """When the device would send it, on the chunks' clock."""
+    """The device would send the batch at this time, on the chunks' clock."""
     lines: bytes
 
 
@@ -41,7 +41,7 @@ class Timekeeping:
     """How well the device's counter runs, and how its time requests fare."""
 
     counter_error: float = 0.0
-    """-0.03 is a counter that runs 3% slow."""
+    """A counter with an error of -0.03 runs 3% slow."""
     first_sync_s: float = 0.0
     """Requests go unanswered for this long after the first sample."""
     sync_every: int = 1
@@ -90,13 +90,13 @@ class Encoder:
             self._held[tag] = (np.append(held_ms, ms[known]), np.append(held, column[known]), wait_ms)
 
     def drain(self, until: float) -> list[Batch]:
-        """The batches due by `until`. Samples pushed too late for their batch go with the next."""
+        """Give the batches due by `until`. Samples pushed too late for their batch go with the next."""
         if math.isnan(self._boot):
             return []
         return list(self._batches((until - self._boot) * self._ms_per_s // BATCH_MS))
 
     def flush(self) -> list[Batch]:
-        """The batches that hold all that is left."""
+        """Give the batches that hold all that is left."""
         self._pack(math.inf)
         return list(self._batches(max(*self._queued, self._next_batch or 0))) if self._queued else []
 

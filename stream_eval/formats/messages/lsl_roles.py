@@ -17,9 +17,9 @@ from stream_eval.formats.table.columns import is_single, parse_name, signal_of
 from stream_eval.signals import PPG_SIGNALS, TEXT_SIGNALS
 from stream_eval.streams.intake import MAX_READING_HZ
 
-STRING_FORMAT = 3  # pylsl's cf_string, which is not imported here
+STRING_FORMAT = 3  # this is pylsl's cf_string; pylsl is not imported here
 OPENBCI_SOURCE_ID = "openbcigui"
-OPENBCI_UNITS = {"ecg": "uV", "eeg": "uV", "acc": "g"}  # it declares none
+OPENBCI_UNITS = {"ecg": "uV", "eeg": "uV", "acc": "g"}  # the OpenBCI GUI declares no units
 MUSE_PPG = {"ppg_ir": "1", "ppg_red": "2"}  # channel 0 is the ambient light
 _OSCILLOSCOPE_TYPES = {tag.lsl_type: tag for tag in LSL_TAGS.values()}
 _EMOTIBIT_ID = re.compile(r"^[A-Z]{2}-V\d+-\d+$|emotibit")
@@ -68,7 +68,7 @@ class Role:
 
 
 def without_addresses(name: str) -> str:
-    """A name that is fit for a recording, which may be published."""
+    """Take the addresses out of a name, since a recording may be published."""
     return _PRIVATE.sub(r"\1", name).strip(" _-") or "unnamed"
 
 
@@ -112,7 +112,7 @@ def _oscilloscope_tag(info: Info) -> Tag | None:
 
 
 def sender(info: Info) -> str:
-    """A name for the device behind the outlet, for programs that give each stream its own source id."""
+    """Name the device behind the outlet, for programs that give each stream its own source id."""
     if info.published:
         return info.published.device
     if info.source_id == OPENBCI_SOURCE_ID:
@@ -178,7 +178,7 @@ def _signal_called(text: str, info: Info) -> str:
 
 
 def _by_label(info: Info, whole: str) -> dict[str, tuple[int, ...]]:
-    """The channels of each signal, where their labels say more than that the stream is `whole`."""
+    """Give the channels of each signal, where their labels say more than that the stream is `whole`."""
     if info.text or info.published or whole in TEXT_SIGNALS or is_emotibit(info):
         return {}
     chosen: dict[str, tuple[int, ...]] = {}
@@ -214,7 +214,7 @@ def _stream(info: Info, device: str, signal: str, columns: tuple[int, ...]) -> S
 
 
 def _columns(info: Info, channels: str) -> tuple[int, ...]:
-    """`0`, `0,1,2`, `0-7` or channel labels."""
+    """Read a choice of channels, which is written as `0`, `0,1,2`, `0-7` or as their labels."""
     labels = [label.casefold() for label in info.labels]
     columns: list[int] = []
     for word in map(str.strip, channels.split(",")):

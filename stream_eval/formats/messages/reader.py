@@ -1,4 +1,4 @@
-"""Messages in, events out: the one reader of what arrives over MQTT and UDP."""
+"""The one reader of what arrives over MQTT and UDP, which turns messages into events."""
 
 import codecs
 import math
@@ -17,25 +17,25 @@ from stream_eval.formats.emotibit.lines import looks_raw
 from stream_eval.formats.messages.shapes import MessageLayout, MessagePiece, Shapes
 from stream_eval.signals import TEXT_SIGNALS
 
-MAX_MESSAGE_BYTES = 1 << 20  # minutes of ECG
-MAX_STREAMS = 256  # per source; a sender that invents names must not fill the memory
-RAW_HEAD_BYTES = 256  # a few packets
+MAX_MESSAGE_BYTES = 1 << 20  # a message this large holds minutes of ECG
+MAX_STREAMS = 256  # a source has this limit, so that a sender that invents names cannot fill the memory
+RAW_HEAD_BYTES = 256  # raw packets are recognised from the first few of a message
 MAX_CAUSE_CHARS = 300
-REMEMBERED = 4096  # messages; a sender repeats only those that were in flight
+REMEMBERED = 4096  # so many messages are remembered; a sender repeats only those that were in flight
 REORDER = 8  # a message that so many have overtaken is taken for lost
-MAX_JUMP = 1_000_000  # further ahead than this, the sender has a new counter
+MAX_JUMP = 1_000_000  # a sender whose number jumps further ahead has a new counter
 
 
 class Message(NamedTuple):
     arrival: float
-    """Unix seconds."""
+    """The time of arrival is in Unix seconds."""
     sender: str
-    """The topic, or the host of a datagram. It is private, and goes into no event."""
+    """The sender is the topic, or the host of a datagram. It is private, and goes into no event."""
     payload: bytes
 
 
 class Trouble:
-    """Counts what is skipped. It is said the 1st, 10th, 100th... time, and in total at the end."""
+    """Counts what is skipped. A notice comes the 1st, 10th, 100th... time, and in total at the end."""
 
     def __init__(self, device: str) -> None:
         self._device = device

@@ -20,13 +20,13 @@ from stream_eval.units import SECONDS
 ADDRESS_SIGNALS = tuple(name for name in SIGNALS if name != PROCEDURE)  # only the operator marks a procedure
 MAX_NAME_CHARS = 80
 MAX_RATE_HZ = 1e6
-VALUES_PER_MESSAGE = 300  # stays under 9,216 bytes, the largest datagram that macOS sends
-LSL_ELEMENT = "stream_eval"  # of an outlet's `desc`; it holds a `Description` as JSON
+VALUES_PER_MESSAGE = 300  # a message then stays under 9,216 bytes, the largest datagram that macOS sends
+LSL_ELEMENT = "stream_eval"  # this element of an outlet's `desc` holds a `Description` as JSON
 
 Name = Annotated[str, msgspec.Meta(max_length=MAX_NAME_CHARS)]
 TIME_UNITS_S = {unit: SECONDS[unit] for unit in ("s", "ms", "us", "ns")}
-MAX_UNIX_S = 1e11  # the year 5138, or 1973 in the next finer unit: so a Unix time shows its unit
-MIN_UNIX_S = 1e8  # 1973; a smaller time counts from something else
+MAX_UNIX_S = 1e11  # this is the year 5138, or 1973 in the next finer unit, so a Unix time shows its unit
+MIN_UNIX_S = 1e8  # this is 1973; a smaller time counts from something else
 SENSOR_LOGGER = {
     "accelerometer": ("acc", "m/s^2"),
     "totalacceleration": ("acc", "m/s^2"),  # with gravity, and all that some Android phones give
@@ -40,7 +40,7 @@ _PLAIN_NUMBERS = frozenset({float, int})
 
 
 class Description(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
-    """The fields of `Stream` that travel. The receiver names the device."""
+    """A description has the fields of `Stream` that travel. The receiver names the device."""
 
     signal: Annotated[str, msgspec.Meta(min_length=1, max_length=MAX_NAME_CHARS)]
     part: Name = ""
@@ -76,12 +76,12 @@ def describe(stream: Stream) -> Description:
 
 
 def slug(name: str) -> str:
-    """Another program's name for something, as the name of a signal, part or device."""
+    """Turn another program's name for something into the name of a signal, part or device."""
     return re.sub(r"[^\w-]+", "_", name.lower())[:MAX_NAME_CHARS].strip("_-") or "unnamed"
 
 
 class Writer:
-    """Chunks in, JSON messages out. Each describes its stream, since a receiver may join at any time."""
+    """Turns chunks into JSON messages. Each describes its stream, since a receiver may join at any time."""
 
     def __init__(self) -> None:
         self._sent: dict[str, int] = {}
@@ -101,7 +101,7 @@ class Writer:
 class Field:
     signal: str
     paths: tuple[str, ...]
-    """One dotted path per channel."""
+    """Each channel has one dotted path."""
     rate_hz: float = 0.0
     unit: str = ""
 
@@ -112,7 +112,7 @@ class MessageLayout:
 
     fields: tuple[Field, ...] = ()
     time: str = ""
-    """The path of the time stamp. Without one, messages are stamped on arrival."""
+    """This is the path of the time stamp. Without one, messages are stamped on arrival."""
     time_unit: str = ""
     signal: str = ""
     """Each whole message is one value of this signal."""
@@ -141,10 +141,10 @@ class Shapes:
     layout: MessageLayout
     _last_t: dict[str, float] = field(default_factory=dict)
     _sensor_of: dict[str, str] = field(default_factory=dict)
-    """The Sensor Logger sensor that was the first to give each signal."""
+    """This maps each signal to the Sensor Logger sensor that was the first to give it."""
 
     def read(self, payload: bytes, arrival: float) -> tuple[list[MessagePiece], bool]:
-        """The samples, and whether an equal message could only be a repeat."""
+        """Give a message's samples, and whether an equal message could only be a repeat."""
         if signal := self.layout.signal:
             text = payload.decode().strip()
             stream = Stream(self.device, signal, unit=signal_named(signal).unit, stamps="arrival")
@@ -235,7 +235,7 @@ class Shapes:
         return pieces, bool(t)
 
     def _ending_at(self, end: float, count: int, stream: Stream) -> list[float]:
-        """Times for an array with one stamp: back from it, but never into the array before."""
+        """Time an array that has one stamp by counting back from it, but never into the array before."""
         room_s = max(0.0, end - self._last_t.get(stream.name, -math.inf))
         pace_s = min(1 / stream.rate_hz, room_s / max(1, count)) if stream.rate_hz else 0.0
         if stream.rate_hz:

@@ -23,7 +23,7 @@ _NO_DAY = r"^1899-12-3[01] "
 
 
 def as_text(file: File) -> list[File]:
-    """A file for each sheet that holds anything, as if in a folder. Other files are returned as they are."""
+    """Give a file for each sheet that holds anything, as if in a folder. Any other file stays as it is."""
     if file.suffix in PARQUET:
         return [expanded(file, partial(_parquet, file))]
     if file.suffix not in WORKBOOKS:
@@ -87,7 +87,7 @@ def _check_size(file: File, data: bytes) -> None:
 
 
 def _cells(book: Any, title: str) -> pl.DataFrame:
-    """Every cell as text, whatever the others of its column hold."""
+    """Read every cell as text, whatever the other cells of its column hold."""
     texts, numbers = (
         pl.DataFrame(book.load_sheet(title, header_row=None, dtypes=kind)) for kind in ("string", "float")
     )

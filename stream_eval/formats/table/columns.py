@@ -13,7 +13,7 @@ from stream_eval.units import contradicts, known_unit
 
 LISTED_NAMES = 30
 MAX_NAME_CHARS = 120  # a longer heading is a sentence, and the rest of it tells nothing
-ELECTRODE = re.compile(r"(fp|af|f|ft|fc|c|t|tp|cp|p|po|o)(z|\d\d?)|iz")  # the 10-20 system
+ELECTRODE = re.compile(r"(fp|af|f|ft|fc|c|t|tp|cp|p|po|o)(z|\d\d?)|iz")  # these are the 10-20 system's
 _TIME = re.compile(
     r"(local|unix|epoch|utc|system|phone|host|sample|elapsed|lsl|device|sensor|rpeak|beat|iso|relative"
     r"|received)*"
@@ -36,9 +36,9 @@ _ABOUT_THE_ROW = re.compile(
 @dataclass(frozen=True, slots=True)
 class ColumnName:
     text: str
-    """The heading as it is written."""
+    """The text is the heading as it is written."""
     label: str
-    """The heading without its unit."""
+    """The label is the heading without its unit."""
     unit: str
 
     @property
@@ -55,12 +55,12 @@ class ColumnName:
 
     @property
     def is_counter(self) -> bool:
-        """A row number, or a column with no name at all."""
+        """Tell whether the column numbers the rows, or has no name at all."""
         return bool(_COUNTER.fullmatch(self.key))
 
     @property
     def describes_the_row(self) -> bool:
-        """Whose it is, or how it was recorded: no quantity that two devices could agree on."""
+        """Tell whether the column says whose a row is or how it was recorded, and so holds no quantity."""
         return bool(_ABOUT_THE_ROW.fullmatch(self.key)) and not (self.key == "weight" and self.unit)
 
     @property
@@ -69,7 +69,7 @@ class ColumnName:
 
     @property
     def names_a_source(self) -> bool:
-        """The person or the device that a row is from."""
+        """Tell whether the column names the person or the device that a row is from."""
         return self.names_a_person or bool(re.fullmatch(r"(device|(data)?source)(id|name)?", self.key))
 
 
@@ -82,12 +82,12 @@ class ColumnGroup:
     channels: tuple[str, ...]
     unit: str
     known: bool
-    """False for a quantity that is kept under its own name."""
+    """A quantity that is not known is kept under its own name."""
     inference: Inference
     part: str = ""
-    """The axis, where a file holds only one."""
+    """The part is the axis, where a file holds only one."""
     doubt: str = ""
-    """Why it is not read as the signal that its name suggests, and how to overrule that."""
+    """This says why the column is not read as the signal that its name suggests, and how to overrule that."""
 
 
 def parse_name(text: str) -> ColumnName:
@@ -103,7 +103,7 @@ def parse_name(text: str) -> ColumnName:
 
 
 def signal_of(name: ColumnName) -> tuple[str, str]:
-    """The signal that a name suggests, and for motion the axis. Both are empty where it says nothing."""
+    """Give the signal that a name suggests, and for motion the axis. Both are empty if it suggests none."""
     key = re.sub(f"^{SITE}", "", name.key)
     for signal in MOTION_SIGNALS:
         pattern = SIGNALS[signal].names
@@ -120,12 +120,12 @@ def signal_of(name: ColumnName) -> tuple[str, str]:
 
 
 def meant(name: ColumnName, context: Context) -> str:
-    """The signal that the user gives for a column, or else the one that its name suggests."""
+    """Give the signal that the user named for a column, or else the one that its name suggests."""
     return context.named(name.text, name.label) or signal_of(name)[0]
 
 
 def is_single(signal: str) -> bool:
-    """Whether a signal cannot have a second channel."""
+    """Tell whether a signal can have only one channel."""
     several = signal not in SIGNALS or signal in ("temperature", "notes", "battery")
     return not several and SIGNALS[signal].kind is not Kind.WAVEFORM
 

@@ -14,9 +14,9 @@ from stream_eval.formats.base import Inference
 from stream_eval.formats.files import File
 
 HOUR_S, DAY_S = 3600, 86_400
-QUARTER_HOUR_S = 900  # every zone's offset, and every change of it, is a multiple
+QUARTER_HOUR_S = 900  # every zone's offset, and every change of it, is a multiple of this
 LATEST_CHANGE_H = 4  # clocks go back on the hour, between midnight and this
-CHANGE_SLACK_S = 300.0  # the longest pause between the rows on either side of the change
+CHANGE_SLACK_S = 300.0  # the rows on either side of the change are at most this far apart
 YEARS = (1900, 2200)
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _DATE = r"(?<a>\d{1,4}|[a-z]{3,9})(?<mark>[-/. ]) ?(?<b>\d\d?|[a-z]{3,9})[-/., ]+(?<c>\d{1,4})"
@@ -44,11 +44,11 @@ ABBREVIATIONS = {
     }.items()
     for name in names.split()
 }  # fmt: skip
-"""Offsets in seconds. CST, IST and AST are missing on purpose: each names zones far apart."""
+"""The offsets are in seconds. CST, IST and AST are missing on purpose: each names zones far apart."""
 
 
 def zone_of(name: str) -> ZoneInfo | None:
-    """The zone with this name, such as `europe/berlin`, in any letter case."""
+    """Find the zone with this name, such as `europe/berlin`, in any letter case."""
     known = available_timezones() if "/" in name else ()
     return next((ZoneInfo(each) for each in known if each.lower() == name.lower()), None)
 
@@ -62,20 +62,20 @@ def zone_in_heading(heading: str) -> tzinfo | None:
 
 @dataclass(frozen=True, slots=True)
 class Stamps:
-    """Text taken apart. Each array is NaN where the text has no such part."""
+    """These are the parts of dates and times that were written as text. A missing part is NaN."""
 
     date: tuple[Floats, Floats, Floats]
-    """The three fields as written."""
+    """The date's three fields are in the order in which they are written."""
     seconds: Floats
-    """The time of day, in seconds since midnight."""
+    """The time of day is in seconds since midnight."""
     offset_s: Floats
     orders: tuple[str, ...]
-    """The orders of the date's fields that its spelling allows."""
+    """The date's spelling allows these orders of its fields."""
     two_fields: bool
     """The times are written like 12:30, which is either hours and minutes or minutes and seconds."""
     has_fraction: bool
     zone: str = ""
-    """The first name of a zone that is written with no offset, in lower case."""
+    """This is the first name of a zone that is written with no offset, in lower case."""
 
 
 def take_apart(cells: pl.Series, minutes_first: bool = False) -> Stamps:
@@ -122,7 +122,7 @@ def _orders(parts: dict[str, str]) -> tuple[str, ...]:
 
 
 def wall_seconds(stamps: Stamps, order: str) -> Floats:
-    """The date and time as if they were UTC."""
+    """Give each date and time in seconds, as if it were in UTC."""
     year, month, day = (stamps.date[order.index(letter)] for letter in "ymd")
     year = np.where(year < 100, year + np.where(year < 70, 2000, 1900), year)
     valid = (year >= YEARS[0]) & (year <= YEARS[1]) & (month >= 1) & (month <= 12) & (day >= 1)
@@ -146,7 +146,7 @@ def wall_and_offset(cells: pl.Series, order: str) -> tuple[Floats, Floats]:
 
 
 def date_order(stamps: Stamps, example: str, file: File) -> str:
-    """The one order in which the dates exist and follow one another."""
+    """Find the one order of day, month and year in which the dates exist and follow one another."""
     read = {order: wall_seconds(stamps, order) for order in stamps.orders}
     read = {order: t[np.isfinite(t)] for order, t in read.items()}
     most = max(map(len, read.values()))

@@ -14,24 +14,24 @@ from stream_eval.formats.limits import MAX_CHANNELS, require_at_most
 from stream_eval.formats.table.columns import ColumnName, parse_name, signal_of
 from stream_eval.units import known_unit
 
-SNIFFED_LINES = 200  # that are not blank: more than any export puts above its header
-HEADER_ROWS = 3  # below the names, as far as a row of units is looked for
+SNIFFED_LINES = 200  # no export puts this many lines that are not blank above its header
+HEADER_ROWS = 3  # a row of units is looked for this far below the names
 BINARY_CHARS = 2000
-BINARY_SHARE = 0.05  # of control characters; random bytes have 0.09
+BINARY_SHARE = 0.05  # text has a smaller share of control characters; random bytes have 0.09
 _OTHER_UNITS = (
     r"(?i)a\.?u\.?|counts?|raw|ticks|adc|mv\*|local_flux"
     r"|\w{1,4}/[\w()^]{1,6}|[ymd/.-]{8,10}[ t_].*"  # such as km/h, and a date's pattern
 )
 _QUOTED = re.compile("'(.*)'")
-COMMENT = r"(?:%|#(?!N/A|VALUE!|DIV/0|REF!|NUM!|NAME\?|#####))"  # but not a spreadsheet's error
+COMMENT = r"(?:%|#(?!N/A|VALUE!|DIV/0|REF!|NUM!|NAME\?|#####))"  # a spreadsheet's error is no comment
 _VALUE = re.compile(
     r"(?i)[-+\u2212]?[.,]?\d[\d\s.,:/+tz_-]*(e[-+]?\d+|[ap]m|utc)?|\d\d?[ -][a-z]{3,9}[ -]\d.*"
     r"|\d{1,4}[-/.]\d\d?[-/.]\d{1,4}[t ,]+\d\d?:\d\d.*"  # whatever names its zone
     r"|((mon|tue|wed|thu|fri|sat|sun)\w*,? )?(\d\d? )?"
     r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)\w*,? +\d.*:\d\d.*"
 )
-_EITHER = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # a thousands separator or a decimal mark
-# The last mark, where it is the only one of its kind. One that repeats groups thousands or parts a date.
+_EITHER = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # this mark may part thousands or decimals
+# The last mark is decimal if it is alone of its kind. One that repeats groups thousands or parts a date.
 _DECIMAL = re.compile(
     rf"(?i)(?!{_EITHER.pattern}$)[-+]?(?:[\d\s'.]*(?=,)|[\d\s',]*(?=\.))([.,])\d+(?:e[-+]?\d+)?"
 )
@@ -44,12 +44,12 @@ class Layout:
     """A table with no header has the names `column 1` and so on."""
     has_header: bool
     preamble: tuple[tuple[str, ...], ...]
-    """The rows above the header."""
+    """The preamble is the rows above the header."""
     skip_lines: int
     data_width: int
-    """How many cells the rows usually have."""
+    """The rows usually have this many cells."""
     decimal_commas: frozenset[int]
-    """The columns that have them."""
+    """These columns are written with decimal commas."""
 
 
 def sniff(file: File, head: bytes, context: Context) -> Layout:
@@ -179,12 +179,12 @@ def _header(rows: dict[int, list[str]], lines: dict[int, str], data: list[int], 
 
 
 def is_value(cell: str) -> bool:
-    """A number, a date or a time, as opposed to a name."""
+    """Tell whether a cell is a number, a date or a time, as opposed to a name."""
     return bool(_VALUE.fullmatch(cell if cell.isascii() else " ".join(cell.split())))
 
 
 def decimal_commas(columns: Sequence[Sequence[str]], separator: str, file: File) -> frozenset[int]:
-    """The columns in which a comma marks the decimals, and so a point marks the thousands.
+    """Find the columns in which a comma marks the decimals, and so a point marks the thousands.
 
     A column whose own cells leave it open goes by the others.
     """

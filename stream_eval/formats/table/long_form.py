@@ -26,8 +26,8 @@ _QUANTITY = re.compile(
 _VALUE = re.compile(r"values?|reading|measurement|result|data|val|column\d+")
 _Form = tuple[int, int, int | None]  # the columns of the quantity, the value and the unit
 MAX_CODES = 32  # a column of more different numbers is a measurement
-JUDGED_ROWS = 2000  # of each quantity
-RISING_SHARE = 0.95  # of a column's changes, for it to be the time
+JUDGED_ROWS = 2000  # each quantity is judged by this many of its rows
+RISING_SHARE = 0.95  # a column is the time if this share of its changes does not fall
 
 
 def plan(table: Table, among: Sequence[int], context: Context) -> Plan | None:
@@ -104,7 +104,7 @@ def _planned(table: Table, timing: RowTiming, form: _Form, context: Context) -> 
 
 
 def _first_rows(table: Table, form: _Form, timing: RowTiming) -> dict[str, pl.DataFrame]:
-    """The whole file is searched, since a quantity may begin anywhere."""
+    """Collect the first rows of each quantity. The whole file is searched, since one may begin anywhere."""
     quantity, value, unit = form
     textual = {*timing.textual, *(i for i in form if i is not None)}
     file, kept = table.file, pl.DataFrame()

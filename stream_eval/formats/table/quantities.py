@@ -20,11 +20,11 @@ from stream_eval.streams.timing.rows import LONG_LIST_S, in_order, lists_begin_a
 from stream_eval.text import label_text
 from stream_eval.units import converter, known_unit
 
-MATCH_S = 0.015  # covers a rate rounded to whole bpm
+MATCH_S = 0.015  # an interval matches a wait within this, which covers a rate rounded to whole bpm
 MATCH_SHARE = 0.9
-TICKING_SHARE = 0.95  # of waits that are equal, for rows to be written by a timer
+TICKING_SHARE = 0.95  # rows are written by a timer if this share of their waits is equal
 SAMPLED_IBI = "sampled_ibi"
-DENSE_SHARE = 0.5  # of rows with a label, for a blank to mean "unlabelled" and not "no change"
+DENSE_SHARE = 0.5  # if this share of rows has a label, a blank means "unlabelled" and not "no change"
 SLOWEST_PULSE_HZ = 8.0  # with fewer rows a second, the columns of an ECG or a PPG are consecutive samples
 _NUMBER = r"-?\d+(\.\d+)?([eE][-+]?\d+)?"
 _INTERVAL = r"(\d{3,4}(\.\d+)?|\d\.\d+)"
@@ -41,7 +41,7 @@ SWING_S, MAX_SWING_BPM = 2.0, 20.0  # no heart's rate keeps going up and down by
 def checked(
     group: ColumnGroup, name: ColumnName, values: Floats, context: Context, file: File
 ) -> ColumnGroup:
-    """`RR` may be breaths a minute, `pulse` a waveform, and `GSR` a converter's counts."""
+    """Check a name against its values: `RR` may be breaths, `pulse` a waveform, and `GSR` raw counts."""
     row = signal_named(group.signal)
     if not group.known or context.named(name.text, name.label) or not (values > 0).any():
         return group
@@ -108,7 +108,7 @@ def usual_of(values: Floats) -> float:
 
 
 def scale_of(signal: str, unit: str, values: Floats) -> tuple[float, str]:
-    """The factor into the unit that the signal is read in, and that unit.
+    """Give the factor into the unit that the signal is read in, and that unit.
 
     Values that are unusual in the stated unit overrule it, if they are usual in one that the signal comes in.
     """
@@ -123,7 +123,7 @@ def scale_of(signal: str, unit: str, values: Floats) -> tuple[float, str]:
 
 
 def interval_scale(unit: str, values: Floats) -> float:
-    """The factor into milliseconds."""
+    """Give the factor that turns these intervals into milliseconds."""
     return scale_of("ibi", unit, values)[0]
 
 
@@ -133,7 +133,7 @@ def readings(signal: str, v: Floats) -> Floats:
 
 
 def is_ticking(waits_s: Floats) -> bool:
-    """Whether the rows are written by a timer."""
+    """Tell whether rows with these waits between them are written by a timer."""
     usual = np.median(waits_s)
     return bool(usual > 0 and np.mean(np.abs(waits_s - usual) < 1e-3) > TICKING_SHARE)
 
@@ -192,7 +192,7 @@ def _unpacked(t: Floats, v: Floats, rows: Rows) -> TimedValues:
 
 
 def are_the_waits(t: Floats, intervals_s: Floats) -> bool:
-    """Whether each interval is the time to the row before it, or else to the row after it."""
+    """Tell whether each interval is the time to the row before it, or else to the row after it."""
     return any(np.mean(each < MATCH_S) >= MATCH_SHARE for each in _errors_s(t, intervals_s))
 
 
@@ -201,7 +201,7 @@ def _errors_s(t: Floats, intervals_s: Floats) -> list[Floats]:
 
 
 def _by_beat(pick: Pick, t: Floats, v: Floats, scale: float) -> Pick:
-    """Whether there is a row for each beat, and at which end of its interval it is stamped."""
+    """Work out whether there is a row for each beat, and at which end of its interval it is stamped."""
     signal = pick.stream.signal
     intervals = _intervals_s(signal, v)
     # A resting 60 bpm, reported every second, is no list of beats.
@@ -227,7 +227,7 @@ def _by_beat(pick: Pick, t: Floats, v: Floats, scale: float) -> Pick:
 
 
 def markers(t: Floats, v: NDArray[Any], rows: Rows) -> TimedValues:
-    """Zero is no marker, and `2.0` is `2`."""
+    """Turn a column's cells into markers. Zero is no marker, and `2.0` is `2`."""
     cells = v[:, 0].tolist()
     names = {}
     for cell in set(cells) - {None}:
@@ -238,7 +238,7 @@ def markers(t: Floats, v: NDArray[Any], rows: Rows) -> TimedValues:
 
 
 def marker_channel(device: str, column: int) -> Pick:
-    """An amplifier's column of numbers, which is zero in all but a few rows."""
+    """Pick the markers from an amplifier's column of numbers, which is zero in all but a few rows."""
 
     def convert(t: Floats, v: NDArray[Any], rows: Rows) -> TimedValues:
         marked = np.flatnonzero(np.abs(rows.numbers[column]) > 0)
@@ -253,7 +253,7 @@ def _intervals_s(signal: str, v: Floats) -> Floats:
 
 
 def has_lists(group: ColumnGroup, table: Table) -> bool:
-    """Whether a cell holds all the values of one message, as Bluetooth loggers write them: `[812, 790]`."""
+    """Tell whether a cell holds all the values of a message, as Bluetooth loggers write: `[812, 790]`."""
     cells = table.sample.text[group.columns[0]]
     return group.signal in _LISTS and bool(cells.str.contains(_LISTS[group.signal]).any())
 
@@ -290,7 +290,7 @@ def _summed(rows: Rows, column: int, scale: float) -> tuple[NDArray[np.int64], F
 
 
 def _lists(rows: Rows, column: int) -> tuple[NDArray[np.int64], Floats]:
-    """How many values each row has, and all of them in order."""
+    """Give the number of values in each row's list, and all the values in order."""
     lists = rows.text[column].fill_null("").str.extract_all(_NUMBER)
     flat = lists.filter(lists.list.len() > 0).explode().cast(pl.Float64, strict=False)
     return lists.list.len().to_numpy().astype(np.int64), flat.to_numpy()

@@ -17,13 +17,13 @@ from stream_eval.formats.table.columns import ColumnName, parse_name
 from stream_eval.formats.table.layout import COMMENT, Layout, sniff
 
 MAX_BLOCK_CELLS = 2**24  # only a wide table of nearly empty lines gets here
-NUMERIC_SHARE = 0.5  # of a column's filled cells, for it to count as numbers
+NUMERIC_SHARE = 0.5  # a column counts as numbers if this share of its filled cells is numbers
 _MISSING = r"(?i)^(n/?a|nan|null|none|-*|#n/a)$"
 
 
 @dataclass(frozen=True, slots=True)
 class Rows:
-    """Consecutive lines of a table, a row for each. A missing number is NaN, missing text is null."""
+    """Consecutive lines of a table make a row each. A missing number is NaN, missing text is null."""
 
     first_line: int
     count: int
@@ -35,7 +35,7 @@ class Rows:
         return parts[0][:, None] if len(parts) == 1 else np.stack(parts).T
 
     def with_numbers(self) -> NDArray[np.bool_]:
-        """Which rows hold a number, unlike blank lines and comments."""
+        """Tell which rows hold a number, unlike blank lines and comments."""
         return np.asarray(~np.isnan(self.block(self.numbers)).all(axis=1))
 
     def not_blank(self) -> NDArray[np.bool_]:
@@ -52,9 +52,9 @@ class Table:
     file: File
     layout: Layout
     sample: Rows
-    """Every column, both as text and as numbers."""
+    """The sample has every column of the first rows, both as text and as numbers."""
     whole: bool
-    """The sample is all of it."""
+    """The sample is the whole table."""
 
     @property
     def names(self) -> tuple[ColumnName, ...]:
@@ -199,7 +199,7 @@ def trimmed(cells: pl.DataFrame, all_ascii: bool) -> pl.DataFrame:
 
 
 def numbers(cells: pl.Series, decimal_comma: bool) -> pl.Series:
-    """Trimmed cells as floats, null where they are not numbers."""
+    """Read trimmed cells as floats, which are null where the cells are not numbers."""
     if not decimal_comma:
         plain = cells.cast(pl.Float64, strict=False)
         if plain.null_count() == cells.null_count():
@@ -213,5 +213,5 @@ def numbers(cells: pl.Series, decimal_comma: bool) -> pl.Series:
 
 
 def present(cells: pl.Series) -> pl.Series:
-    """Which trimmed cells are meant to hold a value."""
+    """Tell which trimmed cells are meant to hold a value."""
     return ~cells.str.contains(_MISSING).fill_null(True)

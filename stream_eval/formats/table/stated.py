@@ -35,7 +35,7 @@ class Stated:
             for key, value in _PAIR.findall("\t".join(row)):
                 self._facts[squash(key)] = Fact(value.strip(), "a line above the rows says so")
         self.constant: list[str] = []
-        """The columns in which every row repeats the start or the rate, as in some public datasets."""
+        """In these columns every row repeats the start or the rate, as in some public datasets."""
         for i, name in enumerate(table.names):
             cells = table.sample.text[i].drop_nulls()
             if re.fullmatch(f"{RATE_NAME}|{_START}", name.key) and len(cells) > 2 and cells.n_unique() == 1:
@@ -100,7 +100,7 @@ class Stated:
         return timing.because(f"the times count from {fact.value}", fact.source)
 
     def _start(self, text: str, context: Context) -> tuple[float, bool] | None:
-        """Unix time, and whether its zone was stated. None unless it can be read in only one way."""
+        """Give a start's Unix time and whether its zone was stated, if it can be read in only one way."""
         if re.fullmatch(r"\d+(\.\d*)?", text, re.ASCII):
             unit = epoch_unit(float(text))
             return (float(text) / per_second(unit), True) if unit else None

@@ -18,7 +18,7 @@ from stream_eval.formats.base import (
     Skips,
     Source,
     in_pieces,
-    in_step,
+    interleaved,
     squash,
 )
 from stream_eval.formats.files import disk_file
@@ -39,32 +39,34 @@ from stream_eval.streams.timing.rows import (
 )
 from stream_eval.text import label_text
 
-MAX_WILD_ROWS = 10  # beyond this and a hundredth of the rows, it is the span and not a slip
+MAX_WILD_ROWS = 10  # more wild rows than this, and than a hundredth of all, mean too long a span
 MAX_VALUE = 1e30  # no sensor reads this, and its square still fits in a float
 SAME_RATE = 0.04  # a clock may miss the rate that the user gives by this share, and its stamps still count
 COARSE_S = 1.0  # stamps this coarse say nothing about a waveform or a beat
-READINGS_COARSE_S = 10.0  # and these nothing about a five-second epoch
+READINGS_COARSE_S = 10.0  # stamps this coarse say nothing about a five-second epoch
 
 TimedValues: TypeAlias = tuple[Floats, NDArray[Any]]
 Convert: TypeAlias = Callable[[Floats, NDArray[Any], Rows], TimedValues]
-WINDOW_BLOCKS = 4  # how far a row may be from its place in a file that starts in order
+WINDOW_BLOCKS = 4  # in a file that starts in order, a row may be this many blocks from its place
 
 
 @dataclass(frozen=True, slots=True)
 class Pick:
+    """A pick says which columns of a table make one stream, and how their cells become its samples."""
+
     stream: Stream
     columns: tuple[int, ...]
     convert: Convert = lambda t, v, rows: (t, v)
-    """This is applied to each block, and blanks what is no sample: with NaN, or None for text."""
+    """This is applied to each block, and blanks what is no sample: with NaN, or with None for text."""
     also: tuple[int, ...] = ()
-    """Further numeric columns that `convert` reads."""
+    """`convert` also reads these columns, as numbers."""
     textual: tuple[int, ...] = ()
-    """Columns that `convert` reads as text."""
+    """`convert` also reads these columns, as text."""
     only: tuple[int, tuple[str, ...]] | None = None
-    """A long table has a column that names each row's quantity, and these spellings in this stream's rows."""
+    """In a long table, the stream has only the rows in which this column holds one of these spellings."""
     inferences: tuple[Inference, ...] = ()
     counter: PacketCounter | None = None
-    """How the table's first column counts the samples, which shows those that were lost."""
+    """The table's first column counts the samples in this way, which shows those that were lost."""
 
     def because(self, conclusion: str, reason: str) -> "Pick":
         return replace(self, inferences=(*self.inferences, Inference(conclusion, reason)))
@@ -149,8 +151,8 @@ def table_reading(table: Table, timing: RowTiming, picks: Sequence[Pick], contex
                 t = np.where(near, t, np.nan)
             for pick, sorter in zip(wanted, sorters, strict=True):
                 sorter.push(*pick.samples(t, rows))
-            yield from in_step([sorter.release() for sorter in sorters])
-        yield from in_step(sorter.release(final=True) for sorter in sorters)
+            yield from interleaved([sorter.release() for sorter in sorters])
+        yield from interleaved(sorter.release(final=True) for sorter in sorters)
         yield from skips.notices()
         yield from (each.notice(file.name) for each in timing.found_later)
         if jumps := max((sorter.jumps_back_s for sorter in sorters), key=len):
@@ -244,7 +246,7 @@ class Sorter:
         self._held: list[Samples] = []
         self._last = -np.inf
         self.jumps_back_s: list[float] = []
-        """How far the times that were left in the file's order went back, each time that they did."""
+        """The times that were left in the file's order went back by these amounts."""
 
     def push(self, t: Floats, v: NDArray[Any]) -> None:
         self._held.append(Samples(t, v))
@@ -306,7 +308,7 @@ class Whose:
 def read_columns(
     path: Path, time_column: str, value_column: str, context: Context
 ) -> tuple[Floats, Floats, list[str]]:
-    """Seconds and values in time order, and warnings. Rows in which either is missing are left out."""
+    """Read seconds and values in time order, with warnings. Rows that lack either are left out."""
     sheet, *others = as_text(disk_file(path, str(path)))
     if others:
         raise InputError(f"{path} has several sheets. Save the one with {value_column!r} as CSV.")

@@ -24,14 +24,14 @@ SERIAL_1970 = 25_569
 STOPWATCH_S = 60  # a time of day that starts this near 00:00 is a stopwatch
 SAME_S = 1.0  # two time columns that stay this close tell the same time
 ZONE_SLACK_S = 2.0
-RATE_TOLERANCE = 0.1  # of a stated rate; units differ far more
-SERIAL_DAYS = (30_000, 70_000)  # 1982 to 2091, as a spreadsheet counts days
+RATE_TOLERANCE = 0.1  # rows may miss a stated rate by this share; units differ far more
+SERIAL_DAYS = (30_000, 70_000)  # these are 1982 and 2091, as a spreadsheet counts days
 FASTEST_READING_HZ = 500.0
 INTERVAL_HZ = (0.1, 5.0)
-SLOWEST_STEP_S = 100.0  # of a pulse rate or an oximeter
+SLOWEST_PACE_S = 100.0  # no pulse rate or oximeter is logged this seldom
 HELD_ROWS = 10  # a rate that stands for this many rows on average may be logged many times a second
 ONCE_A_SECOND_MS = (900, 1100)
-ROUNDING = 1e-3  # of times written with six decimals, and of the rate that they give
+ROUNDING = 1e-3  # times written with six decimals, and the rate that they give, are off by less
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,9 +42,9 @@ class RowTiming:
     textual: tuple[int, ...] = ()
     inferences: tuple[Inference, ...] = ()
     by_packet: bool = False
-    """Its times are worked out from those of packets, so waveforms are still to be retimed."""
+    """The times are worked out from those of packets, so waveforms are still to be retimed."""
     found_later: dict[Inference, None] = field(default_factory=dict)
-    """Collects, in order, what only reading the rows shows."""
+    """This collects, in order, the inferences that only reading all the rows shows."""
 
     def of(self, table: Table) -> Floats:
         """Time the table's first rows."""
@@ -98,7 +98,7 @@ def counted(rate_hz: float, first: float = 0.0, like: RowTiming | None = None) -
 
 
 def find_timing(table: Table, context: Context, signals: Collection[str]) -> RowTiming | None:
-    """`signals` are those the table holds. They tell how far apart its rows can be."""
+    """Find the column of times. The table holds `signals`, which tell how far apart its rows can be."""
     names, told = table.names, context.settings.get("time")
     if told == "none":
         return None
@@ -147,7 +147,7 @@ def find_timing(table: Table, context: Context, signals: Collection[str]) -> Row
 
 
 def revealed_offset_s(table: Table, timing: RowTiming) -> int | None:
-    """The zone's offset, where another column repeats Unix time as local time."""
+    """Give the zone's offset, where another column repeats Unix time as local time."""
     if timing.kind != "unix":
         return None
     for i, name in enumerate(table.names):
@@ -268,7 +268,7 @@ def _time_of_day(table: Table, column: int, minutes_first: bool, context: Contex
 
 
 def epoch_unit(value: float) -> str:
-    """The unit in which this is a Unix time of our years. Empty if there is none."""
+    """Give the unit in which a value is a Unix time of our years, or an empty string if there is none."""
     return next((unit for unit in ("s", "ms", "us", "ns") if is_unix(value * SECONDS[unit])), "")
 
 
@@ -300,61 +300,61 @@ def unit_of(table: Table, column: int, context: Context, signals: Collection[str
 
 def _unit_at_rate(values: Floats, rate_hz: float) -> str:
     lag = max(1, len(values) // 4)
-    step = abs(float(np.median(values[lag:] - values[:-lag]))) / lag
+    pace = abs(float(np.median(values[lag:] - values[:-lag]))) / lag
     units = (*SECONDS, f"{rate_hz:g}hz")
-    return next((unit for unit in units if abs(step / per_second(unit) * rate_hz - 1) < RATE_TOLERANCE), "")
+    return next((unit for unit in units if abs(pace / per_second(unit) * rate_hz - 1) < RATE_TOLERANCE), "")
 
 
 def _by_pace(table: Table, column: int, signals: Collection[str]) -> tuple[str, str]:
-    """The unit, and the reason."""
+    """Work out the unit of a column of times from the pace of its rows, and give the reason too."""
     distinct = np.unique(table.finite(column))
-    step = float(np.median(np.diff(distinct))) if len(distinct) > 1 else 0.0
+    pace = float(np.median(np.diff(distinct))) if len(distinct) > 1 else 0.0
     # The fastest signal sets the pace of the rows. Where both seconds and milliseconds fit it, we ask.
     paces = [(row.rates_hz, row.name) for row in SIGNALS.values() if row.rates_hz and row.name in signals]
     rates_hz, waveform = max(paces, default=((0.0, 0.0), ""))
     # As seconds, such rows would come faster than the table's signals do, or at an odd 1,440 Hz.
-    in_days = 0 < step < 1 / (rates_hz[1] or FASTEST_READING_HZ) or round(step * DAY_S, 2) == 60
+    in_days = 0 < pace < 1 / (rates_hz[1] or FASTEST_READING_HZ) or round(pace * DAY_S, 2) == 60
     if in_days and SERIAL_DAYS[0] < np.median(distinct) < SERIAL_DAYS[1]:
         return "excel", "its values are dates of these years as a spreadsheet counts them"
-    if not step or all(signal in TEXT_SIGNALS for signal in signals):
+    if not pace or all(signal in TEXT_SIGNALS for signal in signals):
         return "s", "it names no unit, and nothing in the table suggests another"
     if waveform:
         # A packet's samples may share a stamp, or have none.
         rows = int(table.sample.with_numbers().sum())
-        fitting = _fitting(step * min(1.0, len(distinct) / rows), *rates_hz)
-        fitting = [] if step == 1 and len(distinct) > rows / 2 else fitting  # sample numbers
+        fitting = _fitting(pace * min(1.0, len(distinct) / rows), *rates_hz)
+        fitting = [] if pace == 1 and len(distinct) > rows / 2 else fitting  # sample numbers
     elif "ibi" in signals:
-        fitting = _fitting(step, *INTERVAL_HZ)
+        fitting = _fitting(pace, *INTERVAL_HZ)
     elif "beats" in signals:  # sample numbers look just like milliseconds
-        fitting = [unit for unit in _fitting(step, *INTERVAL_HZ) if unit == "s"]
-    elif ONCE_A_SECOND_MS[0] <= step <= ONCE_A_SECOND_MS[1]:
+        fitting = [unit for unit in _fitting(pace, *INTERVAL_HZ) if unit == "s"]
+    elif ONCE_A_SECOND_MS[0] <= pace <= ONCE_A_SECOND_MS[1]:
         fitting = ["ms"]
-    elif _is_a_whole_rate_in_ms(step):
-        return "ms", f"steps of {step:g} are exactly {1000 / step:.0f} Hz in ms, and nothing round in seconds"
+    elif _is_a_whole_rate_in_ms(pace):
+        return "ms", f"steps of {pace:g} are exactly {1000 / pace:.0f} Hz in ms, and nothing round in seconds"
     else:
-        fitting = ["s"] if step <= 1 or _changes_like_a_pulse(table, column, signals, step) else []
+        fitting = ["s"] if pace <= 1 or _changes_like_a_pulse(table, column, signals, pace) else []
     if len(fitting) != 1:
         file, name = table.file, table.names[column].text
         raise InputError(
-            f"{file.name}, column {name!r}: the times go up in steps of {step:g} and name no unit. Give it "
+            f"{file.name}, column {name!r}: the times go up in steps of {pace:g} and name no unit. Give it "
             f"with {file.answer('time_unit', 'ms')}, or s or us, or for sample numbers a rate such as 250Hz."
         )
-    return fitting[0], f"steps of {step:g} suit {waveform or ', '.join(sorted(signals))} in no other unit"
+    return fitting[0], f"steps of {pace:g} suit {waveform or ', '.join(sorted(signals))} in no other unit"
 
 
-def _is_a_whole_rate_in_ms(step: float) -> bool:
+def _is_a_whole_rate_in_ms(pace: float) -> bool:
     """Rows 7.8125 ms apart come at 128 Hz. Nobody sets a logger to that many seconds."""
-    rate_hz = 1000 / step
-    return step > 1 and abs(step - round(step, 1)) > ROUNDING and abs(rate_hz - round(rate_hz)) < ROUNDING
+    rate_hz = 1000 / pace
+    return pace > 1 and abs(pace - round(pace, 1)) > ROUNDING and abs(rate_hz - round(rate_hz)) < ROUNDING
 
 
-def _fitting(step: float, slowest_hz: float, fastest_hz: float) -> list[str]:
-    return [unit for unit, per_s in (("s", 1), ("ms", 1000)) if slowest_hz <= per_s / step <= fastest_hz]
+def _fitting(pace: float, slowest_hz: float, fastest_hz: float) -> list[str]:
+    return [unit for unit, per_s in (("s", 1), ("ms", 1000)) if slowest_hz <= per_s / pace <= fastest_hz]
 
 
-def _changes_like_a_pulse(table: Table, column: int, signals: Collection[str], step: float) -> bool:
-    """No pulse rate or saturation changes ten times a second, so then the steps are not milliseconds."""
-    if step >= SLOWEST_STEP_S or not any(signal_named(each).has_marks for each in signals):
+def _changes_like_a_pulse(table: Table, column: int, signals: Collection[str], pace: float) -> bool:
+    """No pulse rate or saturation changes ten times a second, so such rows are not timed in milliseconds."""
+    if pace >= SLOWEST_PACE_S or not any(signal_named(each).has_marks for each in signals):
         return False
     others = [table.finite(i) for i in table.sample.numbers if i != column]
     rows = max(map(len, others), default=0)
