@@ -15,7 +15,7 @@ import polars as pl
 
 from stream_eval.errors import InputError
 from stream_eval.events import Stream, chunk
-from stream_eval.formats.base import ANNOTATIONS, Context, Reading, is_unix, whole_reading
+from stream_eval.formats.base import ANNOTATIONS, Context, Reading, Skips, is_unix, whole_reading
 from stream_eval.formats.documents import read_json
 from stream_eval.formats.files import File, Unrecognised
 from stream_eval.formats.limits import MAX_SPAN_S, too_long
@@ -83,16 +83,17 @@ def read_table(table: Table, context: Context) -> list[Reading] | None:
     if (label := next(iter(others), None) if label is None else label) is None:
         return None
     is_log = edge is not None or _are_edges(_edges_in(table.sample.text[label]))
-    timing = None
+    timing, skips = None, Skips(table.file.name)
     if start is not None and end is not None:
         timing, states = _from_spans(sampled_whole(table), context, label, start, end)
     elif is_log or (len(names) == 2 and label in texts and label == find(_STEP_COLUMN)):
         table = sampled_whole(table)
         timing = find_timing(table, context, ["labels"])
-        states = list(_from_log(table, timing, label, edge)) if timing else []
+        states = list(_from_log(table, timing, label, edge, skips)) if timing else []
     if timing is None:
         return None
     reading = _reading(states, timing.absolute, table.file, context)
+    reading = replace(reading, notices=(*reading.notices, *skips.notices()))
     local = timing.kind in ("local", "day")
     return [replace(reading, origin=timing.origin, local_time=local, inferences=timing.inferences)]
 
@@ -103,9 +104,14 @@ def _edges_in(labels: pl.Series) -> pl.Series:
     return words.field("before").fill_null(words.field("after"))
 
 
+def _folded(cells: pl.Series) -> pl.Series:
+    """Spell each cell in one way, whatever its case, the width of its letters, or a full stop after it."""
+    return cells.str.normalize("NFKC").str.to_lowercase().str.strip_chars(".")
+
+
 def _are_edges(cells: pl.Series) -> bool:
     """Tell whether most of these cells say that something starts or ends, and some say each."""
-    starts, ends = (int(cells.str.contains(f"(?i)^({words})$").sum()) for words in (_START, _END))
+    starts, ends = (int(_folded(cells).str.contains(f"(?i)^({words})$").sum()) for words in (_START, _END))
     return bool(starts and ends) and 2 * (starts + ends) > len(cells)
 
 
@@ -125,24 +131,30 @@ def _from_spans(
     return first, [AnnotatedSpan(*row) for row in rows if row[0] and row[0] != header]
 
 
-def _from_log(table: Table, timing: RowTiming, label: int, edge: int | None) -> Iterator[AnnotatedSpan]:
+def _from_log(
+    table: Table, timing: RowTiming, label: int, edge: int | None, skips: Skips
+) -> Iterator[AnnotatedSpan]:
     """A step with no row for its end lasts until the next one starts."""
     labels = table.sample.text[label]
-    edges = _edges_in(labels) if edge is None else table.sample.text[edge]
+    edges = _edges_in(labels) if edge is None else _folded(table.sample.text[edge])
     if edge is None and _are_edges(edges):
         labels = labels.str.replace(_EDGE_IN_LABEL, "")
     elif edge is None:  # a plain list of steps, in which a row such as `end` closes the last
         edges = labels.str.extract(f"(?i)^({_END})$").fill_null("start")
-    rows = pl.DataFrame(
-        {"t": timing.of(table), "starts": edges.str.contains(f"(?i)^({_START})$"), "name": labels}
-    ).filter(edges.str.contains(f"(?i)^({_START}|{_END})$"), labels.is_not_null())
-    rows = rows.filter(pl.col("t").is_not_nan()).unique(maintain_order=True).sort("t", "starts")
+    rows = pl.DataFrame({"t": timing.of(table), "starts": edges.str.contains(f"(?i)^({_START})$")})
+    usable = edges.str.contains(f"(?i)^({_START}|{_END})$").fill_null(False) & rows["t"].is_not_nan()
+    # Files that were joined repeat their header, and a total has no time.
+    named = (labels != table.names[label].text) & ~labels.str.contains(f"^(?:{_TOTAL.pattern})$")
+    if len(lost := (named & ~usable).arg_true()):
+        where = f"first on line {table.sample.first_line + lost[0]}"
+        skips.add("row(s) with no readable time, or no word for a start or an end", len(lost), where)
+    rows = rows.with_columns(name=labels, key=_folded(labels)).filter(usable, labels.is_not_null())
+    rows = rows.unique(maintain_order=True).sort("t", "starts")
     starts = pl.when("starts").then("t")
-    key = pl.col("name").str.normalize("NFKC").str.to_lowercase().str.strip_chars(".")
     # The same name's next row is a step's end, unless it is another start.
-    own_end = pl.when(~pl.col("starts")).then("t").shift(-1).over(key)
+    own_end = pl.when(~pl.col("starts")).then("t").shift(-1).over("key")
     # An end whose name never starts, such as a misspelt one, closes whichever step is open.
-    closing = pl.when(~pl.col("starts").any().over(key)).then("t")
+    closing = pl.when(~pl.col("starts").any().over("key")).then("t")
     following = pl.coalesce(starts, closing).shift(-1).backward_fill()
     spans = rows.with_columns(end=pl.coalesce(own_end, following, math.inf)).filter("starts")
     return (AnnotatedSpan(*row) for row in spans.select("name", "t", "end").iter_rows())

@@ -23,6 +23,7 @@ FORMS = {
     "log, newest first": lines("time,condition,edge", EDGES[::-1]),
     "log, unnamed": lines("when,what,edge", [(day(t), *rest) for t, *rest in EDGES]),
     "log, misspelt": "time,step,edge\n5,sit,start\n60,Sit,end\n70,walk,start\n130,wlak,end\n",
+    "log, typed": "time,step,edge\n5,sit,Start.\n60,sit,\uff45\uff4e\uff44\n70,walk,start\n130,walk,end\n",
     "edges in names": lines("time,event", [(t, f"{label}_{edge}") for t, label, edge in EDGES]),
 }
 
@@ -45,7 +46,15 @@ def test_steps_are_read_in_any_form_wherever_they_are_filed(tmp_path, form, wher
     got = read(tmp_path, device="watch")
     labels = got["chest/labels" if "chest" in where else "operator/labels"]
     assert (labels.t - T0).tolist() == [5, 60, 70, 130] and got.dataset.references == ("chest",)
-    assert labels.v[:, 0].tolist() == ["sit", "", "walk", ""]
+    assert labels.v[:, 0].tolist() == ["sit", "", "walk", ""] and "left out" not in got.notices
+
+
+@pytest.mark.parametrize("row", ["5,sit,strat", "5,sit,", "five,sit,start"])
+def test_a_log_says_which_row_it_could_not_use(tmp_path, row):
+    rows = f"time,step,edge\n{row}\n60,sit,end\n70,walk,start\n130,walk,end\n140,run,start\n150,run,end\n"
+    got = read(saved(tmp_path, rows))
+    assert got["labels"].v[:, 0].tolist() == ["walk", "", "run", ""]
+    assert "left out 1 row(s)" in got.notices and "line 2" in got.notices
 
 
 def test_a_step_with_no_end_lasts_until_the_next(tmp_path):

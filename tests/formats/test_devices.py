@@ -267,3 +267,9 @@ def test_wfdb_segments_keep_their_gap_and_their_channels(tmp_path):
         assert [each.code for each in got.dataset.notices] == ["columns-unknown"]
         np.testing.assert_allclose(got["ecg"].t, np.r_[0:10, 20:30] / 100)
         assert got["resp"].v[:, 0].tolist() == [7] * 10
+
+
+def test_a_parsed_file_with_its_columns_reversed_is_not_taken_for_raw_packets(tmp_path):
+    rows = [line.split(",")[::-1] for line in parsed("PI", range(150_000, 150_020)).splitlines()]
+    got = read(saved(tmp_path, lines("", rows), "e_PI.csv"))["ppg_ir"]
+    assert got.v[:, 0].tolist() == list(range(150_000, 150_020)) and got.t[0] == T0

@@ -28,7 +28,8 @@ def read_raw(file: File, context: Context) -> list[Reading] | None:
     head = next(file.blocks(2**13), b"")
     saved = _SAVED_AGAIN.search(head)
     separator = saved[1] if saved else b""
-    if not looks_raw(_as_sent(head, separator)):
+    # With its columns in another order, a parsed file's rows can pass for packets, but it has a header.
+    if b"typetag" in head.partition(b"\n")[0].lower() or not looks_raw(_as_sent(head, separator)):
         return None
     context.passed_over.update(tag.signal for tag in TAGS.values())
 
