@@ -125,12 +125,30 @@ def row(group, runs):
 
 
 def strangers(runs):
-    """How many pairs of different people there were, and how many were ever locked."""
+    """Tries to align different people."""
     pairs = [
         (a, runs[(k + on) % len(runs)]) for k, a in enumerate(runs) for on in STRANGERS if on < len(runs)
     ]
-    found = [aligned(a.device, b.reference) for a, b in pairs]
-    return len(pairs), sum(any(e.offset_s is not None for e in (each, *each.track)) for each in found if each)
+    return locked([(a.device, b.reference) for a, b in pairs])
+
+
+def other_times(runs):
+    """Tries to align one person's first half with their second, both ways round."""
+    pairs = []
+    for run in runs:
+        start, middle = np.quantile(max(run.device, key=lambda whole: len(whole.t)).t, [0, 0.5])
+        true_middle = middle + run.offset_s(middle)
+        first, second = [w[w.t < middle] for w in run.device], [w[w.t >= middle] for w in run.device]
+        pairs.append((first, moved([w[w.t >= true_middle] for w in run.reference], start - middle)))
+        pairs.append((second, moved([w[w.t < true_middle] for w in run.reference], middle - start)))
+    return locked(pairs)
+
+
+def locked(pairs):
+    """The number of pairs, of those that were locked at any moment, and of those that ended locked."""
+    found = list(filter(None, (aligned(*pair) for pair in pairs)))
+    ever = sum(any(e.offset_s is not None for e in (each, *each.track)) for each in found)
+    return len(pairs), ever, sum(each.offset_s is not None for each in found)
 
 
 def main(folder=None):
@@ -142,7 +160,10 @@ def main(folder=None):
     for group, runs in groups.items():
         print(*row(group, runs), sep=" | ")
     for group, runs in groups.items():
-        print("{}: of {} pairs of strangers, {} locked".format(group, *strangers(runs)))
+        for what in (strangers, other_times):
+            print(
+                "{}, {}: of {} pairs, {} ever locked, {} at the end".format(group, what.__name__, *what(runs))
+            )
 
 
 if __name__ == "__main__":
