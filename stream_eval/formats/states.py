@@ -163,7 +163,8 @@ def _from_log(
 def _totals(states: Sequence[AnnotatedSpan]) -> set[AnnotatedSpan]:
     """Find the rows that sum up the others. Their name shows it, or that one row spans all the rest."""
     named = {each for each in states if _TOTAL.fullmatch(str(each.label).strip())}
-    rest = set(states) - named
+    # A row with no readable time is refused later. Here its NaN would make the span a matter of chance.
+    rest = {each for each in states if each.start_time <= each.end_time} - named
     if len(rest) < 3:
         return named
     span = min(each.start_time for each in rest), max(each.end_time for each in rest)

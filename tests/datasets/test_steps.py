@@ -49,6 +49,13 @@ def test_steps_are_read_in_any_form_wherever_they_are_filed(tmp_path, form, wher
     assert labels.v[:, 0].tolist() == ["sit", "", "walk", ""] and "left out" not in got.notices
 
 
+@pytest.mark.parametrize("label", "abcdefghijklmnop")  # the label decides a row's place in a set
+def test_a_step_with_no_times_is_never_taken_for_a_total(tmp_path, label):
+    rows = [("sit", 0, 60), (label, "", ""), ("walk", 70, 130), ("run", 140, 150)]
+    with pytest.raises(InputError, match=f"'{label}' lacks a readable start"):
+        read(saved(tmp_path, lines("step,start,end", rows)))
+
+
 @pytest.mark.parametrize("row", ["5,sit,strat", "5,sit,", "five,sit,start"])
 def test_a_log_says_which_row_it_could_not_use(tmp_path, row):
     rows = f"time,step,edge\n{row}\n60,sit,end\n70,walk,start\n130,walk,end\n140,run,start\n150,run,end\n"
