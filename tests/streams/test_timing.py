@@ -236,6 +236,13 @@ def test_long_lists_of_intervals_lie_on_the_side_of_their_rows_that_has_room(len
     )
 
 
+@pytest.mark.parametrize(("second_t", "start"), [(100.9, 100), (99.1, 100), (101.1, 101.1), (98.9, 98.9)])
+def test_a_flushed_list_goes_on_from_the_one_that_it_nearly_meets(second_t, start):
+    t, lengths_s = np.array([0, 1, second_t, 300]), np.array([100, 0, 50, 2.0])
+    assert rows.list_starts(t, lengths_s, True).tolist() == [0, 1, start, 298]
+    assert rows.list_starts(t[:1], lengths_s[:1], False).tolist() == [-100]
+
+
 @settings(max_examples=15)
 @given(SEEDS, st.sampled_from([0, 8, 600]))
 def test_sparse_stamps_break_a_sum_of_intervals_only_at_a_pause(seed, pause_s):

@@ -16,7 +16,7 @@ from stream_eval.formats.table.rows import Rows, Table
 from stream_eval.formats.table.streams import Convert, Pick, TimedValues
 from stream_eval.signals import PPG_SIGNALS, Signal, signal_named, signals_called
 from stream_eval.streams.intake import MIN_WAVEFORM_HZ, is_interval
-from stream_eval.streams.timing.rows import LONG_LIST_S, in_order, lists_begin_at_their_rows
+from stream_eval.streams.timing.rows import in_order, list_starts, lists_begin_at_their_rows
 from stream_eval.text import label_text
 from stream_eval.units import converter, known_unit
 
@@ -270,8 +270,7 @@ def pick_of_lists(group: ColumnGroup, table: Table, row_t: Floats) -> Pick:
 
     def intervals(t: Floats, v: Floats, rows: Rows) -> TimedValues:
         counts, ms, ends_s, lengths_s = _summed(rows, column, scale)
-        # The last beat of a row ends at the row's time, unless a long list was flushed where it began.
-        starts = np.where(at_start & (lengths_s > LONG_LIST_S), t, t - lengths_s)
+        starts = list_starts(t, lengths_s, at_start)
         return np.repeat(starts, counts) + ends_s, readings("ibi", ms)[:, None]
 
     unit, convert = ("ms", intervals) if group.signal == "ibi" else (group.unit, samples)

@@ -1,5 +1,6 @@
 """What a reader may ask about a file's stamps, and the times of rows with a counter or with intervals."""
 
+from itertools import pairwise
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -106,6 +107,20 @@ def lists_begin_at_their_rows(t: Floats, lengths_s: Floats) -> bool:
     waits_s = np.diff(np.concatenate([t[:1], t[listed], t[-1:]])) + LONG_LIST_S
     long_s = np.where(lengths_s[listed] > LONG_LIST_S, lengths_s[listed], np.nan)
     return bool(np.count_nonzero(long_s <= waits_s[1:]) > np.count_nonzero(long_s <= waits_s[:-1]))
+
+
+def list_starts(t: Floats, lengths_s: Floats, at_their_rows: bool) -> Floats:
+    """Gives the time at which each row's list of intervals begins.
+
+    Its last beat ends at the row's time, unless a long list was flushed where it began. A stamp is right only
+    to a second or so, so a long list that nearly meets the one before goes on from it, with no break.
+    """
+    starts = np.where(at_their_rows & (lengths_s > LONG_LIST_S), t, t - lengths_s)
+    for before, row in pairwise(np.flatnonzero(lengths_s > LONG_LIST_S).tolist()):
+        end = starts[before] + lengths_s[before]
+        if abs(starts[row] - end) < MIN_JUMP_S:
+            starts[row] = end
+    return starts
 
 
 def summed_beats(intervals_s: Floats, stamps: Floats) -> Floats:
