@@ -1,12 +1,12 @@
 """Alignment as the run goes and in hindsight, beside plain cross-correlation and nearest-advocate.
 
-    python benchmarks/run.py alignment [FOLDER]
+    python benchmarks/run.py alignment [FOLDER | --bami DIR --mitdb DIR]
 
 With no FOLDER the runs are simulated: see known_clocks.py. The peers are asked every 10 s, and are given the
 built-in detectors' beats, the same history and the same ±30 s range.
 """
 
-import sys
+import argparse
 from collections import defaultdict
 from pathlib import Path
 
@@ -14,16 +14,19 @@ import numpy as np
 from nearest_advocate import nearest_advocate
 from scipy import ndimage, signal
 
+from benchmarks.detectors import bami
 from benchmarks.known_clocks import aligned, recorded, simulated
 from stream_eval.algorithms.beats import ECG, PPG, detect_beats
 from stream_eval.align.intervals import MAX_BEATS
-from stream_eval.events import Chunk
+from stream_eval.datasets.open import open_dataset
+from stream_eval.events import Chunk, Stream, chunk
 from stream_eval.signals import PPG_SIGNALS
 
 MAX_LAG_S, EVERY_S, BIN_S, WRONG_S = 30.0, 10.0, 0.01, 0.25
 FAR_S = (45.0, -400.0)  # offsets beyond the range of the live search
 STEPS_S = (1.7, -3600.0, 180.0)  # of the reference's clock, each in a run of its own
 LATE_S = 60.0  # a second run starts this late, which on a treadmill leaves out the rest
+UNIX_S = 1.7e9
 STRANGERS = (1, 2, 3)  # each device is paired with the references this many runs on
 
 
@@ -151,9 +154,51 @@ def locked(pairs):
     return len(pairs), ever, sum(each.offset_s is not None for each in found)
 
 
-def main(folder=None):
+def two_devices(folder):
+    """BAMI-I's two devices were started by hand, so its live offsets can only be held against hindsight."""
+    total_s = known_s = other_s = locks = 0
+    for path in sorted(folder.glob("*.mat")):
+        wrist, chest = (
+            [chunk(Stream(name, signal), *samples) for signal, samples in signals.items()]
+            for name, signals in zip(("wrist", "chest"), bami(path), strict=True)
+        )
+        found = aligned(wrist, chest)
+        t, offsets_s = np.array([(entry.t, entry.offset_s) for entry in found.track], float).T
+        seconds, total_s = np.diff(t, append=t[-1]), total_s + t[-1]
+        known_s += seconds[np.isfinite(offsets_s)].sum()
+        if found.model:
+            locks += 1
+            other_s += seconds[np.abs(offsets_s - np.interp(t, *np.array(found.model).T)) > WRONG_S].sum()
+    print(f"BAMI-I: {locks} locked, {known_s / total_s:.0%} known, {other_s / known_s:.1%} against hindsight")
+
+
+def one_heart(folder):
+    """Three pairs of different five minutes of each MIT-BIH record's annotated beats."""
+    pairs = []
+    for path in sorted(folder.glob("*.atr")):
+        streams = (each for feed in open_dataset(path.with_suffix(".hea")).feeds for each in feed())
+        t = np.concatenate([x.t for x in streams if isinstance(x, Chunk) and x.stream.signal == "beats"])
+        parts = [UNIX_S + t[(t - t[0]) // 300 == k] - 300 * k for k in range(6)]
+        pairs += [
+            ([chunk(Stream("a", "beats"), parts[a])], [chunk(Stream("b", "beats"), parts[b])])
+            for a, b in ((0, 1), (2, 4), (5, 3))
+        ]
+    print("MIT-BIH: of {} pairs, {} ever locked, {} at the end".format(*locked(pairs)))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", nargs="?", type=Path)
+    parser.add_argument("--bami", type=Path)
+    parser.add_argument("--mitdb", type=Path)
+    given = parser.parse_args()
+    if given.bami or given.mitdb:
+        for measure, folder in ((two_devices, given.bami), (one_heart, given.mitdb)):
+            if folder:
+                measure(folder)
+        return
     groups = defaultdict(list)
-    for run in recorded(Path(folder)) if folder else simulated():
+    for run in recorded(given.folder) if given.folder else simulated():
         groups[run.group].append(run)
     print("Group | Runs | Known | Wrong | Cross-correlation | nearest-advocate | Spread | First lock", end="")
     print(" | Hindsight | Begun late | Far out | A step")
@@ -167,4 +212,4 @@ def main(folder=None):
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

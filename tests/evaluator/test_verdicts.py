@@ -350,3 +350,9 @@ def test_beats_that_fit_nowhere_are_given_no_delay():
     assert found.scores["beats"].no_pass == verdicts.ANOTHER_HEART
     assert (found.scores["beats"].delay_s, found.alignment.beat_delay_s) == (0, None)
     assert not noticed(result, "delay-unsettled")
+
+
+def test_a_second_pause_is_left_out_by_itself():
+    marks = [(100, "PAUSED"), (150, "RESUMED"), (400, "PAUSED"), (420, "RESUMED")]
+    found = pairing(*rates(), *procedure(*((t, ProcedureMark[name]) for t, name in marks)))
+    assert causes(found) == [(100, 150, "paused"), (400, 420, "paused")]

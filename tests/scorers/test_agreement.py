@@ -5,10 +5,10 @@ from hypothesis import strategies as st
 from scipy import signal, stats
 from sklearn import metrics
 
-from stream_eval.scorers.agreement import QUANTITIES, Agreement
+from stream_eval.scorers.agreement import BLOCK_VALUES, QUANTITIES, Agreement, Sums
 from stream_eval.scorers.base import Windowed
 from stream_eval.scorers.interval import mean_interval
-from stream_eval.scorers.stats import regression, t_quantile
+from stream_eval.scorers.stats import pearson, regression
 from tests.pieces import cuts
 
 
@@ -94,6 +94,32 @@ def test_an_interval_stays_within_what_is_possible():
         assert 0 < low <= row.mean() <= high <= row.max()
 
 
-def test_t_quantiles():
-    for dof in (1, 2, 3, 5, 19, 400):
-        assert t_quantile(dof) == pytest.approx(stats.t.ppf(0.975, dof), rel=2e-3)
+def test_two_pairs_give_limits_and_a_line_and_three_give_its_error():
+    x, y = np.array([1.0, 2.0, 4.0]), np.array([3.0, 1.0, 0.0])
+    assert Sums.of_pairs(y[:1], x[:1]).limits is None and regression(x[:1], y[:1]) is None
+    assert Sums.of_pairs(y[:2], x[:2]).limits == pytest.approx(stats.norm.interval(0.95, 0.5, 4.5**0.5))
+    assert regression(x[:2], y[:2]) == pytest.approx((-2, 5, -1, None))
+    assert regression(x, y).std_err == pytest.approx(stats.linregress(x, y).stderr)
+    assert pearson(x[:0], y[:0]) is None and pearson(x, 0 * y) is None and regression(x[:0], y[:0]) is None
+
+
+def test_rounding_never_takes_a_correlation_beyond_one():
+    for x in np.random.default_rng(3).normal(size=(200, 7)):
+        assert 1 - 1e-12 < pearson(x, 3.3 * x) <= 1 and -1 <= pearson(x, -3.3 * x) < 1e-12 - 1
+
+
+def test_a_long_run_is_summed_in_full_however_often_it_is_asked():
+    rng, scorer = np.random.default_rng(4), Agreement()
+    errors = rng.normal(size=(5, 3000))
+    for count, part in enumerate(errors, 1):
+        scorer.update(70 + part, np.full(3000, 70.0))
+        assert scorer.running()["mae"] == pytest.approx(np.abs(errors[:count]).mean())
+    # What is left to sum for a running figure never reaches a whole block.
+    assert 0 <= len(scorer._pairs) - scorer._summed < BLOCK_VALUES
+
+
+@pytest.mark.parametrize(("sd", "narrow"), [(3.0, True), (3.01, False)])
+def test_a_reference_is_narrow_up_to_its_signals_limit(sd, narrow):
+    scorer = Agreement(QUANTITIES["hr"])
+    scorer.update([70, 70], [70 - sd, 70 + sd])
+    assert scorer.result().narrow_range == narrow and scorer.result().reference_range == (70 - sd, 70 + sd)

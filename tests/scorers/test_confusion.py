@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import stats
 from sklearn import metrics
 
 from stream_eval.scorers.confusion import NO_ANSWER, Confusion
@@ -43,3 +44,21 @@ def test_a_guesser_stays_inside_the_chance_interval():
         got = scorer.result()
         inside.append(got.chance_ci[0] <= got.balanced_accuracy <= got.chance_ci[1])
     assert 0.92 <= np.mean(inside) <= 0.98
+
+
+def test_the_chance_interval_is_that_of_a_mean_of_binomial_shares():
+    scorer = Confusion()
+    scorer.update(["a"] * 40 + ["b"] * 10 + ["c"] * 25, ["a"] * 75)
+    sd = np.sqrt(sum(stats.binom.var(n, 1 / 3) / n**2 for n in (40, 10, 25))) / 3
+    assert scorer.result().chance_ci == pytest.approx(stats.norm.interval(0.95, 1 / 3, sd))
+    few = Confusion()
+    few.update(["a", "b"], ["a", "a"])
+    assert few.result().chance_ci == (0, 1)
+
+
+def test_one_class_has_no_kappa_and_sides_of_two_lengths_are_refused():
+    scorer = Confusion()
+    scorer.update(["a", "a"], ["a", "a"], [0.1, 0.2])
+    assert scorer.result().kappa is None
+    with pytest.raises(ValueError, match="differ in length"):
+        scorer.update(["a"], ["a", "b"])
