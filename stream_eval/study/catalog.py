@@ -81,7 +81,8 @@ def files_read_with(path: Path) -> list[Path]:
 def children(folder: Path) -> list[Path]:
     """Lists a folder without its hidden files. A file, or a folder that cannot be opened, holds nothing."""
     try:
-        return sorted(child for child in folder.iterdir() if not child.name.startswith((".", "__", "~$")))
+        names = sorted(child.name for child in folder.iterdir())  # paths would sort otherwise on Windows
+        return [folder / name for name in names if not name.startswith((".", "__", "~$"))]
     except OSError:
         return []
 

@@ -36,7 +36,9 @@ BUSY = Status(
 
 
 def screen(snapshot, status=BUSY, width=80, height=24, controls=None):
-    console = Console(file=io.StringIO(), width=width, height=height, force_terminal=True)
+    console = Console(
+        file=io.StringIO(), width=width, height=height, force_terminal=True, legacy_windows=False
+    )
     lines = frame(console, status, snapshot, controls or Controls(), [])
     assert Segment.get_shape(lines) == (width, height)
     assert {Segment.get_line_length(line) for line in lines} == {width}

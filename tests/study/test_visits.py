@@ -193,7 +193,7 @@ def test_each_subjects_predictions_are_scored_and_watched_by_the_cache(folder, t
         return compare(folder, workers=1, **options).pool("hr", scored="mine").bias
 
     def predict(plus):
-        for person in folder.glob("P*"):
+        for person in folder.glob("P[0-9]*"):
             rates = np.loadtxt(person / "watch.csv", delimiter=",", skiprows=1) + np.array([0, plus])
             np.savetxt(person / "mine.csv", rates, "%.0f", ",", header="time,hr", comments="")
 
