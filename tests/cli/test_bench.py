@@ -80,7 +80,6 @@ def test_the_table_shows_chance_and_nothing_is_written(run, tmp_path, capsys):
         ("--save x.model", "exactly one"),
         ("--out rows.csv", "folder"),
         ("-r 0", "-r"),
-        ("--scheduler nonsense://", "Dask scheduler"),
     ],
 )
 def test_mistakes_exit_2_and_name_the_way_out(run, capsys, args, said):
@@ -88,3 +87,9 @@ def test_mistakes_exit_2_and_name_the_way_out(run, capsys, args, said):
     captured = capsys.readouterr()
     assert said in captured.err
     assert not captured.out
+
+
+def test_a_scheduler_that_is_no_address_is_a_mistake_too(cli):
+    """This needs a process of its own: Dask leaves a thread behind, which under Wine takes half a core."""
+    refused = cli(*ARGS, "--scheduler", "nonsense://", status=2)
+    assert "Dask scheduler" in refused.stderr and not refused.stdout
