@@ -65,8 +65,9 @@ def command(
         _start(paths[0], example, json)
         return
 
+    from stream_eval.heap import use_one_heap
     from stream_eval.study.comparing import compare
-    from stream_eval.study.workers import progress_bar, use_one_heap
+    from stream_eval.study.workers import progress_bar
 
     use_one_heap()
     options = vars(pooling) | scoring.choices() | vars(reading)

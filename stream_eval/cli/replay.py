@@ -35,9 +35,11 @@ def command(
     json: bool = common.JSON,
 ) -> None:
     """Line up the clocks of a recording, and score the device against its reference."""
+    from stream_eval.heap import use_one_heap
     from stream_eval.plugins.hosts import start
     from stream_eval.plugins.loader import names
 
+    use_one_heap()
     under_test, choices = names([*algorithm, *map(str, predictions)]), scoring.choices()
     # A run of a study file is named SUBJECT/SESSION/DEVICE, from the folder that holds the file.
     files = (folder / "study.toml" for folder in dataset.parents[:3])

@@ -144,7 +144,7 @@ class Intake:
         if usable.all():
             return t, v
         self._impossible += int((~usable).sum())
-        return t[usable], v[usable]
+        return t[usable], v.compress(usable, axis=0)
 
     def _finish(self, t: Floats, v: NDArray[Any]) -> Chunk:
         # Bad values go only now, since the retimer counts every sample, whatever its value.
@@ -152,9 +152,10 @@ class Intake:
             used = v if self.stream.signal == "acc" else v[:, :1]
             if not np.abs(used).max() < MAX_VALUE:
                 # A row with no value at all stands for a sample that a counter showed to be lost.
-                blank = np.isnan(v).all(axis=1) & self._retimer.active
-                self._blanks += int(blank.sum())
-                t, v = self._keep(t[~blank], v[~blank], (np.abs(used[~blank]) < MAX_VALUE).all(axis=1))
+                usable = np.logical_and.reduce([np.abs(column) < MAX_VALUE for column in used.T])
+                blanks = int(np.isnan(v[~usable]).all(axis=1).sum()) * self._retimer.active
+                self._blanks, self._impossible = self._blanks + blanks, self._impossible - blanks
+                t, v = self._keep(t, v, usable)
         if len(t):
             if self._sampled or self.stream.signal == "ibi":
                 self._find_holes(t, v)

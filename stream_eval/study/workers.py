@@ -1,10 +1,8 @@
 """Running jobs on many cores or machines, so that each fails alone."""
 
-import ctypes
 import gc
 import os
 import pickle
-import platform
 import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -17,6 +15,7 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 
 from stream_eval.errors import InputError, import_extra
+from stream_eval.heap import use_one_heap
 
 T = TypeVar("T")
 OnProgress: TypeAlias = Callable[[str, int, int], None]
@@ -25,7 +24,6 @@ OnProgress: TypeAlias = Callable[[str, int, int], None]
 CONNECT_TIMEOUT_S = 10
 WORKERS_TIMEOUT_S = 120  # a cluster may still be starting them
 GC_AFTER_OBJECTS = 100_000  # replays make many objects and little cyclic garbage
-M_ARENA_MAX = -8  # as malloc.h numbers it
 DIED = "Its worker process died, as when an algorithm exits or crashes, or memory runs out."
 
 
@@ -53,12 +51,6 @@ def _start_worker() -> None:
     os.dup2(2, 1)  # what compiled code prints must stay out of a JSON document too
     gc.set_threshold(GC_AFTER_OBJECTS)
     use_one_heap()
-
-
-def use_one_heap() -> None:
-    """With a heap for each of a replay's threads, glibc lets a process double in size over many runs."""
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).mallopt(M_ARENA_MAX, 1)
 
 
 def no_progress(stage: str, done: int, total: int) -> None:

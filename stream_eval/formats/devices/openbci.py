@@ -104,10 +104,15 @@ def measured_hz(t: Floats) -> float:
 
 
 def _counter(counts: Floats) -> PacketCounter | None:
-    """A Cyton numbers its samples up to 255, and with a Daisy it does so in twos."""
+    """A Cyton numbers its samples up to 255, and with a Daisy it does so in twos.
+
+    A count that always starts again sooner is believed, or each of its rounds would seem to have lost some.
+    """
     for increment in (1, 2):
         if len(counts) > 1 and np.mean(np.diff(counts) % 256 == increment) > COUNTING_SHARE:
-            return PacketCounter(256, increment) if 200 < np.nanmax(counts) < 256 else None
+            least, most = np.nanmin(counts), np.nanmax(counts)
+            wraps_at = int(most - least) + increment if (np.diff(counts) < 0).any() else 256
+            return PacketCounter(wraps_at, increment) if 200 < most < 256 else None
     return None
 
 

@@ -103,7 +103,8 @@ class Pick:
         t, v = self.convert(t, v, rows)
         keep = np.isfinite(t)
         if self.counter and keep.any():
-            return with_blanks(self.counter.places(rows.numbers[0][keep]), t[keep], v[keep])
+            timed = slice(None) if keep.all() else keep
+            return with_blanks(self.counter.places(rows.numbers[0][timed]), t[timed], v[timed])
         if self.is_text:
             keep &= np.not_equal(v[:, 0], np.array(None))
         elif not (self.stream.stamps == "arrival" and self.stream.signal in WAVEFORMS):  # those are counted

@@ -116,7 +116,8 @@ class Retimer:
                 x = np.cumsum([self._position, *self._v[first : end + ahead, 0]])
             times[first:end], first = self._place(stamps, x, end - first), end
             if self._blocks >= 4 and (self._blocks <= RATE_EVERY or self._blocks % RATE_EVERY == 0):
-                (self._follow_unit if self._intervals else self._follow_rate)(*np.array(self._anchors).T)
+                anchors = map(np.array, zip(*self._anchors, strict=True))
+                (self._follow_unit if self._intervals else self._follow_rate)(*anchors)
         v = self._v[:count]
         self._t, self._v = self._t[count:], self._v[count:]
         return times, v

@@ -89,13 +89,17 @@ class PacketCounter(NamedTuple):
 
     def places(self, counts: Floats) -> NDArray[np.intp]:
         """Numbers the samples from the first on, with those that the counter shows to be lost."""
-        packets = np.diff(np.nan_to_num(counts).astype(int), prepend=int(np.nan_to_num(counts[0])))
-        lost = np.maximum(packets % self.wraps_at // self.increment - 1, 0) * self.samples_per_packet
-        return np.asarray(np.cumsum(1 + lost) - 1)
+        packets, advances = np.diff(counts, prepend=counts[0]), np.ones(len(counts), np.intp)
+        odd = np.flatnonzero(packets != self.increment)
+        skipped = np.nan_to_num(packets[odd]).astype(int) % self.wraps_at // self.increment - 1
+        advances[odd] += np.maximum(skipped, 0) * self.samples_per_packet
+        return np.asarray(advances.cumsum() - 1)
 
 
 def with_blanks(places: NDArray[np.intp], t: Floats, v: Floats) -> Samples:
     """Puts a row of NaN in the place of each lost sample, so that counting the rows gives the right times."""
+    if places[-1] < len(places):
+        return Samples(t, v)
     filled = np.full((places[-1] + 1, v.shape[1]), np.nan)
     filled[places] = v
     return Samples(np.repeat(t, np.diff(places, prepend=-1)), filled)
