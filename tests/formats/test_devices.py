@@ -273,3 +273,12 @@ def test_a_parsed_file_with_its_columns_reversed_is_not_taken_for_raw_packets(tm
     rows = [line.split(",")[::-1] for line in parsed("PI", range(150_000, 150_020)).splitlines()]
     got = read(saved(tmp_path, lines("", rows), "e_PI.csv"))["ppg_ir"]
     assert got.v[:, 0].tolist() == list(range(150_000, 150_020)) and got.t[0] == T0
+
+
+@pytest.mark.parametrize(("wraps_at", "missing"), [(256, 0), (250, 0), (250, 3), (256, 3)])
+def test_a_boards_count_shows_loss_wherever_it_starts_again(tmp_path, wraps_at, missing):
+    head, rows = np.split(openbci(np.ones((1000, 8))).splitlines(), [4])
+    rows = [f"{i % wraps_at},{row.partition(',')[2]}" for i, row in enumerate(rows)]
+    del rows[600 : 600 + missing]
+    values = read(saved(tmp_path, "\n".join([*head, *rows])))["eeg"].v[:, 0]
+    assert (len(values), np.isnan(values).sum()) == (1000, missing)

@@ -248,7 +248,8 @@ class Judge:
         # Samples that share a stamp are sent again together, so it is enough that the first of them is.
         leading = np.diff(t, prepend=np.nan) != 0
         same = (np.abs(past_t[first] - t) < 1e-5) & (past.v[order[first]] == v)
-        if same[leading].mean() >= REPEATED_SHARE and (t[0] < self.latest or not self._habits.arrivals):
+        went_back = t[0] < self.latest or self._repeating or not self._habits.arrivals
+        if went_back and same[leading].mean() >= REPEATED_SHARE:
             return old
         waits_s = np.diff(past_t, prepend=past_t[0])
         after_hole = waits_s > HOLE_PACES * self._pace_s()
