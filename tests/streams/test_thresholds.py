@@ -49,7 +49,7 @@ def test_four_intervals_are_kept_back(given, out):
 
 @pytest.mark.parametrize(("true_hz", "block"), [(117, 100), (118, 118), (87, 100), (86, 86)])
 def test_a_declared_rate_is_the_first_guess_unless_the_stamps_are_far_from_it(true_hz, block):
-    assert len(released(ARRIVING, 1000 + np.arange(round(3.3 * true_hz) + 20) / true_hz)) == block
+    assert len(released(ARRIVING, 1000 + np.arange(3 * max(true_hz, block) + 2) / true_hz)) == block
 
 
 @pytest.mark.parametrize("count", [1, 2, 3, 150])
