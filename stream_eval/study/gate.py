@@ -178,6 +178,6 @@ def _worse(new: Pool, old: Pool, margin_percent: float) -> Iterator[str]:
         if (has - was if old.kind.figure in w.ERRORS else was - has) > was * margin_percent / 100 + ROUNDING:
             yield f"{w.FIGURES[old.kind.figure]} went from {was:.4g} to {has:.4g} {old.kind.unit}".rstrip()
     if lost and fmean(lost) > MAX_AVAILABILITY_LOSS:
-        yield f"availability fell by {100 * fmean(lost):.0f} points"
+        yield f"availability fell by {w.counted(round(100 * fmean(lost)), 'point')}"
     if new.no_pass + new.withheld > old.no_pass + old.withheld:
         yield f"its doubts went from {old.no_pass + old.withheld} to {new.no_pass + new.withheld}"

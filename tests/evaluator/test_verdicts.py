@@ -327,7 +327,7 @@ def test_one_true_class_is_no_test():
 
 
 @pytest.mark.parametrize(
-    ("length_s", "answered_s", "hidden"), [(20, 9, True), (20, 10, False), (9, 0, False)]
+    ("length_s", "answered_s", "hidden"), [(20, 9, True), (20, 10, False), (9, 0, False), (10, 0, True)]
 )
 def test_silence_cannot_hide_a_hard_class(length_s, answered_s, hidden):
     truth = reference("labels", [0, 200, 300, 300 + length_s, 600], ["sit", "stand", "fall", "sit", ""])
@@ -356,3 +356,11 @@ def test_a_second_pause_is_left_out_by_itself():
     marks = [(100, "PAUSED"), (150, "RESUMED"), (400, "PAUSED"), (420, "RESUMED")]
     found = pairing(*rates(), *procedure(*((t, ProcedureMark[name]) for t, name in marks)))
     assert causes(found) == [(100, 150, "paused"), (400, 420, "paused")]
+
+
+@pytest.mark.parametrize(("repeats", "stuck"), [(1, False), (2, True)])
+def test_a_slow_device_is_stuck_only_once_it_repeats_a_value(repeats, stuck):
+    t = np.arange(0.0, 600, 40)
+    said = np.where((t >= 200) & (t < 200 + 40 * repeats), 60, 61 + t / 40)
+    found = pairing(device("hr", t, said), reference("hr", T, RATE))
+    assert ("stuck" in found.epochs["hr"].cause) == stuck

@@ -26,3 +26,7 @@ def test_nothing_found_is_zero_but_nothing_at_all_is_none():
     got = score_beats([1.0], []).result()
     assert (got.f1, got.precision, got.recall) == (0, None, 0)
     assert score_beats([], []).result() is None
+
+
+def test_a_beat_whose_nearest_partner_is_taken_gets_the_next():
+    assert score_beats([1.0, 1.1], [1.09, 0.88]).tp == 2

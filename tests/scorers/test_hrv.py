@@ -78,3 +78,9 @@ def test_band_powers_are_welchs_for_beats_that_come_evenly(count):
     for name, (low, high) in {"lf": (0.04, 0.15), "hf": (0.15, 0.4)}.items():
         power = np.mean(densities, axis=0)[(hz >= low) & (hz < high)].sum() * hz[1]
         assert got[name] == pytest.approx(power, rel=0.005)
+
+
+def test_an_interval_that_was_dropped_has_no_power():
+    rows = rows_of(np.full(130, 1000.0))
+    rows[60] = 1900, 0, 1
+    assert band_powers(Samples(np.arange(130.0), rows), 130) == pytest.approx({"lf": 0, "hf": 0}, abs=1e-9)

@@ -209,3 +209,31 @@ def test_rows_that_repeat_exactly_are_left_out_and_others_that_share_a_stamp_are
 
 def test_a_count_that_is_unreadable_shows_no_loss():
     assert rows.PacketCounter(256).places(np.array([254, np.nan, 0, 2.0])).tolist() == [0, 1, 2, 4]
+
+
+@pytest.mark.parametrize(("overlaps", "arrivals"), [(1, False), (2, True)])
+def test_two_overlaps_show_stamps_of_arrival(overlaps, arrivals):
+    assert rows.are_arrivals(TRUE - 0.1 * np.minimum(NUMBERS // 1000, overlaps)) == arrivals
+
+
+@pytest.mark.parametrize(
+    ("rate_hz", "wait_s", "kept"), [(100, 0.99, 1), (100, 1.01, 0), (1, 2.4, 1), (1, 2.6, 0)]
+)
+def test_a_last_sample_has_nothing_to_bear_out_a_long_wait(rate_hz, wait_s, kept):
+    stamps = np.append(np.arange(50) / rate_hz, 49 / rate_hz + wait_s)
+    assert len(taken(stamps, VALUES[:51], replace(ECG, rate_hz=rate_hz))[0]) == 50 + kept
+
+
+def test_blanks_are_as_wide_as_the_rows_and_an_order_that_is_known_is_believed():
+    t, v = rows.with_blanks(np.array([0, 2, 3]), np.array([1.0, 2, 3]), np.ones((3, 2)))
+    assert t.tolist() == [1, 2, 2, 3] and np.isnan(v).tolist() == [[0, 0], [1, 1], [0, 0], [0, 0]]
+    jumped = np.r_[5000:5010, 0:10] * 1.0
+    assert rows.in_order(RATE, jumped, jumped[:, None], "shuffled").t.tolist() == sorted(jumped)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_rate_of_evenly_spaced_stamps_is_not_bent_by_the_joins_of_their_packets(seed):
+    joins_s = np.repeat(np.cumsum(np.random.default_rng(seed).uniform(0.02, 0.05, 12)), 50)
+    retimer = Retimer(replace(ARRIVING, rate_hz=0))
+    retimer.push((TRUE[:600] + joins_s)[:290], VALUES[:290, None])
+    assert retimer._unit_s == pytest.approx(0.01)

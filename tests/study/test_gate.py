@@ -214,7 +214,7 @@ def test_availability_may_fall_by_a_point(silent, fails):
     values[0, :silent] = np.nan
     assert (
         unmet(made.result(*values, "A"), baseline=before)
-        == "baseline: heart rate from emotibit: availability fell by 1 points" * fails
+        == "baseline: heart rate from emotibit: availability fell by 1 point" * fails
     )
 
 
@@ -288,3 +288,22 @@ def test_each_subject_is_held_to_its_own_span_in_the_baseline():
 def test_a_further_algorithm_is_not_held_to_the_baseline_of_another():
     before = compare(with_algorithms(1, mine=1.0))
     assert not unmet(with_algorithms(1, mine=1.0, trial=9.0), baseline=before)
+
+
+def test_a_device_that_falls_silent_for_everyone_loses_all_its_points():
+    silent = made.result(np.full(24, np.nan), made.values(1, 1)[1], "s1")
+    assert "availability fell by 100 points" in unmet(silent, baseline=compare(run(1)))
+
+
+def test_one_persons_silence_in_the_baseline_is_no_loss_now():
+    silent = made.result(np.full(24, np.nan), made.values(2, 1)[1], "s2")
+    assert "availability fell" not in unmet([run(1), silent], baseline=compare([run(1), silent]))
+
+
+def test_a_baselines_steps_are_not_held_against_the_whole_run():
+    assert not unmet(stepped([1, 2]), baseline=compare(stepped([1, 2])))
+
+
+def test_a_bound_that_is_barely_open_among_few_can_need_just_one_more_person():
+    (bound,) = compare(stepped([2, 2.2]), require="hr.rest.mae<=3.3").bounds
+    assert (bound.outcome, bound.more_subjects) == ("open", 1)
