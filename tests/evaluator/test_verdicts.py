@@ -364,3 +364,9 @@ def test_a_slow_device_is_stuck_only_once_it_repeats_a_value(repeats, stuck):
     said = np.where((t >= 200) & (t < 200 + 40 * repeats), 60, 61 + t / 40)
     found = pairing(device("hr", t, said), reference("hr", T, RATE))
     assert ("stuck" in found.epochs["hr"].cause) == stuck
+
+
+def test_a_procedure_is_the_run_even_where_neither_side_recorded():
+    early = T <= 500
+    found = pairing(*rates(early, early), procedure()[0])
+    assert found.span == (0, 600)

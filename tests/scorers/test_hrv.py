@@ -84,3 +84,9 @@ def test_an_interval_that_was_dropped_has_no_power():
     rows = rows_of(np.full(130, 1000.0))
     rows[60] = 1900, 0, 1
     assert band_powers(Samples(np.arange(130.0), rows), 130) == pytest.approx({"lf": 0, "hf": 0}, abs=1e-9)
+
+
+def test_no_difference_is_taken_to_or_from_a_dropped_interval():
+    rows = rows_of(np.full(60, 1000.0))
+    rows[30] = 1900, 0, 1
+    assert time_domain(rows, 60)["rmssd"] == 0 and time_domain(rows, 60, cleaned=False)["rmssd"] > 100
