@@ -95,7 +95,7 @@ def main():
         for what, command, imports, runs in (
             ("replay of a small dataset", replay(given.small), "import pandas, scipy.signal, scipy.stats", 1),
             ("score", score(Path(scratch)), SCORE_IMPORTS, 1),
-            ("--help", [*STREAM_EVAL, "--help"], "import typer, rich", QUICK_RUNS),
+            ("--help", [*STREAM_EVAL, "--help"], "import click", QUICK_RUNS),
         ):
             report(
                 f"{what} beside `{imports}`", *side_by_side(command, python(imports), runs=runs * given.runs)

@@ -11,12 +11,14 @@ import os
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import fields, is_dataclass
-from inspect import Parameter, Signature, signature
-from typing import Any
+from inspect import Parameter, signature
+from pathlib import Path
+from types import NoneType
+from typing import Any, Literal, get_args, get_origin
 
-import typer
+import click
 
-from stream_eval.cli.common import fail, option
+from stream_eval.cli.common import fail
 from stream_eval.errors import InputError
 
 # This is more than the imports make, so that start-up spends no time on finding no garbage.
@@ -25,51 +27,59 @@ COMMANDS = (
     "demo", "replay", "live", "streams", "publish", "emulate", "recover", "inspect",
     "score", "compare", "release", "annotations", "bench",
 )  # fmt: skip
+INTERRUPTED = 130  # a shell gives this status to a program that Ctrl-C ended
 
 
-def _version(asked: bool) -> None:
-    if asked:
-        from importlib.metadata import version
+def _declared(parameter: Parameter) -> click.Parameter:
+    """The annotation gives the type, and the default says the rest, as `common.option` has written it."""
+    kind, settings = parameter.annotation, dict(parameter.default.settings)
+    if NoneType in get_args(kind):
+        kind = get_args(kind)[0]
+    if many := get_origin(kind) is list:
+        kind = get_args(kind)[0]
+    if get_origin(kind) is Literal:
+        kind = click.Choice(get_args(kind))
+    elif "min" in settings:
+        limits = settings.pop("min"), settings.pop("max", None)
+        kind = (click.IntRange if kind is int else click.FloatRange)(*limits)
+    settings["type"] = click.Path(path_type=Path, readable=False) if kind is Path else get_args(kind) or kind
+    if flags := parameter.default.flags:
+        return click.Option([*flags, parameter.name], multiple=many, is_flag=kind is bool or None, **settings)
+    return click.Argument([parameter.name], nargs=-1 if many else 1, required=True, **settings)
 
-        print(f"stream-eval {version('stream-eval')}")
-        raise typer.Exit
 
-
-def _options(version: bool = option("--version", "Show the version.", False, callback=_version)) -> None:
-    pass
-
-
-def _spread(command: Callable[..., None]) -> Callable[..., None]:
-    """typer takes a parameter for each option, so each dataclass of options is spread out for it."""
+def _command(name: str, function: Callable[..., None]) -> click.Command:
+    """Each of the function's parameters is an option, an argument, or a dataclass of options."""
     groups, parameters = {}, list[Parameter]()
-    for name, parameter in signature(command).parameters.items():
-        if isinstance(group := parameter.annotation, type) and is_dataclass(group):
-            groups[name] = group
-        parameters += signature(group).parameters.values() if name in groups else [parameter]
+    for each in signature(function).parameters.values():
+        if isinstance(group := each.annotation, type) and is_dataclass(group):
+            groups[each.name] = group
+        parameters += signature(group).parameters.values() if each.name in groups else [each]
 
     def run(**given: Any) -> None:
+        given |= {x.name: list(given[x.name]) for x in parameters if get_origin(x.annotation) is list}
         for name, group in groups.items():
             given[name] = group(**{field.name: given.pop(field.name) for field in fields(group)})
-        command(**given)
+        try:
+            function(**given)
+        except KeyboardInterrupt:
+            sys.exit(INTERRUPTED)
 
-    spread = Signature([each.replace(kind=Parameter.KEYWORD_ONLY) for each in parameters])
-    run.__doc__, run.__signature__ = command.__doc__, spread  # type: ignore[attr-defined]
-    return run
+    return click.Command(name, callback=run, params=list(map(_declared, parameters)), help=function.__doc__)
 
 
-def build(names: Sequence[str] = COMMANDS) -> typer.Typer:
-    app = typer.Typer(
+class _InOrderOfUse(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+
+def build(names: Sequence[str] = COMMANDS) -> click.Group:
+    group = _InOrderOfUse(
+        commands=[_command(name, importlib.import_module(f"{__name__}.{name}").command) for name in names],
         help="Align and score a wearable or an algorithm against a ground-truth device, live or replayed.",
-        no_args_is_help=True,
-        add_completion=False,
-        pretty_exceptions_enable=False,
-        rich_markup_mode=None,
         context_settings={"help_option_names": ["-h", "--help"]},
     )
-    app.callback()(_options)
-    for name in names:
-        app.command(name)(_spread(importlib.import_module(f"{__name__}.{name}").command))
-    return app
+    return click.version_option(package_name="stream-eval", message="stream-eval %(version)s")(group)
 
 
 def main() -> None:

@@ -9,9 +9,7 @@ import os
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, TextIO
-
-import typer
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TextIO
 
 from stream_eval.errors import InputError
 from stream_eval.text import printable
@@ -24,11 +22,19 @@ if TYPE_CHECKING:
 _CLOSED = (errno.EPIPE, errno.EIO, errno.EINVAL)  # a closed pipe, terminal and Windows pipe raise these
 
 
+class Declaration(NamedTuple):
+    """This stands as the default of a command's parameter. An argument has no flags."""
+
+    flags: list[str]
+    settings: dict[str, Any]
+
+
 def option(usage: str, help: str, default: Any = None, **limits: Any) -> Any:
     """`usage` is written as the help shows it, such as `--out DIR`. A default of `...` makes it required."""
     flags = [word for word in usage.split() if word.startswith("-")]
     metavar = " ".join(usage.split()[len(flags) :]) or None
-    return typer.Option(default, *flags, metavar=metavar, help=help, **limits)
+    value = {"required": True} if default is ... else {"default": default, "show_default": default != ""}
+    return Declaration(flags, {"metavar": metavar, "help": help} | value | limits)
 
 
 def repeatable(usage: str, help: str) -> Any:
@@ -36,7 +42,7 @@ def repeatable(usage: str, help: str) -> Any:
 
 
 def argument(help: str, metavar: str | None = None) -> Any:
-    return typer.Argument(metavar=metavar, help=help)
+    return Declaration([], {"metavar": metavar, "help": help})
 
 
 JSON = option("--json", "Print one JSON document and nothing else.", False)

@@ -5,8 +5,6 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-import typer
-
 from stream_eval.cli import common
 from stream_eval.cli.common import argument, option, print_json, repeatable, say
 from stream_eval.errors import InputError
@@ -88,7 +86,7 @@ def command(
     for line in study.gate_lines:
         say(line)
     if study.unmet:
-        raise typer.Exit(1)
+        raise SystemExit(1)
 
 
 def _start(folder: Path, example: bool, json: bool) -> None:

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import typer
+import click
 
 from stream_eval.cli import common
 from stream_eval.cli.common import argument, option, print_json
@@ -52,7 +52,7 @@ def command(
     lines.append(f"Release convention: {'not followed: ' + '; '.join(problems) if problems else 'followed'}.")
     if files:
         lines.append(f"Wrote {len(exported)} file(s) under {export}.")
-    typer.echo("\n".join(map(printable, ["", *lines])))
+    click.echo("\n".join(map(printable, ["", *lines])))
 
 
 def _inference_lines(dataset: "Dataset") -> list[str]:

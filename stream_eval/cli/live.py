@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import typer
+import click
 
 from stream_eval.cli import common, running
 from stream_eval.cli.common import option, say
@@ -115,7 +115,7 @@ def _asked(question: str, choices: "list[Choice]") -> "Choice":
         say(f"  {number}. {each.command}")
     # Importing polars makes a read outlast Ctrl-C. Setting the handler anew undoes that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    while not 1 <= (picked := typer.prompt("Number to run", type=int, err=True)) <= len(choices):
+    while not 1 <= (picked := click.prompt("Number to run", type=int, err=True)) <= len(choices):
         say(f"Choose 1 to {len(choices)}.")
     return choices[int(picked) - 1]
 

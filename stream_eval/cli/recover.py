@@ -3,8 +3,6 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import typer
-
 from stream_eval.cli import common
 from stream_eval.cli.common import argument, fail, print_json
 from stream_eval.errors import InputError
@@ -44,7 +42,7 @@ def command(
     elif not runs:
         print(printable(f"No interrupted run in {folder}. A run that is still in progress is left alone."))
     if any(run["error"] for run in runs):
-        raise typer.Exit(2)
+        raise SystemExit(2)
 
 
 def _recover(directory: Path) -> dict[str, Any]:

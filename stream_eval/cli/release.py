@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import typer
+import click
 
 from stream_eval.cli import common
 from stream_eval.cli.common import argument, option, print_json, say
@@ -57,7 +57,7 @@ def command(
             {"tag": assets[0].tag, "description": description, "datasets": assets, "scores": study.document()}
         )
     else:
-        typer.echo(description.encode(), nl=False)
+        click.echo(description.encode(), nl=False)
 
 
 def _describe(assets: list["Asset"], study: "Study", changes: str, source: str) -> str:

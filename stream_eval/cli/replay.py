@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-import typer
+import click
 
 from stream_eval.cli import common, running
 from stream_eval.cli.common import argument, option, repeatable
@@ -84,5 +84,5 @@ def command(
 
     result = run_loop(running.run_and_pack(engine))
     if engine.stopped and not speed:
-        raise typer.Abort
+        raise click.Abort
     running.conclude(result, json, out, requirements, "-" in scores_to, details)

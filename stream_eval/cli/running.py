@@ -7,8 +7,6 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
-import typer
-
 from stream_eval.cli.common import console_on, print_json, say
 from stream_eval.errors import InputError
 
@@ -112,7 +110,7 @@ def conclude(
     if result.gate and not result.gate.passed:
         for miss in result.gate.unmet:
             say(f"Not met: {miss}.")
-        raise typer.Exit(1)
+        raise SystemExit(1)
 
 
 def _print_scorecard(result: "Result", stream: TextIO, in_detail: bool) -> None:
