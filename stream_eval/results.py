@@ -490,6 +490,9 @@ class PairingView(Struct, frozen=True, kw_only=True):
     labels: LabelScore | None
 
 
+SHOWN_NOTICES = 50  # a snapshot has this many of the latest notices
+
+
 class Snapshot(Struct, frozen=True):
     """The present state of a run, for display."""
 

@@ -8,6 +8,7 @@ from enum import Enum
 PPG_SIGNALS = ("ppg_ir", "ppg_green", "ppg_red")  # in order of preference for finding pulses
 MOTION_SIGNALS = ("acc", "gyro", "mag")  # each has the axes x, y and z
 PROCEDURE = "procedure"  # the operator's marks: see `events.ProcedureMark`
+SILENCE_S = 3.0  # no stream is silent sooner than this, since links deliver in bursts
 
 
 class Kind(Enum):

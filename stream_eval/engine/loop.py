@@ -16,7 +16,6 @@ from msgspec.structs import replace
 
 from stream_eval.engine.algorithms import Chain, Worker
 from stream_eval.evaluator import Evaluator
-from stream_eval.evaluator.channel import SILENCE_S
 from stream_eval.evaluator.core import Output
 from stream_eval.events import (
     OPERATOR,
@@ -33,7 +32,7 @@ from stream_eval.events import (
 from stream_eval.plugins.hosts import Host, start
 from stream_eval.plugins.loader import Spec, names, ranked
 from stream_eval.results import Result, RunInfo, Snapshot, StreamSummary, StreamView, Update
-from stream_eval.signals import PROCEDURE
+from stream_eval.signals import PROCEDURE, SILENCE_S
 from stream_eval.sinks.base import Sink, Status
 from stream_eval.sources.base import Source
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_eval.events import Chunk, Stream
-from stream_eval.signals import PPG_SIGNALS, Kind, signal_named
+from stream_eval.signals import PPG_SIGNALS, SILENCE_S, Kind, signal_named
 from stream_eval.streams.intake import Intake
 from stream_eval.streams.series import RecentSeries, Series, Spill
 from stream_eval.text import label_text
@@ -20,7 +20,6 @@ BLOCKED_HZ = 4.0  # readings that come this fast are gathered into blocks too
 RISING_PULSE = re.compile("pleth|bvp", re.IGNORECASE)  # blood volume rises where raw light falls
 # Stages may be planned late, when a reference turns up, so slow waveforms are kept whole. Fast ones are not.
 KEPT_WHOLE, KEPT_BRIEFLY = (*PPG_SIGNALS, "eda"), ("ecg", "acc")
-SILENCE_S = 3.0  # no stream is silent sooner than this, since links deliver in bursts
 SILENT_PACES = 3  # a stream may miss two of its deliveries before it is called silent
 PACE_WAITS = 16  # its pace is judged from this many of the latest waits between deliveries
 

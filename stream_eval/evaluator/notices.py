@@ -11,11 +11,10 @@ from stream_eval.evaluator.offers import in_known_unit
 from stream_eval.evaluator.plan import PairingPlan
 from stream_eval.evaluator.run import Limits
 from stream_eval.events import OPERATOR, Notice, Stream
-from stream_eval.results import LabelScore, Pairing, TrackEntry
+from stream_eval.results import SHOWN_NOTICES, LabelScore, Pairing, TrackEntry
 from stream_eval.signals import SIGNALS, signal_named
 
 MAX_NOTICES = 500  # a result keeps this many of each level
-SHOWN_NOTICES = 50
 SHOWN_LABELS = 12
 # A result has each of these once, with a count.
 RECURRING = ("locked", "lock-challenged", "note-leap", "note-impossible")

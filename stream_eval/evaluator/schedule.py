@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from stream_eval.align.model import ZONE_S, nearest_zone
-from stream_eval.evaluator.channel import SILENCE_S, Channel
+from stream_eval.evaluator.channel import Channel
+from stream_eval.signals import SILENCE_S
 from stream_eval.streams.series import Series
 
 TICK_S = 5.0  # a pairing aligns and scores this often

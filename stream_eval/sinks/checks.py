@@ -5,11 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_eval.evaluator.channel import SILENCE_S
 from stream_eval.events import OPERATOR
 from stream_eval.reports import wording as w
 from stream_eval.results import Snapshot, StreamView
-from stream_eval.signals import PPG_SIGNALS, signal_named
+from stream_eval.signals import PPG_SIGNALS, SILENCE_S, signal_named
 from stream_eval.sinks.base import Status
 
 FIRST_DATA_S = 8.0  # finding a device and connecting to it take a few seconds

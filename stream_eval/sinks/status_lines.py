@@ -4,10 +4,9 @@ import asyncio
 import contextlib
 import sys
 
-from stream_eval.evaluator.notices import SHOWN_NOTICES
 from stream_eval.events import Notice
 from stream_eval.reports import wording as w
-from stream_eval.results import PairingView, Snapshot
+from stream_eval.results import SHOWN_NOTICES, PairingView, Snapshot
 from stream_eval.signals import signal_named
 from stream_eval.sinks import checks
 from stream_eval.sinks.base import Phase, RunHandle, Sink, Status

@@ -21,7 +21,7 @@ from stream_eval.align.model import nearest_zone
 from stream_eval.datasets.dataset import Dataset, Feed
 from stream_eval.events import Chunk, End, Event, Floats, Gap, Notice, Packets, Progress, Stream, Tick, chunk
 
-FLAT_OUT_SLICE_S = 300.0
+FLAT_OUT_SLICE_S = 600.0
 PACED_SLICE_S = 0.1  # a paced replay hands events on this often, in wall time
 AHEAD = 16  # this many events are read ahead for each feed
 IDLE_S = 60.0  # a longer time with no data at all is skipped

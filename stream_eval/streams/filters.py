@@ -25,7 +25,9 @@ def peaks(x: Floats, reach: int) -> tuple[NDArray[np.intp], Floats]:
     at = np.flatnonzero((inner > x[reach - 1 : -reach - 1]) & (inner >= x[reach + 1 : len(x) - reach + 1]))
     for step in (-reach // 2, reach // 2, -reach, reach):  # cheap tests first, which most fail
         at = at[inner[at] >= x[at + reach + step]]
-    at = at[inner[at] >= np.lib.stride_tricks.sliding_window_view(x, 2 * reach + 1)[at].max(axis=1)]
+    if len(at):  # every second stretch between these edges is the reach of one candidate
+        edges = np.column_stack((at, at + 2 * reach)).ravel()
+        at = at[inner[at] >= np.maximum.reduceat(x, edges)[::2]]
     before, top, after = x[at + reach - 1], x[at + reach], x[at + reach + 1]
     return at, 0.5 * (before - after) / ((before - top) + (after - top))
 
