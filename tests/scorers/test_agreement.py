@@ -123,3 +123,12 @@ def test_a_reference_is_narrow_up_to_its_signals_limit(sd, narrow):
     scorer = Agreement(QUANTITIES["hr"])
     scorer.update([70, 70], [70 - sd, 70 + sd])
     assert scorer.result().narrow_range == narrow and scorer.result().reference_range == (70 - sd, 70 + sd)
+
+
+@pytest.mark.parametrize("error_sd", [0, 0.004, 40])
+def test_the_limits_are_right_for_errors_of_any_size(error_sd):
+    rng = np.random.default_rng(8)
+    truth, error = rng.uniform(1, 5, 50), rng.normal(0.002, error_sd, 50)
+    half = stats.norm.ppf(0.975) * error.std(ddof=1)
+    expected = error.mean() - half, error.mean() + half
+    assert Sums.of_pairs(truth + error, truth).limits == pytest.approx(expected, abs=1e-8)

@@ -136,3 +136,52 @@ def test_a_pause_too_near_the_end_to_be_borne_out_still_breaks_a_sum_of_interval
     true = np.arange(1.0, 61)
     stamps = true + pause_s * (true > 55)
     assert rows.summed_beats(np.ones(60), stamps)[-1] == pytest.approx(60 + pause_s * moved)
+
+
+def after_a_steady_start(habits, later):
+    """Gives a judge that has seen ten seconds at 100 Hz, and what it lets in of the later stamps."""
+    judge = leaps.Judge(habits)
+    judge.push(TRUE[:1000], VALUES[:1000, None])
+    return judge, judge.push(np.asarray(later), -np.ones((len(later), 1))).t
+
+
+@pytest.mark.parametrize(("back_s", "waits"), [(0.99, False), (1.01, True)])
+def test_a_reading_under_a_second_old_is_late_at_once_and_an_older_one_may_be_a_jump(back_s, waits):
+    judge, t = after_a_steady_start(leaps.Habits(0.05), [TRUE[999] - back_s])
+    assert (len(t), judge.holding, judge.late) == (0, waits, int(not waits))
+
+
+@pytest.mark.parametrize(
+    ("habits", "back_s", "let_in"),
+    [
+        (leaps.Habits(1), 0, False),
+        (leaps.Habits(1, arrivals=True), 0, True),
+        (leaps.Habits(1, arrivals=True), 0.01, False),
+        (leaps.Habits(1, arrivals=True, counted=True), 0.24, True),
+        (leaps.Habits(1, arrivals=True, counted=True), 0.26, False),
+    ],
+)
+def test_only_stamps_of_arrival_may_repeat_and_only_counted_ones_may_overlap(habits, back_s, let_in):
+    assert len(after_a_steady_start(habits, [TRUE[999] - back_s])[1]) == let_in
+
+
+@pytest.mark.parametrize(("behind_s", "jumps"), [(0.995, 0), (1.005, 1)])
+def test_stamps_of_arrival_have_jumped_back_once_they_are_a_second_behind_the_line(behind_s, jumps):
+    habits = leaps.Habits(1, arrivals=True, counted=True)
+    judge, t = after_a_steady_start(habits, TRUE[1000:2000] - behind_s)
+    assert len(judge.shifts) == jumps and t == pytest.approx(TRUE[1000:2000] - behind_s * (not jumps))
+
+
+def test_stamps_that_end_before_they_catch_up_keep_every_sample_and_overlap_once():
+    judge, t = after_a_steady_start(leaps.Habits(0.05, counted=True), TRUE[1000:1020] - 0.505)
+    t = np.append(t, judge.flush().t)
+    assert t == pytest.approx(TRUE[999] + 0.005 * np.arange(1, 21)) and len(judge.overlaps) == 1
+
+
+def test_a_second_channel_beside_the_intervals_does_not_change_their_judgement():
+    stamps, judge = (
+        BEATS + 0.6 * (np.arange(200) == 50),
+        leaps.Judge(leaps.Habits(0.25, True, intervals=True)),
+    )
+    values = np.c_[MS, 1e3 * np.diff(stamps, prepend=1000)]
+    assert judge.push(stamps, values, final=True).t == pytest.approx(BEATS, abs=1e-6)

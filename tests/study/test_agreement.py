@@ -212,3 +212,43 @@ def test_the_icc_and_the_slope_need_three_pairs(n):
 
 def test_perfect_agreement_has_an_interval():
     assert pooled([made.values(k, 0) for k in range(3)]).icc_ci == pytest.approx((1, 1))
+
+
+@pytest.mark.parametrize("scale", [1e-3, 1e3])
+def test_a_change_of_unit_scales_the_errors_and_leaves_the_ratios(scale):
+    subjects = spread_out(np.random.default_rng(7), 0.1, 0.08, subjects=5, n=40)
+    plain, scaled = pooled(subjects), pooled([scale * own for own in subjects])
+    for name in ("mean", "ci", "bias", "bias_ci", "sd", "limits", "lower_limit_ci", "upper_limit_ci"):
+        assert getattr(scaled, name) == pytest.approx(scale * np.array(getattr(plain, name))), name
+    for name in ("mape", "icc", "icc_ci", "concordance", "proportional_bias", "proportional_bias_ci"):
+        assert getattr(scaled, name) == pytest.approx(getattr(plain, name)), name
+    ends = [np.array([(x.level, x.bias, *x.limits) for x in p.limits_by_level]) for p in (plain, scaled)]
+    assert ends[1] == pytest.approx(scale * ends[0]) and len(ends[0]) == 2
+
+
+def test_limits_by_size_span_all_pairs_and_their_floor_comes_from_the_nearest_tenth():
+    level = np.linspace(60, 180, 1000)
+    size = np.select([level < 66, level < 72, level < 150], [1.0, 3, 0.1], 40)
+    error = size * np.tile([1, -1], 500)
+    pairs = np.array([level + error / 2, level - error / 2])
+    low, high = agreement.limits_by_level([pairs[:, k::5] for k in range(5)])
+    assert (low.level, high.level) == pytest.approx((60, 180))
+    normal_sd = size[:100].mean() / stats.halfnorm.mean()
+    assert low.limits == pytest.approx(stats.norm.interval(0.95, scale=0.7 * normal_sd), abs=1e-3)
+
+
+def test_two_subjects_have_a_spread_and_a_figure_with_no_natural_range_keeps_its_whole_interval():
+    subjects = [made.values(0, 1), made.values(1, 9)]
+    pool, lines = pooled(subjects), [stats.linregress(own[1], own[0]) for own in subjects]
+    assert pool.between_subject_sd == pytest.approx(np.std([1, 9], ddof=1))
+    expected = stats.ttest_1samp([line.intercept for line in lines], 0).confidence_interval()
+    assert pool.figure_cis["intercept"] == pytest.approx(expected) and expected.low < 0
+    assert pooled(subjects[:1]).between_subject_sd is None
+
+
+def test_matched_intervals_against_a_reference_that_never_varies_pool_as_their_pairs_do():
+    subjects = [(made.values(k, 1)[0], np.full(24, 60.0 + 5 * k)) for k in range(4)]
+    runs = [made.result(*own, f"s{k}", {"quantity": "ibi"}) for k, own in enumerate(subjects)]
+    tables = [replace(run.pairings[0].epochs["ibi"], method="intervals") for run in runs]
+    study = compare([made.changed(run, epochs={"ibi": x}) for run, x in zip(runs, tables, strict=True)])
+    assert study.pool("ibi").icc == pytest.approx(pingouins_icc(*np.hstack(subjects)))
