@@ -227,3 +227,10 @@ def test_steps_and_pauses_are_cut_to_the_run():
 @pytest.mark.parametrize(("last", "spans"), [(90, [("a", 0, 40), ("b", 40, 90)]), (30, [("a", 0, 40)])])
 def test_the_final_label_holds_until_the_end(last, spans):
     assert labelled_spans(Samples(np.array([0.0, 20, 40]), np.array(list("aab"), object)), last) == spans
+
+
+@pytest.mark.parametrize(("between_s", "labels"), [(1e-6, ["a", "b"]), (1e-3, ["a", "", "b"])])
+def test_time_between_two_steps_is_a_stretch_unless_it_is_an_error_of_rounding(between_s, labels):
+    steps = [LabelledSpan("a", 0, 60), LabelledSpan("b", 60 + between_s, 120)]
+    clock = Segment(np.array([0.0, 120]), np.zeros(2))
+    assert [each.label for each in define_run([(0, 120)], steps, Limits(), [clock]).stretches] == labels

@@ -370,3 +370,10 @@ def test_a_procedure_is_the_run_even_where_neither_side_recorded():
     early = T <= 500
     found = pairing(*rates(early, early), procedure()[0])
     assert found.span == (0, 600)
+
+
+@pytest.mark.parametrize(("silent", "options"), [([0], "--from 5"), ([19], "--to 95"), ([0, 9, 10], "")])
+def test_an_excuse_cuts_off_the_silent_ends_and_nothing_more(silent, options):
+    t, answered_s = 5.0 * np.arange(20), 5.0 * ~np.isin(np.arange(20), silent)
+    rows = {"t": t, "end": t + 5, "reference_s": np.full(20, 5.0), "answered_s": answered_s}
+    assert verdicts.excuse(rows, 0.0) == options
