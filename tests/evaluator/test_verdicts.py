@@ -5,9 +5,10 @@ import pytest
 
 from stream_eval.evaluator import verdicts
 from stream_eval.evaluator.notices import MAX_NOTICES
+from stream_eval.evaluator.table import Table, rows_of
 from stream_eval.evaluator.verdicts import Doubts, Seconds, shortfalls
 from stream_eval.events import OPERATOR, Notice, ProcedureMark, Stream, chunk
-from stream_eval.signals import PROCEDURE
+from stream_eval.signals import PROCEDURE, SIGNALS
 from tests.pieces import (
     HEART_ONLY,
     as_live,
@@ -377,3 +378,12 @@ def test_an_excuse_cuts_off_the_silent_ends_and_nothing_more(silent, options):
     t, answered_s = 5.0 * np.arange(20), 5.0 * ~np.isin(np.arange(20), silent)
     rows = {"t": t, "end": t + 5, "reference_s": np.full(20, 5.0), "answered_s": answered_s}
     assert verdicts.excuse(rows, 0.0) == options
+
+
+@pytest.mark.parametrize(("length_s", "stuck"), [(59.5, False), (60, True)])
+def test_a_value_is_stuck_from_a_full_minute_on_at_the_start_of_a_run_too(length_s, stuck):
+    edges, true = np.array([0, 30, length_s, 90]), np.array([60.0, 90, 90])
+    seconds = np.diff(edges)
+    rows = rows_of(edges, seconds, seconds, device=np.array([75.0, 75, 90]), reference=true)
+    found = verdicts.with_stuck(Table(rows, {}), SIGNALS["hr"], None)
+    assert list(found.rows["cause"] == "stuck") == [stuck, stuck, False]

@@ -307,3 +307,10 @@ def test_a_baselines_steps_are_not_held_against_the_whole_run():
 def test_a_bound_that_is_barely_open_among_few_can_need_just_one_more_person():
     (bound,) = compare(stepped([2, 2.2]), require="hr.rest.mae<=3.3").bounds
     assert (bound.outcome, bound.more_subjects) == ("open", 1)
+
+
+def test_a_miss_gives_the_interval_and_a_missing_score_names_those_that_there_are():
+    runs = [run(4), run(5), run(6)]
+    low, high = stats.ttest_1samp([5, 6, 7], 0).confidence_interval()
+    assert f"(95% CI {low:.4g} to {high:.4g})" in unmet(runs, require="hr.mae<1")
+    assert "(scored: hr)" in " ".join(parse_requirement("spo2.arms<3").misses(runs[0]))
