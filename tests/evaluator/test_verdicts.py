@@ -375,8 +375,7 @@ def test_a_procedure_is_the_run_even_where_neither_side_recorded():
 
 @pytest.mark.parametrize(("silent", "options"), [([0], "--from 5"), ([19], "--to 95"), ([0, 9, 10], "")])
 def test_an_excuse_cuts_off_the_silent_ends_and_nothing_more(silent, options):
-    t, answered_s = 5.0 * np.arange(20), 5.0 * ~np.isin(np.arange(20), silent)
-    rows = {"t": t, "end": t + 5, "reference_s": np.full(20, 5.0), "answered_s": answered_s}
+    rows = rows_of(5.0 * np.arange(21), np.full(20, 5.0), 5.0 * ~np.isin(np.arange(20), silent))
     assert verdicts.excuse(rows, 0.0) == options
 
 

@@ -179,9 +179,7 @@ def test_stamps_that_end_before_they_catch_up_keep_every_sample_and_overlap_once
 
 
 def test_a_second_channel_beside_the_intervals_does_not_change_their_judgement():
-    stamps, judge = (
-        BEATS + 0.6 * (np.arange(200) == 50),
-        leaps.Judge(leaps.Habits(0.25, True, intervals=True)),
-    )
+    stamps = BEATS + 0.6 * (np.arange(200) == 50)
+    judge = leaps.Judge(leaps.Habits(0.25, counted=True, intervals=True))
     values = np.c_[MS, 1e3 * np.diff(stamps, prepend=1000)]
     assert judge.push(stamps, values, final=True).t == pytest.approx(BEATS, abs=1e-6)

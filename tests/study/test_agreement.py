@@ -15,6 +15,14 @@ def pooled(subjects):
     return compare([made.result(*pairs, f"s{k}") for k, pairs in enumerate(subjects)]).pool("hr")
 
 
+def pooled_from_scores(subjects):
+    """Pools the pairs as matched intervals, of which a study has only the scores."""
+    runs = [made.result(*own, f"s{k}", {"quantity": "ibi"}) for k, own in enumerate(subjects)]
+    tables = [replace(run.pairings[0].epochs["ibi"], method="intervals") for run in runs]
+    study = compare([made.changed(run, epochs={"ibi": x}) for run, x in zip(runs, tables, strict=True)])
+    return study.pool("ibi")
+
+
 def pingouins_icc(device, reference):
     table = pd.DataFrame({"device": device, "reference": reference}).reset_index().melt("index")
     return pingouin.intraclass_corr(table, "index", "variable", "value")["ICC"][1]  # ICC(A,1)
@@ -177,11 +185,7 @@ def test_with_one_pair_each_the_limits_have_zous_intervals():
 
 def test_matched_intervals_are_pooled_from_their_scores():
     subjects = [made.values(k, 1 + k) for k in range(4)]
-    runs = [made.result(*own, f"s{k}", {"quantity": "ibi"}) for k, own in enumerate(subjects)]
-    tables = [replace(run.pairings[0].epochs["ibi"], method="intervals") for run in runs]
-    pool = compare([made.changed(run, epochs={"ibi": x}) for run, x in zip(runs, tables, strict=True)]).pool(
-        "ibi"
-    )
+    pool = pooled_from_scores(subjects)
     assert pool.kind.epoch_s is None
     for name in ("n", "mean", "mape", "device_mean", "limits", "icc", "proportional_bias"):
         assert getattr(pool, name) == pytest.approx(getattr(pooled(subjects), name))
@@ -248,7 +252,4 @@ def test_two_subjects_have_a_spread_and_a_figure_with_no_natural_range_keeps_its
 
 def test_matched_intervals_against_a_reference_that_never_varies_pool_as_their_pairs_do():
     subjects = [(made.values(k, 1)[0], np.full(24, 60.0 + 5 * k)) for k in range(4)]
-    runs = [made.result(*own, f"s{k}", {"quantity": "ibi"}) for k, own in enumerate(subjects)]
-    tables = [replace(run.pairings[0].epochs["ibi"], method="intervals") for run in runs]
-    study = compare([made.changed(run, epochs={"ibi": x}) for run, x in zip(runs, tables, strict=True)])
-    assert study.pool("ibi").icc == pytest.approx(pingouins_icc(*np.hstack(subjects)))
+    assert pooled_from_scores(subjects).icc == pytest.approx(pingouins_icc(*np.hstack(subjects)))
