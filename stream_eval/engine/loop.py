@@ -31,9 +31,10 @@ from stream_eval.events import (
 )
 from stream_eval.plugins.hosts import Host, start
 from stream_eval.plugins.loader import Spec, names, ranked
-from stream_eval.results import Result, RunInfo, Snapshot, StreamSummary, StreamView, Update
+from stream_eval.results import Result, RunInfo, StreamSummary, Update
 from stream_eval.signals import PROCEDURE, SILENCE_S
 from stream_eval.sinks.base import Sink, Status
+from stream_eval.snapshot import Snapshot, StreamView
 from stream_eval.sources.base import Source
 
 if TYPE_CHECKING:

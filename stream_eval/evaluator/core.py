@@ -38,7 +38,8 @@ from stream_eval.events import (
     Stream,
     Tick,
 )
-from stream_eval.results import Pairing, Result, Snapshot, Update, scoring_of
+from stream_eval.results import Pairing, Result, Update, scoring_of
+from stream_eval.snapshot import Snapshot
 from stream_eval.streams.intake import losses
 from stream_eval.streams.series import Series, Spill, median
 from stream_eval.streams.timing.leaps import MAX_SPAN_S

@@ -11,8 +11,9 @@ from stream_eval.evaluator.offers import in_known_unit
 from stream_eval.evaluator.plan import PairingPlan
 from stream_eval.evaluator.run import Limits
 from stream_eval.events import OPERATOR, Notice, Stream
-from stream_eval.results import SHOWN_NOTICES, LabelScore, Pairing, TrackEntry
+from stream_eval.results import LabelScore, Pairing, TrackEntry
 from stream_eval.signals import SIGNALS, signal_named
+from stream_eval.snapshot import SHOWN_NOTICES
 
 MAX_NOTICES = 500  # a result keeps this many of each level
 SHOWN_LABELS = 12

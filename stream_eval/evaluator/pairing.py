@@ -28,8 +28,9 @@ from stream_eval.evaluator.schedule import (
 )
 from stream_eval.evaluator.stages import Reader
 from stream_eval.events import Notice, Settings
-from stream_eval.results import PairingView, TrackEntry, Update
+from stream_eval.results import TrackEntry, Update
 from stream_eval.scorers.statements import RunningStatements
+from stream_eval.snapshot import PairingView
 from stream_eval.streams.series import Series
 
 REFERENCE_MARGIN_S = 0.5

@@ -10,10 +10,11 @@ from stream_eval.evaluator.plan import PairingPlan
 from stream_eval.evaluator.stages import SHOWN_S
 from stream_eval.evaluator.table import as_epochs
 from stream_eval.evaluator.verdicts import Doubts
-from stream_eval.results import Figures, LabelScore, PairingView, StreamView, TrackEntry, Update
+from stream_eval.results import Figures, LabelScore, TrackEntry, Update
 from stream_eval.scorers.confusion import Confusion
 from stream_eval.scorers.statements import RunningStatements
 from stream_eval.signals import PPG_SIGNALS
+from stream_eval.snapshot import PairingView, StreamView
 from stream_eval.streams.series import Series
 
 CURVE_EPOCHS = 60

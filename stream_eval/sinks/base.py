@@ -5,7 +5,8 @@ from enum import Enum, auto
 from typing import Protocol
 
 from stream_eval.events import ProcedureMark
-from stream_eval.results import Snapshot, Update
+from stream_eval.results import Update
+from stream_eval.snapshot import Snapshot
 
 
 class Phase(Enum):

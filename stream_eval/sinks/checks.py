@@ -7,9 +7,9 @@ import numpy as np
 
 from stream_eval.events import OPERATOR
 from stream_eval.reports import wording as w
-from stream_eval.results import Snapshot, StreamView
 from stream_eval.signals import PPG_SIGNALS, SILENCE_S, signal_named
 from stream_eval.sinks.base import Status
+from stream_eval.snapshot import Snapshot, StreamView
 
 FIRST_DATA_S = 8.0  # finding a device and connecting to it take a few seconds
 SLOWEST_START_S = 75.0  # an H10 can take 30 s to start each of its two streams

@@ -3,8 +3,9 @@
 from typing import NamedTuple
 
 from stream_eval.reports import wording as w
-from stream_eval.results import Figures, PairingView, Snapshot
+from stream_eval.results import Figures
 from stream_eval.signals import SIGNALS, signal_named
+from stream_eval.snapshot import PairingView, Snapshot
 
 _SHOWN = {
     "eda": ("phasic_r", "mae", "bias"),  # two sites differ in level by nature, but should rise together

@@ -6,11 +6,11 @@ import sys
 
 from stream_eval.events import Notice
 from stream_eval.reports import wording as w
-from stream_eval.results import SHOWN_NOTICES, PairingView, Snapshot
 from stream_eval.signals import signal_named
 from stream_eval.sinks import checks
 from stream_eval.sinks.base import Phase, RunHandle, Sink, Status
 from stream_eval.sinks.figures import clock_state, figures, in_order
+from stream_eval.snapshot import SHOWN_NOTICES, PairingView, Snapshot
 from stream_eval.text import printable
 
 LINE_S = 5.0  # no score changes sooner than one epoch

@@ -8,6 +8,7 @@ from stream_eval.events import Notice
 from stream_eval.scorers.agreement import Agreement
 from stream_eval.scorers.confusion import Confusion
 from stream_eval.sinks.base import Status
+from stream_eval.snapshot import PairingView, Snapshot, StreamView
 from stream_eval.timeline import Curve, MatchedEvents, Timeline
 
 START = 1_700_000_000.0
@@ -209,7 +210,7 @@ def snapshot(references=("cyton",), name="sit"):
     singles = ("ppg_ir", "ppg_red", "ppg_green", "eda", "temperature", "hr", "ibi", "SA", "SF", "SR")
     rows = [("emotibit", *pair) for pair in signals + [(s, "") for s in singles]]
     streams = [
-        r.StreamView(
+        StreamView(
             r.StreamSummary(device=device, signal=signal, part=part, samples=990, lost=10, rate_hz=25.0),
             0.2, False, 0.97 if signal in ("ppg_ir", "ecg") else None,
         )
@@ -222,7 +223,7 @@ def snapshot(references=("cyton",), name="sit"):
         "spo2": {"rmse": 1.9, "mae": 1.5, "coverage": 0.9},
     }
     pairings = [
-        r.PairingView(
+        PairingView(
             reference=each,
             clock=clock,
             advice="",
@@ -239,7 +240,7 @@ def snapshot(references=("cyton",), name="sit"):
         )
         for each in references
     ]
-    return r.Snapshot("emotibit", streams, pairings, [Notice(f"{name} went quiet", "warning")])
+    return Snapshot("emotibit", streams, pairings, [Notice(f"{name} went quiet", "warning")])
 
 
 class Run:

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 from stream_eval import results as r
 from stream_eval.events import Notice
 from stream_eval.sinks.base import Status
+from stream_eval.snapshot import PairingView, Snapshot, StreamView
 
 HOSTILE = "[/bold]<script>$\\x$|\x1b[2J"
 FIGURES = {
@@ -22,7 +23,7 @@ def stream(device, signal, part=""):
     t = np.arange(200) / 25
     summary = r.StreamSummary(device=device, signal=signal, part=part, samples=995, lost=5, rate_hz=25.0)
     trace = (t, 2 + np.sin(7 * t)) if signal.startswith(("ecg", "ppg", "eda")) else None
-    return r.StreamView(summary, 0.2, False, 0.97 if signal in ("ppg_ir", "ecg") else None, trace)
+    return StreamView(summary, 0.2, False, 0.97 if signal in ("ppg_ir", "ecg") else None, trace)
 
 
 def snapshot(references=("cyton",), name="sit"):
@@ -39,11 +40,11 @@ def snapshot(references=("cyton",), name="sit"):
     update = r.Update(
         device="emotibit", reference="", clock=clock, convention="beats", scores=FIGURES, recent=FIGURES
     )
-    view = r.PairingView(
+    view = PairingView(
         reference="", clock=clock, advice="", curves={"hr": curve}, labels=labels, update=update
     )
     pairings = [replace(view, reference=each, update=replace(update, reference=each)) for each in references]
-    return r.Snapshot("emotibit", streams, pairings, [Notice(f"{name} went quiet", "warning")])
+    return Snapshot("emotibit", streams, pairings, [Notice(f"{name} went quiet", "warning")])
 
 
 def changed(snapshot, signal, **changes):

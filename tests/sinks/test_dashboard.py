@@ -14,7 +14,7 @@ from rich.console import Console
 from rich.segment import Segment
 
 from stream_eval.events import Notice
-from stream_eval.results import Epochs, Snapshot, StreamSummary
+from stream_eval.results import Epochs, StreamSummary
 from stream_eval.signals import SIGNALS
 from stream_eval.sinks.base import Phase, Status
 from stream_eval.sinks.checks import Bell
@@ -24,6 +24,7 @@ from stream_eval.sinks.dashboard.draw import braille
 from stream_eval.sinks.dashboard.view import frame
 from stream_eval.sinks.procedure import Guide
 from stream_eval.sinks.status_lines import ProgressBar
+from stream_eval.snapshot import Snapshot
 from tests.sinks import shown
 from tests.sinks.test_procedure import SHORT
 

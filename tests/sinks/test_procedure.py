@@ -5,11 +5,12 @@ from stream_eval import Evaluator, Settings, Stream, chunk
 from stream_eval.datasets.procedures import Procedure, ProcedureStep, load_procedure
 from stream_eval.events import OPERATOR, Notice, ProcedureMark
 from stream_eval.requirements import parse_requirement
-from stream_eval.results import StreamSummary, StreamView
+from stream_eval.results import StreamSummary
 from stream_eval.signals import PROCEDURE
 from stream_eval.sinks.base import Phase
 from stream_eval.sinks.dashboard.controls import Controls
 from stream_eval.sinks.procedure import Guide
+from stream_eval.snapshot import StreamView
 from tests.sinks import shown
 
 SHORT = Procedure(

@@ -20,9 +20,9 @@ from rich.text import Text
 from stream_eval.events import Floats
 from stream_eval.reports import wording as w
 from stream_eval.reports.tables import plain
-from stream_eval.results import Snapshot, StreamView
 from stream_eval.signals import PPG_SIGNALS, SIGNALS
 from stream_eval.sinks import checks
+from stream_eval.snapshot import Snapshot, StreamView
 
 Lines: TypeAlias = list[list[Segment]]
 Cell: TypeAlias = tuple[str, str]

@@ -4,12 +4,13 @@ from collections.abc import Collection
 
 from stream_eval.events import DEVICE, Notice
 from stream_eval.reports import wording as w
-from stream_eval.results import Figures, LabelScore, PairingView, Snapshot, StreamView
+from stream_eval.results import Figures, LabelScore
 from stream_eval.signals import TEXT_SIGNALS, signal_named
 from stream_eval.sinks import checks
 from stream_eval.sinks.base import Status
 from stream_eval.sinks.dashboard.draw import Cell, Row
 from stream_eval.sinks.figures import figures, in_order
+from stream_eval.snapshot import PairingView, Snapshot, StreamView
 
 KEY_SENSORS = ("ppg", "ecg", "eeg", "eda", "hr", "spo2", "acc", "temperature")  # these keep their rows
 MAX_CLASS_CHARS = 8

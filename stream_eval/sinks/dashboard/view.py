@@ -11,13 +11,13 @@ from rich.segment import Segment, SegmentLines
 
 from stream_eval.events import OPERATOR, Notice
 from stream_eval.reports import wording as w
-from stream_eval.results import Snapshot
 from stream_eval.sinks import checks
 from stream_eval.sinks.base import Phase, Status
 from stream_eval.sinks.dashboard import draw, rows
 from stream_eval.sinks.dashboard.controls import Controls, Mode
 from stream_eval.sinks.dashboard.draw import FRAME_COLUMNS, FRAME_ROWS, Lines, Row, bar, beside, table
 from stream_eval.sinks.figures import clock_state
+from stream_eval.snapshot import Snapshot
 
 WIDE_COLUMNS, WIDE_ROWS = 120, 24  # from here the tables stand beside the plots
 MIN_COLUMNS = 40
